@@ -71,6 +71,7 @@ spec:
             description: What the operator has observed.
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
             type: object
             properties:
               observedGeneration:

@@ -74,6 +74,11 @@ def test_the_only_default_of_a_status_is_that_no_operator_has_seen_it(kind):
     assert defaults == [{"observedGeneration": -1}, -1]
 
 
+@pytest.mark.parametrize("kind", ["DagRun", "DagQuota", "CronDagRun"])
+def test_a_status_is_one_managed_field(kind):
+    assert top(kind, "status")["x-kubernetes-map-type"] == "atomic"
+
+
 def test_nodes_are_atomic_and_requests_merge_by_id():
     fields = top("DagRun", "spec")["properties"]
     requests = fields["requests"]

@@ -184,7 +184,9 @@ def _document(kind: CustomKind) -> JsonObject:
     if kind.status is not None:
         # Flux reads an object without a status as healthy.
         unseen = {"description": "What the operator has observed.", "default": {"observedGeneration": -1}}
-        properties["status"] = unseen | schema_of(kind.status, is_spec=False)
+        # One writer replaces it whole, so the API server need not track who owns which of its fields.
+        whole = {"x-kubernetes-map-type": "atomic"}
+        properties["status"] = unseen | whole | schema_of(kind.status, is_spec=False)
         version["subresources"] = {"status": {}}
     version["additionalPrinterColumns"] = [dict(column) for column in kind.columns]
     version["schema"] = {
