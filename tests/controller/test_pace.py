@@ -30,10 +30,10 @@ def turns(count, write_seconds, hurried=()):
 
 
 def test_a_few_runs_never_wait_for_each_other():
-    assert max(turns(50, 0.01)) < 0.001
+    assert max(turns(30, 0.01)) < 0.001
 
 
-@pytest.mark.parametrize(("write_seconds", "gap"), [(0.01, 0.03), (0.1, 0.3), (5, 0.5)])
+@pytest.mark.parametrize(("write_seconds", "gap"), [(0.01, 0.06), (0.1, 0.6), (5, 1)])
 def test_many_runs_take_turns_in_order_and_more_slowly_under_a_slow_server(write_seconds, gap):
     times = turns(200, write_seconds)
     assert times == sorted(times)

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 
+from dagrun.controller.pace import Pace
 from dagrun.definition.expressions import Expression
 from dagrun.engine.execution import Execution
 from dagrun.kube.api import ApiError
@@ -183,3 +184,18 @@ def test_an_expensive_condition_is_paid_for_once_and_not_for_each_item(monkeypat
     )
     assert set(outcomes(world).values()) == {"ExpressionError"}
     assert texts.count(costly) == 1
+
+
+def test_only_progress_waits_for_the_writes_of_other_runs(monkeypatch):
+    monkeypatch.setattr(Pace, "_schedule", lambda _: None)  # The line never moves.
+    shown = []
+
+    def look(world):
+        run = world.run_named("r")
+        shown.append((run.status["progress"], run.status["observedGeneration"]))
+
+    nodes = [node("a", seconds=3), node("b", seconds=8, failures=1), node("c", seconds=13), node("d", seconds=30)]
+    script = [(2, look), (7, look), (12, look), (17, look), (18, change(maxParallel=9)), (20, look)]
+    world = play({"nodes": nodes}, *script)
+    assert shown == [("0/4", 1), ("0/4", 1), ("2/4", 1), ("2/4", 1), ("3/4", 2)]
+    assert world.run_named("r").status["phase"] == "Failed"

@@ -6,8 +6,8 @@ than their Jobs get. So these writes stand in one line, which moves the more slo
 
 import asyncio
 
-_GAP_PER_WRITE_SECOND = 3
-_LONGEST_GAP = 0.5
+_GAP_PER_WRITE_SECOND = 6
+_LONGEST_GAP = 1.0
 # A quiet namespace may be this far ahead of its pace, so that a few runs never wait for each other.
 _CREDIT = 2.0
 _SMOOTHING = 0.2

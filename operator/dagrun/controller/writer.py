@@ -55,7 +55,6 @@ class Writer:
         self._urgent = asyncio.Event()
         """The next write does not wait out the run's own pause."""
         self._turn = asyncio.Event()
-        """It does not wait for the writes of other runs."""
         self._room = _ROOM
         self._purges = 0
         self._in_doubt = False
@@ -82,8 +81,8 @@ class Writer:
         answering = 0 <= self.stored.observed_generation < run.generation
         if answering or run.epoch > self.stored_epoch or run.ending:
             self.hurry()
-        elif run.journal.notices or self.stored.state is None:
-            self._turn.set()  # More than progress: the run's start, or a failure.
+        elif self._has_news:
+            self._turn.set()
 
     def hurry(self) -> None:
         self._urgent.set()
@@ -92,11 +91,13 @@ class Writer:
     async def keep(self, may_rest: Callable[[], bool]) -> None:
         """Returns when the run has ended, and nothing is left to do for it."""
         loop, pause, failures = asyncio.get_running_loop(), 0.0, delays()
-        ended_at = loop.time()
+        ended_at, failed = loop.time(), False
         while True:
             await self._changed.wait()
             await wait_for(self._urgent, max(_COALESCE, ended_at + pause - loop.time()))
-            await self._services.pace.wait(self._turn)
+            if not (failed or self._has_news):
+                self._turn.clear()
+                await self._services.pace.wait(self._turn)
             await self._log_reads.wait(_LOG_WAIT)
             began_at = loop.time()
             try:
@@ -104,10 +105,10 @@ class Writer:
             except ApiError as error:
                 await self._recover(error)
                 await asyncio.sleep(next(failures))
-                self._turn.set()
+                failed = True
                 self.notice_change()
                 continue
-            ended_at, failures = loop.time(), delays()
+            ended_at, failed, failures = loop.time(), False, delays()
             nodes = len(self._run.course.table) if self._run.course else 0
             relief = min((ended_at - began_at) * _PAUSE_PER_WRITE_SECOND, _LONGEST_RELIEF)
             pause = max(_SHORTEST_PAUSE, nodes * _PAUSE_PER_NODE, relief)
@@ -115,6 +116,11 @@ class Writer:
                 self.idle.set()
                 if self._finished and may_rest():
                     return
+
+    @property
+    def _has_news(self) -> bool:
+        """More than progress, such as the run's start or a failure, which does not wait for other runs' writes."""
+        return self._urgent.is_set() or bool(self._run.journal.notices) or self.stored.state is None
 
     @property
     def _finished(self) -> bool:
@@ -129,8 +135,8 @@ class Writer:
                 purges = run.purges
                 await self._purge()
                 self._purges = purges
-            for event in (self._changed, self._urgent, self._turn):
-                event.clear()
+            self._changed.clear()
+            self._urgent.clear()
             taken = snapshot(services.scheduler.commons, run, self.stored, self._room)
             notices = list(run.journal.notices)
             state = await self._write(taken)
@@ -142,8 +148,6 @@ class Writer:
         services.wake()
         if notices:
             del run.journal.notices[: len(notices)]
-            if not (run.journal.notices or self._urgent.is_set()):
-                self._turn.clear()  # Changes during the write took these notices for news.
             for notice in notices:
                 log.info("%s", notice.message, extra=about_run(self._owner))
             services.tasks.spawn(self._post(notices))
