@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from random import Random
 from unittest.mock import patch
 
+from dagrun.controller import shelf
 from dagrun.engine import rows
 from dagrun.engine.effects import Launch
 from dagrun.engine.run import Run
 from dagrun.engine.scheduler import Scheduler
-from dagrun.kube import storage
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import EVENT, JOB, POD, RUN
 from tests.simulator import progress
@@ -189,7 +189,7 @@ class World(logging.Handler):
         yield patch.object(Run, "advance", fragile_advance)
         if "paged tables" in self._faults:
             yield patch.object(rows, "MAX_ROWS", 2)
-            yield patch.object(storage, "PAGE_ROWS", 3)
+            yield patch.object(shelf, "PAGE_ROWS", 3)
 
     def _plan(self):
         scenario = self.scenario

@@ -12,6 +12,8 @@ from dagrun.kube.api import Api
 from dagrun.kube.kinds import REVISION
 from dagrun.kube.owner import Owner
 
+PAGE_ROWS = 250
+
 
 def _named_by(state: StoredState) -> set[str]:
     return {*filter(None, [state.definition]), *(state.pages or ()), *(state.retired or ())}
@@ -25,8 +27,8 @@ class Shelf:
         # A former leader may have died between storing pages and naming them.
         self._has_strays = bool(state and state.pages)
         self._definition: tuple[Definition, str] | None = None
-        self._parts: dict[int, tuple[Sequence[NodeStatus], list[str]]] = {}
-        """By its first row: each part of the node table as it was last stored, and the pages that hold it."""
+        self._parts: dict[tuple[str, int], tuple[Sequence[NodeStatus], list[str]]] = {}
+        """By its table and first row: each part as it was last stored, and the pages that hold it."""
         self._lock = asyncio.Lock()
 
     async def put_definition(self, definition: Definition) -> str:
@@ -41,8 +43,8 @@ class Shelf:
         retired = [NodeStatus(name=name, attempt=attempt) for name, attempt in sorted(snapshot.retired.items())]
         return {
             "definition": snapshot.definition and await self.put_definition(snapshot.definition),
-            "pages": await self._put_table(snapshot.rows if snapshot.paged else []) or None,
-            "retired": await self._put(storage.page_blobs(self._owner, retired)) or None,
+            "pages": await self._put_table("pages", snapshot.rows if snapshot.paged else []) or None,
+            "retired": await self._put_table("retired", retired) or None,
         }
 
     async def tidy(self, state: StoredState, ended: bool) -> None:
@@ -57,16 +59,16 @@ class Shelf:
                     self._names.discard(name)
                     await outlast(self._api.delete(REVISION, self._owner.namespace, name))
 
-    async def _put_table(self, rows: Sequence[NodeStatus]) -> list[str]:
-        """Encodes only the parts that have changed, and lets other runs go on between them."""
+    async def _put_table(self, table: str, rows: Sequence[NodeStatus]) -> list[str]:
+        """Cuts at fixed rows, so that a change encodes and stores only its own part. Other runs go on between parts."""
         pages = []
-        for start in range(0, len(rows), storage.PAGE_ROWS):
-            part = rows[start : start + storage.PAGE_ROWS]
-            stored, names = self._parts.get(start, ((), []))
+        for start in range(0, len(rows), PAGE_ROWS):
+            part = rows[start : start + PAGE_ROWS]
+            stored, names = self._parts.get((table, start), ((), []))
             if part != stored or not self._names.issuperset(names):
                 names = await self._put(storage.page_blobs(self._owner, part))
                 await asyncio.sleep(0)
-            self._parts[start] = part, names
+            self._parts[table, start] = part, names
             pages += names
         return pages
 

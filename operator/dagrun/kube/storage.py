@@ -23,7 +23,6 @@ from dagrun.kube.kinds import REVISION
 from dagrun.kube.owner import Owner
 
 _LABEL_ROLE = f"{GROUP}/holds"
-PAGE_ROWS = 250
 # Text that does not compress grows by a third in base64, and a page must stay under 1 MB.
 _PAGE_BYTES = 600_000
 _LARGEST_CONTENT = 16 * 2**20
@@ -61,15 +60,11 @@ def definition_blob(owner: Owner, source: Source) -> Blob:
 
 
 def page_blobs(owner: Owner, rows: Sequence[NodeStatus]) -> list[Blob]:
-    """Cut at fixed rows, so that a change rewrites only the page that it is on."""
-
-    def split(part: Sequence[NodeStatus]) -> list[Blob]:
-        content = _rows().dump_json(list(part), exclude_none=True)
-        if len(content) <= _PAGE_BYTES or len(part) == 1:
-            return [_blob(owner, Role.NODES, content)]
-        return split(part[: len(part) // 2]) + split(part[len(part) // 2 :])
-
-    return [blob for start in range(0, len(rows), PAGE_ROWS) for blob in split(rows[start : start + PAGE_ROWS])]
+    """One page, or as many as it takes for each to fit."""
+    content = _rows().dump_json(list(rows), exclude_none=True)
+    if len(content) <= _PAGE_BYTES or len(rows) == 1:
+        return [_blob(owner, Role.NODES, content)]
+    return page_blobs(owner, rows[: len(rows) // 2]) + page_blobs(owner, rows[len(rows) // 2 :])
 
 
 async def put(api: Api, owner: Owner, blob: Blob) -> None:

@@ -1,0 +1,43 @@
+import asyncio
+from unittest.mock import patch
+
+from dagrun.api.phases import NodePhase
+from dagrun.api.status import NodeStatus, RunStatus, StoredState
+from dagrun.controller.shelf import PAGE_ROWS, Shelf
+from dagrun.engine.snapshot import Snapshot
+from dagrun.kube import storage
+from dagrun.kube.owner import Owner
+from tests.controller.objects import Objects
+
+ROWS = [NodeStatus(name=f"n{index}", phase=NodePhase.PENDING) for index in range(3 * PAGE_ROWS)]
+CHANGED = [*ROWS[:PAGE_ROWS], ROWS[PAGE_ROWS].model_copy(update={"phase": NodePhase.RUNNING}), *ROWS[PAGE_ROWS + 1 :]]
+
+
+def store(shelf, rows, retired=None):
+    state = StoredState(**asyncio.run(shelf.put(Snapshot(RunStatus(), None, rows, True, retired or {}, 0, None))))
+    asyncio.run(shelf.tidy(state, ended=False))
+    return state
+
+
+def new_shelf():
+    api = Objects()
+    return api, Shelf(api, Owner("ns", "run", "uid"), None)
+
+
+def test_a_changed_row_encodes_and_replaces_only_its_own_page():
+    api, shelf = new_shelf()
+    before = store(shelf, ROWS, {"gone": 2})
+    with patch.object(storage, "page_blobs", wraps=storage.page_blobs) as encode:
+        after = store(shelf, CHANGED, {"gone": 2})
+    assert encode.call_count == 1
+    assert [old == new for old, new in zip(before.pages, after.pages, strict=True)] == [True, False, True]
+    assert {path.rpartition("/")[2] for path in api.by_path} == {*after.pages, *after.retired}
+    assert asyncio.run(storage.read_pages(api, "ns", after.pages)) == CHANGED
+
+
+def test_a_page_that_was_tidied_away_is_stored_again():
+    api, shelf = new_shelf()
+    store(shelf, ROWS)
+    store(shelf, [])
+    assert not api.by_path
+    assert asyncio.run(storage.read_pages(api, "ns", store(shelf, ROWS).pages)) == ROWS
