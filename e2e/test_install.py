@@ -262,5 +262,6 @@ def test_an_outage_fails_no_probe_and_a_removed_crd_ends_the_operator(cluster, l
     cluster.kubectl("delete", "crd", "crondagruns.dagrun.dev")
     assert operator.wait_exit() == 3
     assert "this cluster has no dagrun.dev CRDs" in operator.log
+    assert "Traceback" not in operator.log
     operator.review()
     install_crds(cluster.kubeconfig)

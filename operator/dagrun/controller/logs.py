@@ -52,8 +52,11 @@ def _word(value: str) -> str:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """Kopf reports each try of each watch, every second of an outage. `Health` says it once."""
-    return not (record.name.startswith("kopf") and "failed; will retry" in str(record.msg))
+    """Kopf reports each try of a watch in an outage, and a removed CRD with tracebacks. dagrun says either once."""
+    if not record.name.startswith("kopf"):
+        return True
+    removed = record.exc_info and getattr(record.exc_info[1], "status", None) == 404
+    return not (removed or "failed; will retry" in str(record.msg))
 
 
 def configure(*, as_json: bool, verbose: bool) -> None:
