@@ -49,8 +49,8 @@ def main(arguments: argparse.Namespace) -> None:
             install_crds(arguments.kubeconfig)
         with nullcontext(arguments.kubeconfig.resolve()) if arguments.kubeconfig else own_cluster(None) as kubeconfig:
             pods.measure(kubeconfig, real, arguments.repeats)
-    if simulated:
-        scale.measure(simulated, arguments.repeats)
+    for workload in simulated:
+        scale.measure(workload, arguments.repeats)
     if "idle" in arguments.only:
         idle.measure(arguments.size, arguments.idle_seconds)
 

@@ -2,21 +2,17 @@
 
 import asyncio
 import time
-from collections import Counter
 from pathlib import Path
-
-from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.bench import drivers
 from e2e.bench.arena import arena, own_cluster
-from e2e.bench.drivers import DAGRUN, Place
+from e2e.bench.drivers import DAGRUN
 from e2e.bench.graphs import chain, fan
 from e2e.bench.report import table
 from e2e.bench.scale import run_all
-from e2e.bench.usage import cpu_seconds, megabytes
+from e2e.bench.usage import cpu_seconds, megabytes, writes
 
 _ROUNDS = 5
-_READS = ("GET", "LIST", "WATCH")
 
 
 async def _rounds(kubeconfig: Path, runs: int) -> list[float]:
@@ -32,17 +28,6 @@ async def _rounds(kubeconfig: Path, runs: int) -> list[float]:
     return memory
 
 
-async def _writes(place: Place) -> Counter[str]:
-    """By resource, as the API server counts them for all its clients."""
-    lines = (await place.http.call("GET", "/metrics")).decode().splitlines()
-    text = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
-    writes = Counter()
-    for sample in (sample for family in text_string_to_metric_families(text) for sample in family.samples):
-        if sample.labels["verb"] not in _READS:
-            writes[sample.labels["resource"]] += int(sample.value)
-    return writes
-
-
 async def _idle(kubeconfig: Path, runs: int, seconds: float) -> list[str]:
     async with arena(kubeconfig) as (place, witness):
         async with drivers.start(DAGRUN, place) as operator:
@@ -56,9 +41,9 @@ async def _idle(kubeconfig: Path, runs: int, seconds: float) -> list[str]:
             await witness.last_exit("waiting", chain(1))
             await operator.finished()
             await asyncio.sleep(5)  # The Job controller is still writing about that last Job.
-            cpu, writes = cpu_seconds(operator.pid), await _writes(place)
+            cpu, before = cpu_seconds(operator.pid), await writes(place.http)
             await asyncio.sleep(seconds)
-            share, written = (cpu_seconds(operator.pid) - cpu) / seconds, await _writes(place) - writes
+            share, written = (cpu_seconds(operator.pid) - cpu) / seconds, await writes(place.http) - before
             restart = witness.created["waiting"]["n0"].at - began_at
             return [f"{restart:.1f}", f"{share:.2%}", f"{megabytes(operator.pid):.0f}", ", ".join(sorted(written))]
 

@@ -7,7 +7,6 @@ takes as long as running them.
 import asyncio
 import json
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,6 +22,11 @@ from e2e.bench.witness import Witness
 
 _SMALL_CHAIN = chain(10)
 _SUBMISSIONS_AT_ONCE = 4
+_WRITES = {
+    "Jobs and pods": ("jobs", "pods"),
+    "Events": ("events",),
+    "dagrun's objects": ("dagruns", "dagquotas", "controllerrevisions"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,13 @@ class Sample:
     chain_latencies: list[float]
     cpu: dict[str, float]
     """Milliseconds a node, by part."""
+    writes: dict[str, float]
+    """To the API server, a node."""
     costs: dict[str, float]
+
+
+Samples = dict[str, list[Sample]]
+"""By driver."""
 
 
 async def run_all(running, witness: Witness, graph: Graph, names: Sequence[str]) -> float:
@@ -67,7 +77,7 @@ async def _chains(running, witness: Witness, names: list[str], enough: asyncio.E
 async def _sample(kubeconfig: Path, driver: str, workload: Workload) -> Sample:
     async with arena(kubeconfig, workload.cap) as (place, witness), drivers.start(driver, place) as running:
         await run_all(running, witness, _SMALL_CHAIN, ["warm-up"])
-        before = usage.cpu_by_part(kubeconfig.parent, running.pid)
+        written, before = await usage.writes(place.http), usage.cpu_by_part(kubeconfig.parent, running.pid)
         chains, enough, began_at = [], asyncio.Event(), time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             if workload.with_chain:
@@ -78,11 +88,14 @@ async def _sample(kubeconfig: Path, driver: str, workload: Workload) -> Sample:
         latencies = [1000 * each for name in chains for each in witness.step_latencies(name, _SMALL_CHAIN)]
         runs = await running.finished() if driver == DAGRUN else []
         spent = usage.cpu_by_part(kubeconfig.parent, running.pid) - before
+        written = await usage.writes(place.http) - written
         nodes = workload.runs * len(workload.graph.edges)
-        cpu = {part: 1000 * spent[part] / (nodes + len(chains) * len(_SMALL_CHAIN.edges)) for part in usage.PARTS}
+        jobs = nodes + len(chains) * len(_SMALL_CHAIN.edges)
+        cpu = {part: 1000 * spent[part] / jobs for part in usage.PARTS}
+        writes = {name: sum(written[each] for each in resources) / jobs for name, resources in _WRITES.items()}
         costs = await _footprint(place, running.pid, runs) if runs else {}
         costs |= _fairness(runs, witness) if runs and workload.cap else {}
-        return Sample(nodes, seconds, latencies, cpu, costs)
+        return Sample(nodes, seconds, latencies, cpu, writes, costs)
 
 
 async def _footprint(place: Place, operator: int, runs: list[dict]) -> dict[str, float]:
@@ -112,31 +125,55 @@ def _fairness(runs: list[dict], witness: Witness) -> dict[str, float]:
     }
 
 
-def measure(workloads: Sequence[Workload], repeats: int) -> None:
-    rows, cpu_rows = [], []
-    for workload in workloads:
-        samples = defaultdict(list)
-        for repeat in range(repeats):
-            for driver in in_turn([DAGRUN, FLOOR], repeat):
-                with own_cluster("simulated") as kubeconfig:
-                    samples[driver].append(asyncio.run(_sample(kubeconfig, driver, workload)))
-                progress(workload.name, driver, samples[driver][-1].seconds)
-        rates = {driver: [each.nodes / each.seconds for each in samples[driver]] for driver in (DAGRUN, FLOOR)}
-        costs = {name: [each.costs[name] for each in samples[DAGRUN]] for name in samples[DAGRUN][0].costs}
-        operator = [spread(costs["memory"], 0), f"{max(costs['largest']):.0f}"]
-        rows.append([workload.name, *map(spread, rates.values()), ratio(rates[DAGRUN], rates[FLOOR]), *operator])
-        cpu = [spread([each.cpu[part] for each in samples[driver]]) for driver in rates for part in usage.PARTS]
-        cpu_rows.append([workload.name, *cpu])
-        if workload.cap:
-            header = ["Admitted out of turn", "Longest reordering of Jobs, s", "Most residents"]
-            row = [max(costs["passed"]), f"{max(costs['reordered']):.2f}", max(costs["residents"])]
-            table(f"Fairness of {workload.name}", header, [row])
-        if workload.with_chain:
-            steps = {driver: [step for each in samples[driver] for step in each.chain_latencies] for driver in rates}
-            chains = [[name, *(f"{percentile(ms, s):.0f}" for s in (0.5, 0.99)), len(ms)] for name, ms in steps.items()]
-            title = f"A chain beside {workload.name}: milliseconds from exit to next Job"
-            table(title, ["Driver", "Median", "p99", "Steps"], chains)
-    header = ["Workload", DAGRUN, "Floor", "dagrun / floor", "Peak memory, MB", "Largest object, kB"]
-    table(f"Simulated kubelet: nodes a second, median and range of {repeats}", header, rows)
-    header = ["Workload", *(f"{driver}: {part}" for driver in (DAGRUN, FLOOR) for part in usage.PARTS)]
-    table("Milliseconds of CPU a node", header, cpu_rows)
+def _take_samples(workload: Workload, repeats: int) -> Samples:
+    samples = {DAGRUN: [], FLOOR: []}
+    for repeat in range(repeats):
+        for driver in in_turn(list(samples), repeat):
+            with own_cluster("simulated") as kubeconfig:
+                samples[driver].append(asyncio.run(_sample(kubeconfig, driver, workload)))
+            progress(workload.name, driver, samples[driver][-1].seconds)
+    return samples
+
+
+def _report_speed(name: str, samples: Samples) -> None:
+    rates = [[each.nodes / each.seconds for each in taken] for taken in samples.values()]
+    levelled = [[each.nodes / each.seconds * each.cpu[usage.YARDSTICK] for each in taken] for taken in samples.values()]
+    memory, largest = ([each.costs[cost] for each in samples[DAGRUN]] for cost in ("memory", "largest"))
+    header = [DAGRUN, "Floor", "dagrun / floor", "Without drift", "Peak memory, MB", "Largest object, kB"]
+    row = [*map(spread, rates), ratio(*rates), ratio(*levelled), spread(memory, 0), f"{max(largest):.0f}"]
+    table(f"{name}, simulated kubelet: nodes a second, median and range of {len(memory)}", header, [row])
+
+
+def _report_profile(name: str, samples: Samples) -> None:
+    def row(taken: list[Sample]) -> list[str]:
+        cpu = [spread([each.cpu[part] for each in taken]) for part in usage.PARTS]
+        return cpu + [spread([each.writes[group] for each in taken], 2) for group in _WRITES]
+
+    header = ["Under", *(f"{part}, ms" for part in usage.PARTS), *(f"Writes: {group}" for group in _WRITES)]
+    table(f"{name}: CPU and writes a node", header, [[driver, *row(taken)] for driver, taken in samples.items()])
+
+
+def _report_fairness(name: str, samples: Samples) -> None:
+    passed, reordered, residents = (
+        max(each.costs[cost] for each in samples[DAGRUN]) for cost in ("passed", "reordered", "residents")
+    )
+    header = ["Admitted out of turn", "Longest reordering of Jobs, s", "Most residents"]
+    table(f"Fairness of {name}", header, [[passed, f"{reordered:.2f}", residents]])
+
+
+def _report_chains(name: str, samples: Samples) -> None:
+    steps = {driver: [ms for each in taken for ms in each.chain_latencies] for driver, taken in samples.items()}
+    rows = [
+        [driver, *(f"{percentile(ms, share):.0f}" for share in (0.5, 0.99)), len(ms)] for driver, ms in steps.items()
+    ]
+    table(f"A chain beside {name}: milliseconds from exit to next Job", ["Driver", "Median", "p99", "Steps"], rows)
+
+
+def measure(workload: Workload, repeats: int) -> None:
+    samples = _take_samples(workload, repeats)
+    _report_speed(workload.name, samples)
+    _report_profile(workload.name, samples)
+    if workload.cap:
+        _report_fairness(workload.name, samples)
+    if workload.with_chain:
+        _report_chains(workload.name, samples)

@@ -1,11 +1,18 @@
-"""What processes have used, from /proc."""
+"""What a measurement has used: CPU and memory from /proc, and writes from the API server's own count."""
 
 import os
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-API_SERVER, REST, DRIVER = PARTS = "API server", "Rest of the cluster", "Driver"
+from prometheus_client.parser import text_string_to_metric_families
+
+from e2e.bench.http import Http
+
+DRIVER, API_SERVER, REST, YARDSTICK = PARTS = "Driver", "API server", "etcd and controllers", "Scheduler and kubelet"
+"""The last does the same work under every driver, so its CPU time tells how fast the machine was."""
+_PROGRAMS = {"kube-apiserver": API_SERVER, "kube-scheduler": YARDSTICK, "e2e.cluster.simulated_kubelet": YARDSTICK}
+_READS = ("GET", "LIST", "WATCH")
 
 
 def cpu_seconds(pid: int) -> float:
@@ -25,6 +32,19 @@ def cpu_by_part(state: Path, driver: int) -> Counter[str]:
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if (process / "cwd").readlink() == state:
-                is_api = (process / "comm").read_text().strip() == "kube-apiserver"
-                seconds[API_SERVER if is_api else REST] += cpu_seconds(int(process.name))
+                words = [Path(word).name for word in (process / "cmdline").read_text().split("\0")]
+                part = next(filter(None, map(_PROGRAMS.get, words)), REST)
+                seconds[part] += cpu_seconds(int(process.name))
     return seconds
+
+
+async def writes(http: Http) -> Counter[str]:
+    """By resource, for all its clients together."""
+    lines = (await http.call("GET", "/metrics")).decode().splitlines()
+    requests = "\n".join(line for line in lines if line.startswith("apiserver_request_total{"))
+    counts: Counter[str] = Counter()
+    for family in text_string_to_metric_families(requests):
+        for sample in family.samples:
+            if sample.labels["verb"] not in _READS:
+                counts[sample.labels["resource"]] += int(sample.value)
+    return counts
