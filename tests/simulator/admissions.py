@@ -90,6 +90,10 @@ class Admissions:
 
     def _check_stored_place(self, admission):
         run, row = admission.run, admission.run.rows.get(admission.node, {})
+        # A failure that no status shows may have cancelled the node, and an amendment that waited revived it.
+        failed = any(job.exit_code for jobs in run.jobs.values() for job in jobs)
+        if failed and run.reopened and run.body["spec"].get("failurePolicy") == "FailFast":
+            return
         if run.answered and row.get("phase") == "Queued" and row.get("attempt", 0) + 1 == admission.attempt:
             kept = abs(seconds(row["queuedAt"]) - admission.queued_at) < 0.002
             require(kept, "Fairness", f"{admission} has lost its stored place in the queue")

@@ -199,3 +199,24 @@ def test_only_progress_waits_for_the_writes_of_other_runs(monkeypatch):
     world = play({"nodes": nodes}, *script)
     assert shown == [("0/4", 1), ("0/4", 1), ("2/4", 1), ("2/4", 1), ("3/4", 2)]
     assert world.run_named("r").status["phase"] == "Failed"
+
+
+def test_a_pod_proves_that_an_unanswered_create_took_effect():
+    def lose_the_answer(world):
+        def intercept(*call):
+            if call[0] == "POST" and call[1].endswith("/jobs"):
+                world.server.serve(*call)
+                refuse("GET")(world)
+                raise ApiError(0, "NoAnswer", "the connection broke")
+
+        world.intercept = intercept
+        world.trouble(30)
+
+    world = play(
+        {"nodes": [node("a", seconds=5)]},
+        (0.1, lose_the_answer),
+        (3, lambda world: world.cut_off(20)),
+        (4, lambda world: world.meddler.delete_job(world.run_named("r").jobs["a"][0].body)),
+        (22, refuse(None)),
+    )
+    assert [job.attempt for job in world.run_named("r").jobs["a"]] == [1, 2]

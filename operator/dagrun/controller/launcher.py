@@ -90,6 +90,10 @@ class Launcher:
             return
         execution = self._run.course.execution
         node = execution.table[attempt.id.node]
+        if attempt in self._doubts and node.row.job:
+            # A pod has shown that an earlier create took effect, so its Job has come and gone.
+            services.scheduler.not_launched(attempt, None)
+            return
         inputs = execution.evaluator.inputs(node)
         order = Order(attempt.id, work, inputs, node.row.inbox, volume, stored_definition, attempt.limits)
         row, dependencies = node.row, [] if node.parent else execution.table.dependencies(node)
@@ -126,7 +130,7 @@ class Launcher:
 
     async def _dispel_doubt(self, attempt: Attempt) -> None:
         """Before any second create: the first could land when the Job of the second has come and gone."""
-        until, loop = self._doubts.pop(attempt, None), asyncio.get_running_loop()
+        until, loop = self._doubts.get(attempt), asyncio.get_running_loop()
         while until is not None and attempt.launching:
             last_look = loop.time() >= until
             try:
