@@ -86,6 +86,14 @@ def test_applying_again_after_a_retry_and_the_clean_up_shows_no_drift_and_runs_n
     assert len(ns.observer.attempts("r", "b")) == 1
 
 
+def test_a_manifest_that_was_exported_with_a_status_applies_without_conflict(ns):
+    document = run("r", node("a"))
+    ns.apply(document, flags=["--server-side"])
+    ended = ns.succeeded("r")
+    ns.apply(document | {"status": {"phase": "Running"}}, flags=["--server-side"])
+    assert ns.get("dagrun", "r")["status"] == ended.status
+
+
 def test_nothing_that_a_run_makes_inherits_its_tracking_labels(ns):
     tracking = {"app.kubernetes.io/instance": "shop", "kustomize.toolkit.fluxcd.io/name": "shop"}
     document = run("r", node("a"))
