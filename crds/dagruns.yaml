@@ -826,6 +826,53 @@ spec:
                     inbox:
                       description: A message that was sent for its next attempt.
                       type: string
+                    earlierAttempts:
+                      description: 'The attempts whose times this row no longer shows, oldest first: the first one and the latest seven.'
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          attempt:
+                            description: The attempt's number.
+                            type: integer
+                          reason:
+                            description: Why it failed or was cancelled; unset if it succeeded.
+                            type: string
+                            enum:
+                            - Error
+                            - OOMKilled
+                            - Timeout
+                            - StartTimeout
+                            - StartFailed
+                            - Disrupted
+                            - ResidencyDenied
+                            - ExpressionError
+                            - InputTooLarge
+                            - ResultTooLarge
+                            - ResultLost
+                            - ConditionFalse
+                            - UpstreamSkipped
+                            - UpstreamFailed
+                            - NotTriggered
+                            - Cancelled
+                            - FailFast
+                          queuedAt:
+                            description: When it asked for a slot.
+                            type: string
+                            format: date-time
+                          admittedAt:
+                            description: When it got one.
+                            type: string
+                            format: date-time
+                          startedAt:
+                            description: When its container started.
+                            type: string
+                            format: date-time
+                          finishedAt:
+                            description: When it ended.
+                            type: string
+                            format: date-time
+                      x-kubernetes-list-type: atomic
                 x-kubernetes-list-type: atomic
               nodesTruncated:
                 description: '`nodes` leaves some out. `dagrun get -o json` is always whole.'
@@ -997,6 +1044,9 @@ spec:
                     type: integer
                   writer:
                     description: The leader's term that wrote this status.
+                    type: string
+                  lease:
+                    description: That leader's Lease, as `namespace/name`. The command reads it to tell whether an operator is at work.
                     type: string
                   definition:
                     description: The ControllerRevision that holds the accepted definition.

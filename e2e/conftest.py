@@ -71,6 +71,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "exclusive: disturbs the whole cluster, so no other test may run beside it")
+    config.addinivalue_line("markers", "core: runs in `make test`; the others only in `make test-all`")
     config.addinivalue_line("markers", "any_kubelet: holds with the simulated kubelet too")
     # A shell's background job ignores Ctrl-C, and so would every command that a test starts and then interrupts.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:

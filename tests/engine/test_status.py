@@ -87,3 +87,20 @@ def test_the_largest_run_fits():
     pages = page_blobs(Owner("ns", "run", "uid"), taken.rows)
     assert max(len(page.content) for page in pages) * 4 / 3 < 1_000_000
     assert sum(len(json.loads(page.content)) for page in pages) == 10_001
+
+
+def test_a_row_keeps_the_times_of_its_first_and_its_latest_attempts():
+    rig = Rig()
+    rig.apply({"name": "a", "retries": 11, "retryPolicy": {"delay": 1, "factor": 1}})
+    for _ in range(12):
+        rig.end("a", Ending(NodeReason.ERROR, "exit code 1", 1))
+        rig.wait(1)
+    rig.apply(
+        {"name": "a", "retries": 11, "retryPolicy": {"delay": 1, "factor": 1}},
+        requests=[{"id": "1", "action": "Retry"}],
+    )
+    rig.restart()
+    earlier = rig.row("a").earlier_attempts
+    assert [each.attempt for each in earlier] == [1, *range(6, 13)]
+    assert [each.finished_at - earlier[0].queued_at for each in earlier] == [0, *range(5, 12)]
+    assert {each.reason for each in earlier} == {"Error"}

@@ -21,6 +21,21 @@ from dagrun.api.spec import KeepJobs
 STORAGE_FORMAT = 1
 
 
+class EarlierAttempt(Model):
+    attempt: int
+    """The attempt's number."""
+    reason: NodeReason | None = None
+    """Why it failed or was cancelled; unset if it succeeded."""
+    queued_at: Time | None = None
+    """When it asked for a slot."""
+    admitted_at: Time | None = None
+    """When it got one."""
+    started_at: Time | None = None
+    """When its container started."""
+    finished_at: Time | None = None
+    """When it ended."""
+
+
 class NodeStatus(Model):
     name: str
     """The node's name; `name[i]` for an item of a fan-out."""
@@ -64,6 +79,8 @@ class NodeStatus(Model):
     """How much of its disruption budget is spent."""
     inbox: str | None = None
     """A message that was sent for its next attempt."""
+    earlier_attempts: list[EarlierAttempt] | None = None
+    """The attempts whose times this row no longer shows, oldest first: the first one and the latest seven."""
 
 
 class Failure(Model):
@@ -175,6 +192,8 @@ class StoredState(Model):
     """The version of the stored format."""
     writer: str | None = None
     """The leader's term that wrote this status."""
+    lease: str | None = None
+    """That leader's Lease, as `namespace/name`. The command reads it to tell whether an operator is at work."""
     definition: str | None = None
     """The ControllerRevision that holds the accepted definition."""
     pages: list[str] | None = None

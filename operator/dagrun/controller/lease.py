@@ -32,6 +32,7 @@ def lease_name(namespaces: Sequence[str]) -> str:
 
 class Lease:
     def __init__(self, api: Api, namespace: str, name: str, identity: str, seconds: int) -> None:
+        self.reference = f"{namespace}/{name}"
         self._api = api
         self._namespace = namespace
         self._name = name

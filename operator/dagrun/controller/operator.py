@@ -180,7 +180,7 @@ class Operator:
 
     async def _serve_term(self, identity: str) -> BaseException | None:
         """Until the Lease is lost, or a loop has died of the fault that is returned."""
-        leadership = Leadership(LeaderApi(self._connection, self._lease), identity, time.time)
+        leadership = Leadership(LeaderApi(self._connection, self._lease), identity, time.time, self._lease.reference)
         self.term = Term(leadership, self._options.namespaces)
         self._schedules = Schedules(leadership, self._options.namespaces)
         tasks = list(map(asyncio.create_task, [self.term.run(), self._schedules.run(), self._lease.hold()]))

@@ -23,6 +23,8 @@ class Leadership:
     api: Api
     identity: str
     clock: Callable[[], float]
+    lease: str | None = None
+    """The Lease that it holds, as `namespace/name`."""
     draining: asyncio.Event = field(default_factory=asyncio.Event)
     """The term is about to end: decide nothing more, and store what is known."""
 

@@ -163,6 +163,7 @@ class Writer:
         assert taken.status.state is not None
         names = await self.shelf.put(taken)
         state = taken.status.state.model_copy(update=names | {"writer": stored.state and stored.state.writer})
+        state = state.model_copy(update={"lease": self._services.leadership.lease})
         if self._in_doubt or taken.status.model_copy(update={"state": state}) != stored:
             state = state.model_copy(update={"writer": self._services.leadership.identity})
             status = taken.status.model_copy(update={"state": state})

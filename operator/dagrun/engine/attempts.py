@@ -14,7 +14,7 @@ from dagrun.engine.history import History
 from dagrun.engine.queue import FRONT
 from dagrun.engine.results import result_fields
 from dagrun.engine.retry import backoff, budget_of, may_retry
-from dagrun.engine.table import Node, Table
+from dagrun.engine.table import Node, Table, earlier_attempts
 from dagrun.engine.text import clip, first_line
 
 _MESSAGE_BYTES = 1024
@@ -75,6 +75,7 @@ class Attempts:
             queued_at=queued_at or created_at,
             admitted_at=max(created_at, queued_at or created_at),
             ticket=None,
+            earlier_attempts=earlier_attempts(node.row),
             **CLEAN_SLATE,
         )
         self._history.waves.admit(node)

@@ -19,7 +19,7 @@ from dagrun.engine.evaluation import Evaluator, NodeError
 from dagrun.engine.history import History, Mode
 from dagrun.engine.queue import Entry
 from dagrun.engine.strays import Strays
-from dagrun.engine.table import Node, Table
+from dagrun.engine.table import Node, Table, earlier_attempts
 from dagrun.engine.text import counted, first_line
 from dagrun.engine.timers import Subject
 from dagrun.engine.triggers import AFTER_FAILURE, skip_message, skip_reason, spared
@@ -223,7 +223,8 @@ class Execution:
         if node.row.retry_at is not None and self._commons.now < node.row.retry_at:
             return node.row.retry_at
         if not node.resident:
-            self.table.update(node, phase=NodePhase.PENDING, reason=None, message=None, retry_at=None, finished_at=None)
+            cleared = dict.fromkeys(("reason", "message", "retry_at", "finished_at"))
+            self.table.update(node, phase=NodePhase.PENDING, earlier_attempts=earlier_attempts(node.row), **cleared)
         return None
 
     def _skip(self, node: Node, reason: NodeReason, message: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
-from dagrun.engine.table import Node, Table
+from dagrun.engine.table import Node, Table, earlier_attempts
 
 
 def with_items(nodes: Iterable[Node]) -> Iterator[Node]:
@@ -20,7 +20,8 @@ def reopened_rows(table: Table, nodes: Collection[Node]) -> list[NodeStatus]:
     def row_of(node: Node) -> NodeStatus:
         row = node.row
         if node in nodes or node.parent in nodes:
-            return NodeStatus(name=row.name, wave=row.wave, attempt=row.attempt, inbox=row.inbox)
+            kept = {"attempt": row.attempt, "inbox": row.inbox, "earlier_attempts": earlier_attempts(row)}
+            return NodeStatus(name=row.name, wave=row.wave).model_copy(update=kept)
         if node in parents:
             cleared = dict.fromkeys(("reason", "message", "finished_at"))
             return row.model_copy(update={"phase": NodePhase.RUNNING, **cleared})

@@ -18,6 +18,7 @@ MAX_ROWS = 250
 _RESULT_BYTES = 96 * 1024
 _INBOX_BYTES = 1024
 _ROW_BYTES = 450
+_EARLIER_ATTEMPT_BYTES = 210
 _INTEREST = {
     NodePhase.FAILED: 0,
     NodePhase.RUNNING: 1,
@@ -45,6 +46,7 @@ def shown_rows(commons: Commons, execution: Execution, room: int) -> Shown:
         if row.inbox and len(row.inbox.encode()) > _INBOX_BYTES:
             row, whole = row.model_copy(update={"inbox": clip(row.inbox, _INBOX_BYTES)}), False
         room -= _ROW_BYTES + stored_size(f"{row.name}{row.message}{row.inbox}")
+        room -= _EARLIER_ATTEMPT_BYTES * len(row.earlier_attempts or ())
         if room < 0:
             break
         kept[node] = row

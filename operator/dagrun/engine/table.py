@@ -6,9 +6,23 @@ from dataclasses import dataclass, field
 
 from dagrun.api.base import Json
 from dagrun.api.phases import NodePhase
-from dagrun.api.status import NodeStatus
+from dagrun.api.status import EarlierAttempt, NodeStatus
 from dagrun.definition.model import Definition, NodeDefinition
 from dagrun.engine.attempt import Attempt
+
+_EARLIER_ATTEMPTS = 8
+
+
+def earlier_attempts(row: NodeStatus) -> list[EarlierAttempt] | None:
+    """Returns the row's earlier attempts together with its present one, for a row that is about to start over."""
+    earlier = row.earlier_attempts
+    if row.attempt is None or row.admitted_at is None or row.finished_at is None:
+        return earlier
+    if earlier and earlier[-1].attempt == row.attempt:
+        return earlier
+    times = {name: getattr(row, name) for name in ("queued_at", "admitted_at", "started_at", "finished_at")}
+    first, *later = [*(earlier or ()), EarlierAttempt(attempt=row.attempt, reason=row.reason, **times)]
+    return [first, *later[1 - _EARLIER_ATTEMPTS :]]
 
 
 @dataclass(slots=True, eq=False)
