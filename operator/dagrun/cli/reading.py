@@ -1,4 +1,4 @@
-"""The commands that only read: list, get, watch, logs and queue."""
+"""The commands that only read: list, get, watch and queue."""
 
 import time
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +8,7 @@ import typer
 from dagrun.api.phases import RunPhase
 from dagrun.cli.arguments import NodeName, RunName, WaitTimeout, seconds
 from dagrun.cli.options import Commands, ExitCode, Format, Output
-from dagrun.cli.target import Target, fail, targeted
+from dagrun.cli.target import Target, targeted
 
 if TYPE_CHECKING:
     from dagrun.client.session import Client
@@ -118,43 +118,6 @@ def watch(
     target.run(action)
 
 
-def logs(
-    target: Target,
-    run: RunName,
-    node: NodeName = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the node or the run ends.")] = False,
-    attempt: Annotated[int | None, typer.Option(min=1, metavar="N", help="This attempt. Default: the latest.")] = None,
-    all_attempts: Annotated[bool, typer.Option("--all-attempts", help="Every attempt, in order.")] = False,
-    tail: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the last N lines of each log.")] = None,
-    timestamps: Annotated[bool, typer.Option("--timestamps", help="Start each line with its time.")] = False,
-    output: Output = Format.TEXT,
-) -> None:
-    """Print the logs of a node or of a whole run.
-
-    Lines of several nodes get a prefix. A fan-out's name stands for all its items.
-
-    \b
-    Examples:
-      dagrun logs etl -f
-      dagrun logs etl load --attempt 1
-      dagrun logs etl 'transform[2]' --tail 20
-    """
-    if attempt and all_attempts:
-        fail("choose either --attempt or --all-attempts")
-    from dagrun.cli.log_printer import LogPrinter
-    from dagrun.client.following import follow_logs
-    from dagrun.client.logs import Selection, read_logs
-    from dagrun.client.runs import get_run
-    from dagrun.client.views import view_of
-
-    async def action(client: "Client") -> ExitCode:
-        view, selection = await view_of(client, await get_run(client, run)), Selection(node, attempt, all_attempts)
-        printer = LogPrinter(view, selection, output, timestamps=timestamps)
-        return await printer.print((follow_logs if follow else read_logs)(client, view, selection, tail=tail))
-
-    target.run(action)
-
-
 def queue(
     target: Target,
     everything: Everything = False,
@@ -181,4 +144,4 @@ def queue(
     target.run(action)
 
 
-COMMANDS: Commands = {"list": targeted(list_)} | {each.__name__: targeted(each) for each in (get, watch, logs, queue)}
+COMMANDS: Commands = {"list": targeted(list_)} | {each.__name__: targeted(each) for each in (get, watch, queue)}
