@@ -36,6 +36,9 @@ class Connection(Api):
         self._context = context
         self._client = ApiClient(configuration)
         self._client.user_agent = "dagrun"
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self.ssl_context), proxy=configuration.proxy, read_bufsize=2**21
+        )
 
     async def request(
         self,
@@ -89,7 +92,7 @@ class Connection(Api):
         await _load(self.configuration, self._context)
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._session.close()
 
     async def _send(
         self, method: str, path: str, query: Query, headers: dict[str, str], body: Json, timeout: aiohttp.ClientTimeout
@@ -98,8 +101,16 @@ class Connection(Api):
         _, url, all_headers, _, _ = await self._client.param_serialize(
             method, path, query_params=list(query.items()), header_params=headers, auth_settings=["BearerToken"]
         )
-        answer = await self._client.call_api(method, url, all_headers, body, _request_timeout=timeout)
-        response: aiohttp.ClientResponse = answer.response
+        # With spaces, a ControllerRevision's data would differ from its re-encoded self, and refuse every patch.
+        data = None if body is None else json.dumps(body, separators=(",", ":"))
+        response = await self._session.request(
+            method,
+            url,
+            headers=all_headers,
+            data=data,
+            timeout=timeout,
+            server_hostname=self.configuration.tls_server_name,
+        )
         if response.status < 400:
             return response
         refusal = _refusal(response.status, await response.read())
@@ -160,7 +171,6 @@ async def connect(context: str | None = None) -> AsyncIterator[Connection]:
     namespace = await _load(configuration, context)
     # Left to aiohttp, each call would look the proxy up again, in a thread.
     configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
-    configuration.client_session_kwargs = {"trust_env": False}
     try:
         connection = Connection(configuration, namespace, context)
     except OSError as error:
