@@ -23,6 +23,7 @@ Fixtures
     launched       The launcher's handle: stop_api(), start_api(), import_image(archive). It skips the test on a cluster
                    that no launcher started. The API server is started again after the test.
     gpu            The name of an extended resource of which each node has 8. It skips in the same way.
+    disk           The name of a StorageClass whose volumes, like cloud disks, belong to root and take a pod's fsGroup.
 
 A namespace (harness/namespace.py) has
     commands       kubectl(...), dagrun(...) and run(program, ...) give a CompletedProcess and take input=, env= and
@@ -37,6 +38,9 @@ A namespace (harness/namespace.py) has
 Markers
     exclusive      Disturbs the whole cluster. These tests run last, and never beside others: workers skip them.
     any_kubelet    Needs no real container. The simulated cluster skips every test that uses it without this marker.
+    core           Runs in `make test`. The others run only in `make test-all`.
+    needs          `needs("helm")` skips the test without that program. Under CI=true every skip is a failure, but for
+                   that of `not_applicable` (harness/needs.py).
 
 A failed test shows its runs, Jobs, pods and Events and its operators' logs. A traceback in such a log fails the test.
 """
@@ -50,8 +54,10 @@ import pytest
 
 from e2e.cluster import launchers
 from e2e.cluster.instance import FAKE_GPU
+from e2e.cluster.provisioner import DISK_CLASS
 from e2e.cluster.tools import ClusterError
 from e2e.harness import session as cluster_session
+from e2e.harness.needs import not_applicable
 from e2e.harness.operators import Operators
 from e2e.harness.target import Pool, Target
 
@@ -124,7 +130,7 @@ def pytest_runtest_setup(item):
     if "cluster" in item.fixturenames and not item.get_closest_marker("any_kubelet"):
         launched = launchers.find(Path(_places(item.config)["state"]))
         if launched and not launched.runs_containers:
-            pytest.skip("the simulated cluster runs no container")
+            not_applicable("the simulated cluster runs no container")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -158,7 +164,7 @@ def cluster(pytestconfig):
 def launched(cluster, new_ns):
     # It depends on `new_ns` so that the API server is back before the namespaces are deleted.
     if cluster.launched is None:
-        pytest.skip("needs a cluster that a launcher started")
+        not_applicable("no launcher started this cluster")
     yield cluster.launched
     cluster.launched.start_api()
 
@@ -166,6 +172,13 @@ def launched(cluster, new_ns):
 @pytest.fixture
 def gpu(launched):
     return FAKE_GPU
+
+
+@pytest.fixture
+def disk(cluster):
+    if not cluster.kubectl("get", "storageclass", DISK_CLASS, "--ignore-not-found").stdout:
+        not_applicable(f"this cluster has no StorageClass {DISK_CLASS}")
+    return DISK_CLASS
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ from e2e.cluster.daemon import poll
 from e2e.cluster.tools import CHECKOUT
 from e2e.harness import HOLD, IMAGE, node, run
 from e2e.harness.commands import TIMEOUT, Commands
+from e2e.harness.needs import not_applicable
 
 
 def pod_spec(script, container=None, **fields):
@@ -91,6 +92,19 @@ def test_a_claim_of_the_default_class_binds_and_keeps_its_files_between_pods(bar
     assert bare_ns.kubectl("logs", "reader").stdout == "kept\n"
 
 
+def test_only_root_or_the_pods_fs_group_can_write_to_a_disk(bare_ns, disk):
+    claim = {"storageClassName": disk, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    mount = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    for name, group in [("plain", {}), ("grouped", {"fsGroup": 4321})]:
+        volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+        bare_ns.apply(
+            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": claim},
+            pod(name, "touch /data/file", mount, volumes=volumes, securityContext={"runAsUser": 1234, **group}),
+        )
+    assert [ended(bare_ns, name)["phase"] for name in ("plain", "grouped")] == ["Failed", "Succeeded"]
+    assert "Permission denied" in bare_ns.kubectl("logs", "plain").stdout
+
+
 def test_the_api_server_and_pods_reach_a_service(bare_ns):
     bare_ns.apply(pod("web", "echo served >/tmp/index.html; httpd -p 80 -h /tmp\n" + HOLD))
     bare_ns.kubectl("expose", "pod", "web", "--port=80")
@@ -121,7 +135,7 @@ def test_the_watch_of_the_provisioner_and_the_simulated_kubelet_lists_a_kind_tha
     bare_ns, launched, monkeypatch
 ):
     if not isinstance(launched, ControlPlane):
-        pytest.skip("this launcher has neither")
+        not_applicable("this launcher has neither")
     bare_ns.kubectl("create", "poddisruptionbudget", "quiet", "--selector=a=b", "--min-available=1")
     bare_ns.kubectl("wait", "poddisruptionbudget/quiet", "--for=jsonpath={.status.observedGeneration}=1")
     bare_ns.kubectl("create", "configmap", "later")
