@@ -85,10 +85,10 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, create, patch, delete, deletecollection]
-# A patch of its deadline stops a pod and keeps its logs.
+# A patch of its deadline stops a pod and keeps its logs. Where a policy refuses that, the pod is deleted.
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch, patch]
+  verbs: [list, watch, patch, delete]
 # A failure's message has the last lines.
 - apiGroups: [""]
   resources: [pods/log]
@@ -160,6 +160,18 @@ rules:
   resourceNames: [dagrun.dagrun-system]
   verbs: [get, patch]
 ---
+# The command and the dashboard read the Lease, to say when no operator is at work.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: dagrun:lease-reader
+  namespace: "dagrun-system"
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [dagrun]
+  verbs: [get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -173,6 +185,15 @@ subjects:
 - kind: ServiceAccount
   name: dagrun
   namespace: "dagrun-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: dagrun:lease-reader
+  namespace: "dagrun-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "dagrun:lease-reader"}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: v1
 kind: Service

@@ -23,6 +23,10 @@ crds:
 aggregatedRoles:
   install: true
 
+# Lets every authenticated user read the operator's Lease, so that the command can say when no operator is at work.
+leaseReaders:
+  install: true
+
 webhook:
   enabled: true
   port: 9443

@@ -26,10 +26,10 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, create, patch, delete, deletecollection]
-# A patch of its deadline stops a pod and keeps its logs.
+# A patch of its deadline stops a pod and keeps its logs. Where a policy refuses that, the pod is deleted.
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch, patch]
+  verbs: [list, watch, patch, delete]
 # A failure's message has the last lines.
 - apiGroups: [""]
   resources: [pods/log]
@@ -94,3 +94,26 @@ metadata:
   {{- include "dagrun.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "dagrun.name" . }}}
 {{ include "dagrun.subjects" . }}
+{{- if dig "leaseReaders" "install" true .Values.AsMap }}
+---
+# The command and the dashboard read the Lease, to say when no operator is at work.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "dagrun.name" . }}:lease-reader
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "dagrun.name" . }}]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "dagrun.name" . }}:lease-reader
+  namespace: {{ .Release.Namespace | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ include "dagrun.name" . }}:lease-reader"}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+{{- end }}
