@@ -3,9 +3,9 @@ import pytest
 from dagrun.api.names import job_name
 from dagrun.client.attempts import Attempt, attempts_of
 from dagrun.client.errors import ClientError
-from dagrun.client.logs import Selection, read_log
+from dagrun.client.logs import Selection, read_log, read_logs
 from dagrun.kube.api import ApiError
-from tests.client.builders import DROPPED, Script, row, run, take, view
+from tests.client.builders import DROPPED, Script, listing, row, run, take, view
 
 START = {"startedAt": "2026-01-01T00:00:00Z"}
 RUNNING, ENDED = {"running": START}, {"terminated": START | {"exitCode": 0}}
@@ -41,6 +41,66 @@ def test_a_followed_log_neither_loses_nor_repeats_a_line_after_a_drop():
         "four",
     ]
     assert script.queries[1]["sinceTime"] == "2026-01-01T00:00:01Z"
+
+
+def followed(answers, *streams, **options):
+    script = Script(answers, streams)
+    return [each.text for each in take(read_log(script.client, attempt(), follow=True, **options))]
+
+
+@pytest.mark.parametrize("tail", [b"tail\n", b"20991231 looks like a date\n"])
+def test_the_unstamped_tail_with_which_a_resumed_log_starts_is_not_repeated(tail):
+    long, last = line("01", "head and tail"), line("03.5", "last")
+    assert followed([pod(state=ENDED)], [long, last], [tail, last]) == ["head and tail", "last"]
+
+
+@pytest.mark.parametrize("cut", [10, -4])
+def test_a_line_that_a_stream_ends_in_the_middle_of_comes_once_and_whole(cut):
+    one, two = line("01", "one"), line("02", "a long line")
+    assert followed([pod(), pod(state=ENDED)], [one, two[:cut]], [one, two], [two]) == ["one", "a long line"]
+
+
+def test_an_unfinished_line_is_kept_when_the_pod_goes():
+    gone = ApiError(404, "NotFound", 'pods "a-1" not found')
+    assert followed([gone], [line("01", "last words")[:-1]]) == ["last words"]
+
+
+def test_a_line_that_is_stamped_out_of_order_is_not_lost_in_a_drop():
+    first, out, error = line("01.1", "first"), line("01.5", "out"), line("01.4", "error")
+    assert followed([pod(state=ENDED)], [first, out], [first, out, error]) == ["first", "out", "error"]
+
+
+def test_following_from_the_end_loses_nothing_in_a_drop_and_shows_nothing_older():
+    older, old, new = line("01.1", "older"), line("01.2", "old"), line("02", "new")
+    assert followed([pod(state=ENDED)], [old], [older, old], [older, old, new], tail=0) == ["new"]
+
+
+def with_sidecar(state, phase="Pending"):
+    whole = pod(state={"waiting": {"reason": "PodInitializing"}})
+    whole["spec"] = {"initContainers": [{"name": "proxy", "restartPolicy": "Always"}], "containers": [{"name": "main"}]}
+    whole["status"] |= {
+        "phase": phase,
+        "initContainerStatuses": [{"name": "proxy", "state": state, "lastState": ENDED}],
+    }
+    return whole
+
+
+def test_a_sidecar_is_followed_through_its_restarts_until_its_pod_ends():
+    pods = [with_sidecar(RUNNING), with_sidecar(ENDED), with_sidecar(ENDED, "Failed")]
+    first, second = line("01", "first")[:-1], line("02", "second")
+    assert followed(pods, [first], [second], [second], [second], container="proxy") == ["first", "second"]
+
+
+def test_a_crash_looping_sidecar_has_a_log_and_is_named_while_main_has_none():
+    def read(**selection):
+        script = Script([listing(with_sidecar({"waiting": {}}))] * 2, [[line("01", "no config")]])
+        return take(read_logs(script.client, view(row("a", "Starting")), Selection("a", **selection)))
+
+    assert [each.text for each in read(container="proxy")] == ["no config"]
+    with pytest.raises(ClientError, match=r"container main of a has not started.*--container gives the log of proxy"):
+        read()
+    with pytest.raises(ClientError, match='a has no container "proxi"; its pods have proxy, main'):
+        read(container="proxi")
 
 
 def test_a_last_line_without_a_newline_and_bytes_that_are_no_text_are_kept():

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dagrun.api.names import MAIN_CONTAINER
 from dagrun.cli.arguments import NodeName, RunName
 from dagrun.cli.options import Commands, ExitCode, Format, Output
 from dagrun.cli.target import Target, fail, targeted
@@ -19,6 +20,12 @@ def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the node or the run ends.")] = False,
     attempt: Annotated[int | None, typer.Option(min=1, metavar="N", help="This attempt. Default: the latest.")] = None,
     all_attempts: Annotated[bool, typer.Option("--all-attempts", help="Every attempt, in order.")] = False,
+    container: Annotated[
+        str, typer.Option("--container", "-c", metavar="NAME", help="An init container or a sidecar.")
+    ] = MAIN_CONTAINER,
+    previous: Annotated[
+        bool, typer.Option("--previous", "-p", help="A sidecar's log from before its latest restart.")
+    ] = False,
     tail: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the last N lines of each log.")] = None,
     timestamps: Annotated[bool, typer.Option("--timestamps", help="Start each line with its time.")] = False,
     output: Output = Format.TEXT,
@@ -32,9 +39,12 @@ def logs(
       dagrun logs etl -f
       dagrun logs etl load --attempt 1
       dagrun logs etl 'transform[2]' --tail 20
+      dagrun logs etl load -c proxy
     """
     if attempt and all_attempts:
         fail("choose either --attempt or --all-attempts")
+    if previous and follow:
+        fail("choose either --previous or --follow")
     from dagrun.cli.log_printer import LogPrinter
     from dagrun.client.following import follow_logs
     from dagrun.client.logs import Selection, read_logs
@@ -42,9 +52,12 @@ def logs(
     from dagrun.client.views import view_of
 
     async def action(client: "Client") -> ExitCode:
-        view, selection = await view_of(client, await get_run(client, run)), Selection(node, attempt, all_attempts)
+        view = await view_of(client, await get_run(client, run))
+        selection = Selection(node, attempt, all_attempts, container)
         printer = LogPrinter(view, selection, output, timestamps=timestamps)
-        return await printer.print((follow_logs if follow else read_logs)(client, view, selection, tail=tail))
+        if follow:
+            return await printer.print(follow_logs(client, view, selection, tail=tail))
+        return await printer.print(read_logs(client, view, selection, tail=tail, previous=previous))
 
     target.run(action)
 

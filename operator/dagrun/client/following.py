@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
-from dagrun.client.attempts import Attempt, attempts_of, list_attempts
+from dagrun.client.attempts import Attempt, attempts_of
 from dagrun.client.errors import ClientError, Trouble
-from dagrun.client.logs import LogLine, Notice, Selection, read_log
+from dagrun.client.logs import LogLine, Notice, Selection, explain_nothing, read_log, selected_attempts
 from dagrun.client.session import Client
 from dagrun.client.views import RunView, watch_run
 from dagrun.client.watching import Mirror, watch
@@ -69,22 +69,22 @@ class _Follower:
         while self._view.run.status.phase is None:
             await self._next_change()
         origin, every = self._view.origin, replace(self._selection, every_attempt=True)
-        async with Mirror(watch(self._client, POD, labels=origin.owner.selector), Attempt.parse, self._changed) as pods:
+        async with Mirror(watch(self._client, POD, labels=origin.owner.selector), every.parse, self._changed) as pods:
             earlier = attempts_of(origin, pods.objects.values())
             for attempt in self._selection.choose(self._view, earlier):
                 await self._read(tasks, attempt, tail)
             self._passed = {attempt.pod for attempt in earlier if attempt.started}
             if not self._readers and not self._selection.is_over(self._view):
-                await self.output.put(Notice(self._selection.why_nothing(self._view)))
+                await self.output.put(Notice(await explain_nothing(self._client, self._view, self._selection)))
             while not self._selection.is_over(self._view):
                 for attempt in every.choose(self._view, attempts_of(origin, pods.objects.values())):
                     await self._read(tasks, attempt, None)
                 await self._next_change()
         # The watch of the pods may be behind the run's.
-        for attempt in every.choose(self._view, await list_attempts(self._client, origin)):
+        for attempt in await selected_attempts(self._client, self._view, every):
             await self._read(tasks, attempt, None)
         if not self._readers:
-            raise ClientError(Trouble.GONE, self._selection.why_nothing(self._view))
+            raise ClientError(Trouble.GONE, await explain_nothing(self._client, self._view, self._selection))
 
     async def _next_change(self) -> None:
         await self._changed.wait()
@@ -102,6 +102,7 @@ class _Follower:
     async def _copy(self, attempt: Attempt, tail: int | None, before: asyncio.Task[None] | None) -> None:
         if before:
             await asyncio.wait([before])
-        async with self._places, aclosing(read_log(self._client, attempt, follow=True, tail=tail)) as log:
+        log = read_log(self._client, attempt, follow=True, tail=tail, container=self._selection.container)
+        async with self._places, aclosing(log):
             async for line in log:
                 await self.output.put(line)

@@ -1,45 +1,26 @@
-"""The logs of a node or of a whole run. A followed log goes on after a dropped connection, and repeats no line."""
+"""Chooses the attempts and the container whose logs to show, and says why there are none."""
 
-import asyncio
-import re
 import time
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
-from dagrun.api.names import MAIN_CONTAINER
+from dagrun.api.base import JsonObject
+from dagrun.api.names import LABEL_NODE, MAIN_CONTAINER, label_value
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
-from dagrun.client.attempts import Attempt, list_attempts
+from dagrun.client.attempts import Attempt, attempts_of
+from dagrun.client.containers import attempt_by_container, containers_of
 from dagrun.client.errors import ClientError, Trouble
+from dagrun.client.log_stream import LogLine, Notice, read_log
 from dagrun.client.nodes import fan_outs
-from dagrun.client.runs import find
 from dagrun.client.session import Client
 from dagrun.client.views import RunView
-from dagrun.client.watching import lines
 from dagrun.client.why import why_run
-from dagrun.kube.api import ApiError
+from dagrun.definition.problems import quote
 from dagrun.kube.kinds import POD
 
-_PAUSE = 1.0
-
-
-@dataclass(frozen=True, slots=True)
-class LogLine:
-    attempt: Attempt
-    time: str
-    """RFC 3339; empty if the line came without one."""
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class Notice:
-    """Why there is nothing to show, for now or for good."""
-
-    text: str
-    lost: bool = False
-    """A log that was asked for cannot be had."""
+__all__ = ["LogLine", "Notice", "Selection", "explain_nothing", "read_log", "read_logs", "selected_attempts"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +30,12 @@ class Selection:
     node: str | None = None
     attempt: int | None = None
     every_attempt: bool = False
+    container: str = MAIN_CONTAINER
+    """Or an init container or a sidecar. Pods that have no such container are left out."""
+
+    def parse(self, pod: JsonObject) -> Attempt:
+        """Returns the pod's attempt, which counts as started and as ended when the selected container does."""
+        return attempt_by_container(pod, self.container)
 
     def rows(self, view: RunView) -> list[NodeStatus]:
         """With a fan-out, its own row comes first."""
@@ -99,66 +86,58 @@ class Selection:
         return f"{subject} is {rows[0].phase} and has no log" + (f": {why.text}" if why else "")
 
 
-async def read_log(
-    client: Client, attempt: Attempt, *, follow: bool = False, tail: int | None = None
-) -> AsyncGenerator[LogLine | Notice, None]:
-    """One attempt's log; with `follow`, until its container ends."""
-    query = {"container": MAIN_CONTAINER, "timestamps": "true", "follow": str(follow and not attempt.ended).lower()}
-    start = {} if tail is None else {"tailLines": str(tail)}
-    latest, at_latest = "", 0
-    while True:
-        # The server resumes at a whole second, so what it sends again is skipped by its time.
-        resumed, repeats = latest, at_latest
-        try:
-            path = POD.path(client.namespace, attempt.pod, "log")
-            since = {"sinceTime": latest[:19] + "Z"} if latest else start
-            async with client.api.stream(path, query | since) as chunks:
-                async for raw in lines(chunks, keep_unfinished=True):
-                    line = _parse(attempt, raw)
-                    if line.time and line.time <= resumed and (line.time < resumed or (repeats := repeats - 1) >= 0):
-                        continue
-                    if line.time and line.time >= latest:
-                        latest, at_latest = line.time, at_latest + 1 if line.time == latest else 1
-                    yield line
-            if query["follow"] == "false":
-                return
-            # The stream also ends when a proxy or the kubelet drops it, so the pod says whether more can come.
-            pod = await find(client, POD, attempt.pod)
-            if pod is None:
-                return
-            if Attempt.parse(pod).ended:
-                query["follow"] = "false"
-                continue
-        except ApiError as error:
-            if error.status in (400, 404) or (error.status == 500 and (attempt.ended or not follow)):
-                yield Notice(f"cannot read the log of {attempt.node}: {error.message}", lost=True)
-                return
-            if not (follow and error.transient):
-                raise
-        await asyncio.sleep(_PAUSE / 4 if latest != resumed else _PAUSE)
+async def _pods(client: Client, view: RunView, selection: Selection) -> AsyncGenerator[JsonObject, None]:
+    labels = view.origin.owner.selector
+    if selection.node is not None and len(selection.rows(view)) == 1:
+        labels += f",{LABEL_NODE}={label_value(selection.node)}"
+    async for page in client.api.pages(POD, view.origin.namespace, labels=labels):
+        for pod in page["items"]:
+            yield pod
 
 
-def _parse(attempt: Attempt, raw: bytes) -> LogLine:
-    whole = raw.decode(errors="replace")
-    stamp, _, text = whole.partition(" ")
-    try:
-        moment = datetime.fromisoformat(stamp).astimezone(UTC)
-    except ValueError:
-        return LogLine(attempt, "", whole)
-    # The kubelet stamps in its own time zone, to the nanosecond; in UTC and at one width, stamps compare as text.
-    fraction = re.search(r"\.(\d+)", stamp)
-    return LogLine(attempt, f"{moment:%Y-%m-%dT%H:%M:%S}.{fraction[1] if fraction else '':0<9}Z", text)
+async def selected_attempts(client: Client, view: RunView, selection: Selection) -> list[Attempt]:
+    """Returns the selected attempts whose container has started, as the cluster has them now."""
+    attempts = [selection.parse(pod) async for pod in _pods(client, view, selection)]
+    return selection.choose(view, attempts_of(view.origin, attempts))
+
+
+async def explain_nothing(client: Client, view: RunView, selection: Selection) -> str:
+    """Says why the selection has no log, and which other containers have one.
+
+    Raises ClientError if the node's pods have no container of the selected name.
+    """
+    names = {row.name for row in selection.rows(view)}
+    containers = [
+        container
+        async for pod in _pods(client, view, selection)
+        for attempt in attempts_of(view.origin, [Attempt.parse(pod)])
+        if attempt.node in names and selection.attempt in (None, attempt.number)
+        for container in containers_of(pod)
+    ]
+    subject, wanted = selection.node or f"DagRun {view.run.name}", selection.container
+    known = dict.fromkeys(each.name for each in containers)
+    if known and wanted not in known:
+        message = f"{subject} has no container {quote(wanted)}; its pods have {', '.join(known)}"
+        if selection.node is None and not selection.is_over(view):
+            return f"{message} so far"
+        raise ClientError(Trouble.NOT_FOUND, message)
+    others = ", ".join(dict.fromkeys(each.name for each in containers if each.started_at and each.name != wanted))
+    if not others:
+        return selection.why_nothing(view)
+    why = view.why(time.time()).get(selection.node or "")
+    cause = f": {why.text}" if why else ""
+    return f"container {wanted} of {subject} has not started{cause}; --container gives the log of {others}"
 
 
 async def read_logs(
-    client: Client, view: RunView, selection: Selection, *, tail: int | None = None
+    client: Client, view: RunView, selection: Selection, *, tail: int | None = None, previous: bool = False
 ) -> AsyncGenerator[LogLine | Notice, None]:
-    """What has been written so far, one attempt after another."""
-    single = selection.node if len(selection.rows(view)) == 1 else None
-    chosen = selection.choose(view, await list_attempts(client, view.origin, single))
+    """Yields what has been written so far, one attempt after another."""
+    chosen = await selected_attempts(client, view, selection)
     if not chosen:
-        raise ClientError(Trouble.GONE, selection.why_nothing(view))
+        raise ClientError(Trouble.GONE, await explain_nothing(client, view, selection))
     for attempt in chosen:
-        async with aclosing(read_log(client, attempt, tail=tail)) as log:
+        log = read_log(client, attempt, tail=tail, container=selection.container, previous=previous)
+        async with aclosing(log):
             async for line in log:
                 yield line
