@@ -28,7 +28,8 @@ def _set_fields(fields: Mapping[str, Json], without: str = "") -> JsonObject:
     return {key: value for key, value in fields.items() if key != without and value not in (None, [], {})}
 
 
-def _untuned(pod: JsonObject) -> JsonObject:
+def untuned_pod(pod: JsonObject) -> JsonObject:
+    """Returns a copy of the pod template without its resources, which may be tuned while a run is live."""
     spec = _set_fields(pod["spec"], without="resources")
     for name in CONTAINER_LISTS:
         if name in spec:
@@ -41,7 +42,7 @@ def body_identity(pod: JsonObject, script_hash: str | None, fields: Mapping[str,
     return canonical(
         _set_fields(
             {
-                "pod": _untuned(pod),
+                "pod": untuned_pod(pod),
                 "script": script_hash,
                 "interpreter": fields.get("interpreter") if script_hash else None,
                 "inputs": fields.get("inputs"),

@@ -156,6 +156,13 @@ def _merge_by_key(base: list[Json], patch: list[Json], field: str) -> list[Json]
     return [entry for entry in merged if entry is not None]
 
 
+def by_name(value: Json) -> Json:
+    """Turns a list of named entries, such as `env` or `volumes`, into a map. Any other value is returned as it is."""
+    if isinstance(value, list) and all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in value):
+        return {each["name"]: each for each in value}
+    return value
+
+
 def main_container(pod: JsonObject) -> JsonObject:
     """The node's container in a template whose shape is sound; empty if it has none."""
     containers = (pod.get("spec") or {}).get("containers") or ()

@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 Path = tuple[str | int, ...]
@@ -11,6 +11,8 @@ Path = tuple[str | int, ...]
 _PLAIN_KEY = re.compile(r"[A-Za-z_][-A-Za-z0-9_]*")
 _LONGEST_REPORT = 8000
 _LONGEST_LINE = 2000
+# How else YAML 1.1, which kubectl reads, spells each boolean. It takes them in upper case too.
+BOOLEAN_WORDS = {"true": "y, yes or on", "false": "n, no or off"}
 
 
 def shorten(text: str, length: int) -> str:
@@ -27,6 +29,12 @@ def printable(text: str) -> str:
 def quote(text: str) -> str:
     """A user's text inside a message."""
     return printable(json.dumps(shorten(text, 256), ensure_ascii=False))
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Joins names as in a sentence, and counts those beyond the first `most`."""
+    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def format_path(path: Path) -> str:
