@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from dagrun.api.base import JsonObject
 from dagrun.api.node import Trigger
 from dagrun.api.spec import FailurePolicy, KeepJobs, OnChange, Workspace
+from dagrun.definition.problems import Problem
 
 if TYPE_CHECKING:  # The client reads a Source, and need not wait for the expression runtime to load.
     from dagrun.definition.expressions import Expression
@@ -91,3 +92,10 @@ class Definition:
     on_change: OnChange
     key: str | None
     clean_up: CleanUp
+
+    @property
+    def warnings(self) -> tuple[Problem, ...]:
+        """What the definition will not do as its author expects. Each read works this out anew, in linear time."""
+        from dagrun.definition.warnings import run_warnings
+
+        return tuple(run_warnings(self.source.spec, self.source.template))
