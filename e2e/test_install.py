@@ -67,6 +67,13 @@ def wait_for_webhook(commands):
     )
 
 
+def rewrite_the_selector_as_aks_does(release):
+    selector = {"matchExpressions": [{"key": "control-plane", "operator": "NotIn", "values": ["true"]}]}
+    patch = json.dumps({"webhooks": [{"name": "validate.dagrun.dev", "namespaceSelector": selector}]})
+    configuration = f"validatingwebhookconfiguration/dagrun-{release.name}.{HOME}"
+    release.kubectl("patch", configuration, "--field-manager=admissionsenforcer", "--patch", patch)
+
+
 def refusal(namespace, document, *flags):
     done = namespace.apply(document, flags=flags, check=False)
     assert done.returncode == 1, done.stdout
@@ -177,8 +184,13 @@ def test_view_reads_edit_runs_and_no_one_but_an_administrator_of_the_cluster_set
         ] * 3
         assert not any(may(role, verb, "dagquotas") for verb in ("create", "update", "patch", "delete"))
         assert not may(role, "patch", "dagruns", "--subresource=status")
+        may_debug = may(role, "create", "pods") and may(role, "create", "pods", "--subresource=exec")
+        assert may_debug == (role != "view")
     operator = f"system:serviceaccount:{HOME}:dagrun"
     assert may(operator, "create", "jobs")
+    assert may(operator, "delete", "pods")
+    assert may("anyone", "get", "leases/dagrun", f"--namespace={HOME}")
+    assert not may("anyone", "get", "leases/other", f"--namespace={HOME}")
     assert not any(may(operator, verb, "secrets") for verb in ("get", "list", "watch"))
     assert not may(operator, "get", "secrets/other", f"--namespace={HOME}")
 
@@ -189,7 +201,8 @@ def test_an_upgrade_in_the_middle_of_a_run_loses_and_repeats_nothing(release, ba
     bare_ns.wait_node("r", "long", "Running")
     old = {pod["metadata"]["uid"] for pod in release.pods()}
     certificate = release.kubectl("get", "secret", f"dagrun.{HOME}", "--output=jsonpath={.data}").stdout
-    release.upgrade(log={"verbose": True})
+    release.upgrade(log={"verbose": True}, env=[{"name": "GREETING", "value": "hello"}], webhook={"port": 10250})
+    assert release.kubectl("exec", "deployment/dagrun", "--", "printenv", "GREETING").stdout == "hello\n"
     assert old.isdisjoint(pod["metadata"]["uid"] for pod in release.pods())
     bare_ns.release("r", "long")
     assert {row["attempt"] for row in bare_ns.succeeded("r").status["nodes"]} == {1}
@@ -222,6 +235,8 @@ def test_an_uninstall_keeps_the_runs_and_two_releases_share_the_cluster(release,
     shard, third = Release(cluster, "shard"), Release(cluster, "third")
     release.upgrade(namespaces=[one.name], replicas=1)
     shard.upgrade(namespaces=[two.name], replicas=1, crds={"install": False})
+    rewrite_the_selector_as_aks_does(shard)
+    shard.upgrade(namespaces=[two.name], replicas=1, crds={"install": False}, webhook={"annotations": {"a": "b"}})
     assert "served-by-dagrun" in third.upgrade(False, namespaces=[two.name], crds={"install": False}).stderr
     two.apply(run("r", node("a")))
     one.succeeded("r")

@@ -3,6 +3,8 @@ image:
   repository: dagrun
   # Default: the chart's appVersion.
   tag: ""
+  # Such as sha256:..., which then decides what is pulled.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -29,7 +31,10 @@ leaseReaders:
 
 webhook:
   enabled: true
+  # The API server calls the pods on this port. A private GKE cluster's firewall lets it reach only 443 and 10250.
   port: 9443
+  # For the ValidatingWebhookConfiguration.
+  annotations: {}
 
 metrics:
   # Also the port of the probes.
@@ -61,9 +66,36 @@ podSecurityContext:
   seccompProfile:
     type: RuntimeDefault
 
+# Laid over the container's own: no privilege escalation, a read-only root and no capabilities.
+securityContext: {}
+
+# For the operator's container, in Kubernetes' own form: a proxy, say, or a volume with a CA.
+env: []
+envFrom: []
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+
+serviceAccount:
+  annotations: {}
+
+# With more than one replica.
+podDisruptionBudget:
+  enabled: true
+
+# For a control plane that cannot reach pods' addresses, as on EKS with another CNI. Both ports must be free.
+hostNetwork: false
+dnsPolicy: ""
+dnsConfig: {}
+
+# For the pods and every object but the CRDs.
+commonLabels: {}
+deploymentAnnotations: {}
 podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# Default: on different machines where possible.
+topologySpreadConstraints: []
 priorityClassName: ""

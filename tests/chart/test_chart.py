@@ -8,6 +8,7 @@ import yaml
 from prometheus_client import REGISTRY
 
 from dagrun.controller.metrics import Gauges
+from dagrun.kube.api import REQUEST_TIMEOUT
 from deploy.generate import CHART, crd_copies, plain_manifests
 from e2e.cluster.tools import CHECKOUT, ClusterError, call, search_path
 
@@ -98,3 +99,72 @@ def test_alerts_read_only_metrics_that_exist():
     families = [*REGISTRY.collect(), *Gauges(dict, float).collect()]
     exported = {each.name + "_total" * (each.type == "counter") for each in families}
     assert set() < set(re.findall(r"dagrun_\w+", json.dumps(rule))) <= exported
+
+
+@needs_helm
+def test_an_umbrella_chart_can_switch_it_on_and_off_and_pass_globals(tmp_path):
+    shutil.copytree(CHART, tmp_path / "charts" / "dagrun")
+    dependency = {"name": "dagrun", "version": "*", "alias": "runs", "condition": "runs.enabled"}
+    umbrella = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
+    (tmp_path / "Chart.yaml").write_text(json.dumps(umbrella))
+    for enabled in (True, False):
+        values = json.dumps({"runs": {"enabled": enabled}, "global": {"region": "north"}})
+        assert ("kind: Deployment" in call("helm", "template", "all", tmp_path, "--values=-", input=values)) == enabled
+
+
+@needs_helm
+def test_the_operator_takes_an_administrators_environment_volumes_and_labels():
+    container = {"env": [{"name": "HTTPS_PROXY", "value": "http://proxy"}], "envFrom": [{"secretRef": {"name": "s"}}]}
+    spec = {"hostNetwork": True, "dnsPolicy": "Default", "topologySpreadConstraints": [{"topologyKey": "zone"}]}
+    volume, mount, digest = {"name": "ca", "configMap": {"name": "ca"}}, {"name": "ca", "mountPath": "/ca"}, "a" * 64
+    documents = render(
+        **container | spec,
+        extraArgs=["--verbose"],
+        extraVolumes=[volume],
+        extraVolumeMounts=[mount],
+        image={"digest": f"sha256:{digest}"},
+        securityContext={"runAsUser": 7, "readOnlyRootFilesystem": False},
+        serviceAccount={"annotations": {"a": "b"}},
+        podDisruptionBudget={"enabled": False},
+        commonLabels={"team": "x"},
+        crds={"install": False},
+    )
+    pod = of_kind(documents, "Deployment")[0]["spec"]["template"]["spec"]
+    [operator] = pod["containers"]
+    assert (pod, operator) == (pod | spec, operator | container)
+    assert (pod["volumes"][-1], operator["volumeMounts"][-1], operator["args"][-1]) == (volume, mount, "--verbose")
+    assert operator["image"].endswith(f"@sha256:{digest}")
+    security = {"runAsUser": 7, "readOnlyRootFilesystem": False, "allowPrivilegeEscalation": False}
+    assert operator["securityContext"] == operator["securityContext"] | security
+    assert of_kind(documents, "ServiceAccount")[0]["metadata"]["annotations"] == {"a": "b"}
+    assert of_kind(documents, "PodDisruptionBudget") == []
+    assert {each["metadata"]["labels"]["team"] for each in documents} == {"x"}
+
+
+@needs_helm
+def test_an_upgrade_that_reuses_the_first_releases_values_gets_the_defaults_of_newer_ones():
+    newer = "leaseReaders podDisruptionBudget serviceAccount securityContext commonLabels env extraArgs extraVolumes"
+    assert render(**dict.fromkeys(newer.split()), webhook={"annotations": None}, image={"digest": None}) == render()
+
+
+@needs_helm
+def test_the_webhook_leaves_its_selector_to_aks_and_gives_up_before_a_client_does():
+    [configuration] = of_kind(render(namespaces=["a"]), "ValidatingWebhookConfiguration")
+    [webhook] = configuration["webhooks"]
+    assert configuration["metadata"]["annotations"] == {"admissions.enforcer/disabled": "true"}
+    assert "namespaceSelector" not in webhook
+    assert webhook["timeoutSeconds"] <= REQUEST_TIMEOUT / 2
+
+
+@needs_helm
+def test_all_users_may_get_the_lease_and_nothing_else_unless_that_is_turned_off():
+    def granted(documents):
+        bindings = of_kind(documents, "RoleBinding", "ClusterRoleBinding")
+        roles = {each["roleRef"]["name"] for each in bindings if each["subjects"][0]["kind"] == "Group"}
+        rules = [
+            rule for each in of_kind(documents, "Role") if each["metadata"]["name"] in roles for rule in each["rules"]
+        ]
+        return [(rule["verbs"], rule["resources"], rule["resourceNames"]) for rule in rules]
+
+    assert granted(render()) == [(["get"], ["leases"], ["dagrun"])]
+    assert granted(render(leaseReaders={"install": False})) == []

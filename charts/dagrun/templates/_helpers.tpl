@@ -13,11 +13,16 @@ app.kubernetes.io/name: dagrun
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* The labels of every object. */}}
+{{- define "dagrun.labels" -}}
+{{ merge (include "dagrun.selector" . | fromYaml) (.Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
 {{- define "dagrun.metadata" -}}
 name: {{ include "dagrun.name" . }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
-  {{- include "dagrun.selector" . | nindent 2 }}
+  {{- include "dagrun.labels" . | nindent 2 }}
 {{- end }}
 
 {{- define "dagrun.subjects" -}}

@@ -4,6 +4,7 @@ kind: ClusterRole
 metadata:
   name: {{ include "dagrun.clusterName" . }}:view
   labels:
+    {{- include "dagrun.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [dagrun.dev]
@@ -11,11 +12,13 @@ rules:
   verbs: [get, list, watch]
 ---
 # Without DagQuota: as with a ResourceQuota, those whom it binds cannot change it. `admin` includes `edit`.
+# `dagrun debug` needs no rule here: `edit` may already create pods and exec into them, and `view` must not.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ include "dagrun.clusterName" . }}:edit
   labels:
+    {{- include "dagrun.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
 - apiGroups: [dagrun.dev]

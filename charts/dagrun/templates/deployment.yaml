@@ -1,18 +1,28 @@
+{{- /* `helm upgrade --reuse-values` leaves out the values that an older chart lacked, so none is taken for granted. */ -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "dagrun.metadata" . | nindent 2 }}
+  {{- with .Values.deploymentAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A new pod cannot start beside an old one that holds the machine's ports.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "dagrun.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "dagrun.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "dagrun.selector" . | fromYaml) .Values.podLabels (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -24,7 +34,8 @@ spec:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
       - name: operator
-        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+        {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
+        image: {{ list $image .Values.image.digest | compact | join "@" | quote }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args:
         - operator
@@ -43,6 +54,14 @@ spec:
         - --log-format={{ .Values.log.format }}
         {{- if .Values.log.verbose }}
         - --verbose
+        {{- end }}
+        {{- range .Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+        {{- range $field, $value := pick .Values "env" "envFrom" }}
+        {{- if $value }}
+        {{- dict $field $value | toYaml | nindent 8 }}
+        {{- end }}
         {{- end }}
         ports:
         - {name: metrics, containerPort: {{ .Values.metrics.port }}}
@@ -71,30 +90,39 @@ spec:
             sleep: {seconds: 3}
         {{- end }}
         securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
+          {{- $restricted := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          {{- mergeOverwrite $restricted (.Values.securityContext | default dict) | toYaml | nindent 10 }}
         resources:
           {{- toYaml .Values.resources | nindent 10 }}
         volumeMounts:
         - {name: tmp, mountPath: /tmp}
+        {{- with .Values.extraVolumeMounts }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
       - name: tmp
         emptyDir: {medium: Memory, sizeLimit: 8Mi}
+      {{- with .Values.extraVolumes }}
+      {{- toYaml . | nindent 6 }}
+      {{- end }}
       topologySpreadConstraints:
+      {{- with .Values.topologySpreadConstraints }}
+      {{- toYaml . | nindent 6 }}
+      {{- else }}
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
           matchLabels:
             {{- include "dagrun.selector" . | nindent 12 }}
-      {{- $placement := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- end }}
+      {{- $placement := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" "hostNetwork" "dnsPolicy" "dnsConfig" }}
       {{- range $field, $value := set $placement "imagePullSecrets" .Values.image.pullSecrets }}
       {{- if $value }}
       {{- dict $field $value | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
-{{- if gt (int .Values.replicas) 1 }}
+{{- if and (gt (int .Values.replicas) 1) (dig "podDisruptionBudget" "enabled" true .Values.AsMap) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -3,12 +3,18 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "dagrun.metadata" . | nindent 2 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 # What the operator may do in a namespace that it serves.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $clusterName }}
+  labels:
+    {{- include "dagrun.labels" $ | nindent 4 }}
 rules:
 - apiGroups: [dagrun.dev]
   resources: [dagquotas, dagtemplates, crondagruns]
@@ -56,6 +62,8 @@ metadata:
   {{- /* The same in every release, so that Helm refuses to let a second one serve this namespace. */}}
   name: served-by-dagrun
   namespace: {{ quote . }}
+  labels:
+    {{- include "dagrun.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }}}
 {{ include "dagrun.subjects" $ }}
 {{- else }}
@@ -64,6 +72,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: served-by-dagrun
+  labels:
+    {{- include "dagrun.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }}}
 {{ include "dagrun.subjects" $ }}
 {{- end }}
@@ -102,6 +112,8 @@ kind: Role
 metadata:
   name: {{ include "dagrun.name" . }}:lease-reader
   namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "dagrun.labels" $ | nindent 4 }}
 rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -113,6 +125,8 @@ kind: RoleBinding
 metadata:
   name: {{ include "dagrun.name" . }}:lease-reader
   namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "dagrun.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ include "dagrun.name" . }}:lease-reader"}
 subjects:
 - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
