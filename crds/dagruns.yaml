@@ -671,6 +671,22 @@ spec:
                   cancelled:
                     description: Nodes that were cancelled.
                     type: integer
+                  fanOuts:
+                    description: The fan-outs that are counted beside their items. Subtract them to count each piece of work once.
+                    type: object
+                    properties:
+                      pending:
+                        description: Fan-outs that wait for their items to end.
+                        type: integer
+                      succeeded:
+                        description: Fan-outs that succeeded.
+                        type: integer
+                      failed:
+                        description: Fan-outs that failed.
+                        type: integer
+                      cancelled:
+                        description: Fan-outs that were cancelled.
+                        type: integer
               startedAt:
                 description: When its definition was accepted.
                 type: string

@@ -92,6 +92,17 @@ class Failure(Model):
     """The exit code and the last lines of its log, or another cause."""
 
 
+class FanOutCounts(Model):
+    pending: int = 0
+    """Fan-outs that wait for their items to end."""
+    succeeded: int = 0
+    """Fan-outs that succeeded."""
+    failed: int = 0
+    """Fan-outs that failed."""
+    cancelled: int = 0
+    """Fan-outs that were cancelled."""
+
+
 class Counts(Model):
     total: int = 0
     """All nodes; a fan-out counts as its items and itself."""
@@ -113,6 +124,8 @@ class Counts(Model):
     """Nodes that were skipped."""
     cancelled: int = 0
     """Nodes that were cancelled."""
+    fan_outs: FanOutCounts | None = None
+    """The fan-outs that are counted beside their items. Subtract them to count each piece of work once."""
 
 
 class WaveStatus(Model):

@@ -1,11 +1,12 @@
 """A run at one moment, as it is to be stored. Nothing in a snapshot changes when the run goes on."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodePhase, RunPhase, RunReason
-from dagrun.api.status import Counts, Failure, NodeStatus, RunStatus, StoredState
+from dagrun.api.status import Counts, Failure, FanOutCounts, NodeStatus, RunStatus, StoredState
 from dagrun.definition.model import Definition
 from dagrun.engine.amendment import under_way
 from dagrun.engine.commons import Commons
@@ -80,7 +81,13 @@ def _outline(commons: Commons, run: Run) -> JsonObject:
 
 def _of_nodes(course: Course) -> JsonObject:
     table = course.table
-    counts = Counts(total=len(table), **{phase.lower(): table.counts[phase] for phase in NodePhase})
+    expanded = (node.phase for node in table.declared.values() if node.items)
+    fan_outs = Counter((phase if phase.ended else NodePhase.PENDING).lower() for phase in expanded)
+    counts = Counts(
+        total=len(table),
+        fan_outs=FanOutCounts(**fan_outs) if fan_outs else None,
+        **{phase.lower(): table.counts[phase] for phase in NodePhase},
+    )
     row = failed.row if (failed := primary_failure(table)) else None
     failure = Failure(node=row.name, reason=row.reason, message=row.message or "") if row and row.reason else None
     return {"counts": counts, "primary_failure": failure}
