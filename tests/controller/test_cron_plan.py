@@ -8,6 +8,7 @@ from dagrun.api.base import format_time
 from dagrun.api.cron import CronDagRunSpec, CronStatus
 from dagrun.api.phases import RunPhase
 from dagrun.controller.cron_plan import plan, surplus
+from dagrun.definition.schedule import schedule_fault
 from dagrun.kube.cron import ScheduledRun
 
 HOUR, DAY = 3600, 86400
@@ -132,3 +133,54 @@ def test_history_keeps_the_latest_of_each_outcome_and_every_live_run():
     runs = [made(index, outcome) for index, outcome in enumerate(outcomes)]
     assert surplus(spec(), runs) == [runs[1], runs[5]]
     assert set(surplus(spec(successfulJobsHistoryLimit=0, failedJobsHistoryLimit=0), runs)) == set(runs[1:])
+
+
+@pytest.mark.parametrize(
+    ("schedule", "days"),
+    [
+        # 1 June 2026 is a Monday.
+        ("0 0 */2 * 1", [1, 3, 5, 7, 8, 9, 11, 13]),
+        ("0 0 ?/2 * MON", [1, 3, 5, 7, 8, 9, 11, 13]),
+        ("0 0 3 * */4", [3, 4, 7, 11, 14]),
+        ("0 0 */1 * 1", [1, 8]),
+        ("0 0 5,* * 1", [1, 8]),
+        ("0 0 5 * 1,?", [5]),
+        ("0 0 1-31 * 1", list(range(1, 15))),
+        ("0 0 * * 1/2", [1, 3, 5, 8, 10, 12]),
+        ("0 0 * * fri/1", [5, 6, 12, 13]),
+        ("0 0 * jun-Aug/2 mon-fri/3", [1, 4, 8, 11]),
+        ("+0 0, ,2-+9/+4 *-1 ?", [2, 6]),
+        ("0 0 30 2 1,*", []),
+        # A CronJob refuses these, and the first release did not.
+        ("0 0 * * 7", [7, 14]),
+        ("0 0 * * 5-7", [5, 6, 7, 12, 13, 14]),
+        ("0 0 * * 2#2", [9]),
+    ],
+)
+def test_a_schedule_is_due_on_the_days_of_a_cronjob(schedule, days):
+    assert schedule_fault(schedule) is None
+    start = int(at("2026-05-31T12:00"))
+    assert started(spec(schedule), start, range(start, start + 15 * DAY, DAY)) == [f"{day:02}T00:00" for day in days]
+
+
+@pytest.mark.parametrize(
+    ("duration", "seconds"), [("1h", HOUR), ("1h30m", 5400), ("1.5h", 5400), ("+90s900ms", 90), (".5m", 30), ("0", 1)]
+)
+def test_an_interval_counts_from_the_creation(duration, seconds):
+    assert schedule_fault(f"@every {duration}") is None
+    assert decide(spec(f"@every {duration}"), NOON - 30).next == NOON - 30 + seconds
+
+
+def test_an_interval_counts_from_the_last_run_and_of_missed_ones_the_latest_runs():
+    planned = decide(spec("@every 1h"), NOON + 3 * HOUR + 100, last=NOON + 7)
+    assert (planned.start, planned.next) == (NOON + 3 * HOUR + 7, NOON + 4 * HOUR + 7)
+
+
+def test_a_minute_has_one_run_however_short_the_interval():
+    times = started(spec("@every 7s"), NOON, range(int(NOON), int(NOON) + 180))
+    assert times == ["01T12:00", "01T12:01", "01T12:02"]
+
+
+@pytest.mark.parametrize("schedule", ["@every", "@every 1d", "@every 5", "@every 1h 30m", "@every 9999999h"])
+def test_an_interval_that_a_cronjob_refuses_is_refused_with_an_example(schedule):
+    assert "such as @every 1h30m" in schedule_fault(schedule)

@@ -67,7 +67,7 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
             properties:
               schedule:
-                description: When to run, in cron's five fields or as a macro such as @daily.
+                description: 'When to run, as a CronJob takes it: cron''s five fields, a macro such as @daily, or @every 1h30m.'
                 type: string
               timeZone:
                 description: The IANA time zone of the schedule. Default UTC.

@@ -33,7 +33,7 @@ class RunTemplate(SpecModel):
 
 class CronDagRunSpec(SpecModel):
     schedule: str
-    """When to run, in cron's five fields or as a macro such as @daily."""
+    """When to run, as a CronJob takes it: cron's five fields, a macro such as @daily, or @every 1h30m."""
     time_zone: str | None = None
     """The IANA time zone of the schedule. Default UTC."""
     concurrency_policy: ConcurrencyPolicy | None = None

@@ -19,7 +19,7 @@ from dagrun.controller.term import scopes
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.engine.conditions import conditions
 from dagrun.engine.text import clip
-from dagrun.kube.api import ApiError
+from dagrun.kube.api import MERGE_PATCH, ApiError
 from dagrun.kube.cron import CronDocument, ScheduledRun, scheduled_run
 from dagrun.kube.kinds import CRON, RUN, Kind
 
@@ -28,12 +28,30 @@ _LONGEST_SLEEP = 30.0
 _AFTER_REFUSAL = 15.0
 _AFTER_FAULT = 30.0
 _SHOWN_ACTIVE = 100
+# Longer than any webhook may take (30 s), or one that never answers would fail the call in spite of its failurePolicy.
+_WRITE_TIMEOUT = 40.0
+_RUN_REFUSED = "RunRefused"
+_RUN_NOT_CREATED = "RunNotCreated"
+_MISSED = "; it then missed startingDeadlineSeconds"
 
 log = logging.getLogger(__name__)
 
 
-class RunRefusedError(Exception):
-    """The cluster does not take the run."""
+def _not_created(time: float, error: ApiError) -> tuple[str, str]:
+    """Returns the reason and the message for a run that could not be created."""
+    subject = f"the run for {format_time(time)}"
+    if not error.transient:
+        return _RUN_REFUSED, f"{subject} was refused: {error}"
+    hint = "; an admission webhook that the API server cannot reach may be the cause" if error.outstanding else ""
+    return _RUN_NOT_CREATED, f"{subject} could not be created: {error}{hint}"
+
+
+def _cause_of_miss(cron: CronDocument) -> tuple[str, str] | None:
+    """Returns what kept the latest run from being created, so that its starting deadline does not hide that."""
+    for each in cron.status().conditions or ():
+        if each.reason in (_RUN_REFUSED, _RUN_NOT_CREATED) and each.observed_generation == cron.generation:
+            return each.reason, (each.message or "").removesuffix(_MISSED) + _MISSED
+    return None
 
 
 class Schedule:
@@ -67,7 +85,16 @@ class Schedule:
 
     async def tend(self, cron: CronDocument) -> float | None:
         """One pass. Returns when the next is due."""
-        spec, runs = await self._spec(cron), await self._runs(cron)
+        spec = await self._spec(cron)
+        try:
+            runs = await self._runs(cron)
+        except ApiError as error:
+            # A failure that may pass is worth showing only while it keeps a run from starting.
+            upcoming = cron.status().next_schedule_time
+            if not error.transient or (upcoming is not None and upcoming <= self._clock()):
+                trouble = _RUN_NOT_CREATED, f"cannot list the schedule's runs: {error}"
+                await self._store(cron, None, Plan(None, upcoming), trouble)
+            raise
         if isinstance(spec, InvalidDefinitionError):
             await self._store(cron, runs, Plan(None, None), (RunReason.INVALID_DEFINITION, str(spec)))
             return None
@@ -75,11 +102,14 @@ class Schedule:
         if planned.start is not None:
             try:
                 runs.append(await self._start(cron, planned.start, planned.cancel))
-            except RunRefusedError as error:
-                await self._store(cron, runs, planned, ("RunRefused", str(error)))
+            except ApiError as error:
+                await self._store(cron, runs, planned, _not_created(planned.start, error))
+                if error.transient:
+                    raise
                 return min(self._clock() + _AFTER_REFUSAL, planned.next or float("inf"))
             planned = Plan(planned.start, planned.next)
-        await self._store(cron, runs, planned, suspended=bool(spec.suspend))
+        cause = _cause_of_miss(cron) if planned.missed else None
+        await self._store(cron, runs, planned, cause, suspended=bool(spec.suspend))
         for run in surplus(spec, runs):
             # Only the version that was judged: a Retry that came meanwhile keeps the run.
             await self._api.delete(RUN, cron.namespace, run.name, {"uid": run.uid, "resourceVersion": str(run.version)})
@@ -98,15 +128,20 @@ class Schedule:
         return sorted((run for owner, run in found if owner == cron.uid), key=lambda run: run.scheduled_at)
 
     async def _start(self, cron: CronDocument, time: float, replaced: Sequence[ScheduledRun]) -> ScheduledRun:
-        try:
-            for run in replaced:
-                changes = {"metadata": {"uid": run.uid}, "spec": {"cancel": True}}
-                await self._api.patch(RUN, cron.namespace, run.name, changes)
-            created = scheduled_run(await self._api.create(RUN, cron.namespace, cron.run_manifest(time)))
-        except ApiError as error:
-            if error.transient or error.status == 404:
-                raise
-            raise RunRefusedError(f"the run for {format_time(time)} was refused: {error}") from error
+        for run in replaced:
+            changes = {"metadata": {"uid": run.uid}, "spec": {"cancel": True}}
+            path = RUN.path(cron.namespace, run.name)
+            try:
+                await self._api.request("PATCH", path, body=changes, content_type=MERGE_PATCH, timeout=_WRITE_TIMEOUT)
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+        manifest, strict = cron.run_manifest(time), {"fieldValidation": "Strict"}
+        created = scheduled_run(
+            await self._api.request(
+                "POST", RUN.path(cron.namespace), query=strict, body=manifest, timeout=_WRITE_TIMEOUT
+            )
+        )
         assert created is not None
         metrics.SCHEDULED_RUNS.inc()
         log.info("created the run for %s", format_time(time), extra=self._about | {"run": created[1].name})
@@ -115,13 +150,14 @@ class Schedule:
     async def _store(
         self,
         cron: CronDocument,
-        runs: Sequence[ScheduledRun],
+        runs: Sequence[ScheduledRun] | None,
         planned: Plan,
         trouble: tuple[str, str] | None = None,
         *,
         suspended: bool = False,
     ) -> None:
-        stored, live = cron.status(), [run for run in runs if run.outcome is None]
+        """Writes the status if it has changed. With `runs` unknown, it keeps what it said of them."""
+        stored, live = cron.status(), [run for run in runs or () if run.outcome is None]
         self.live = {run.uid for run in live}
         reason, message = trouble or ("Suspended" if suspended else "Scheduled", planned.note)
         message = clip(message, 8000)
@@ -129,10 +165,10 @@ class Schedule:
             ("Ready", trouble is None, reason, message),
             ("Stalled", trouble is not None, reason, message if trouble else ""),
         ]
-        successes = [run.finished_at for run in runs if run.outcome is RunPhase.SUCCEEDED]
+        successes = [run.finished_at for run in runs or () if run.outcome is RunPhase.SUCCEEDED]
         status = CronStatus(
             observed_generation=cron.generation,
-            active=[run.name for run in live[-_SHOWN_ACTIVE:]] or None,
+            active=stored.active if runs is None else [run.name for run in live[-_SHOWN_ACTIVE:]] or None,
             last_schedule_time=planned.last or stored.last_schedule_time,
             last_successful_time=max(filter(None, [stored.last_successful_time, *successes]), default=None),
             next_schedule_time=planned.next,

@@ -3,17 +3,16 @@
 Times are instants, never readings of a local clock, so neither a restart nor a repeated hour changes what is due.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim
-
 from dagrun.api.base import format_time
 from dagrun.api.cron import ConcurrencyPolicy, CronDagRunSpec, CronStatus
 from dagrun.api.phases import RunPhase
-from dagrun.definition.schedule import cron_expression
+from dagrun.definition.schedule import interval, moments_after
 from dagrun.kube.cron import ScheduledRun
 
 # cronsim takes a start inside a repeated hour for the first of the two. No change of the clocks is this long.
@@ -32,6 +31,8 @@ class Plan:
     cancel: Sequence[ScheduledRun] = ()
     note: str = ""
     """Why a time that was due gets no run now."""
+    missed: bool = False
+    """The latest time is past its starting deadline, and will get no run."""
 
 
 def times_after(spec: CronDagRunSpec, after: float) -> Iterator[float]:
@@ -39,7 +40,7 @@ def times_after(spec: CronDagRunSpec, after: float) -> Iterator[float]:
     minute begins with `*`: such a schedule keeps its rhythm.
     """
     start = datetime.fromtimestamp(after - _LEAD_IN, ZoneInfo(spec.time_zone or "UTC"))
-    for moment in CronSim(cron_expression(spec.schedule), start):
+    for moment in moments_after(spec.schedule, start):
         if moment.timestamp() > after:
             yield (after := moment.timestamp())
 
@@ -58,19 +59,31 @@ def latest_due(spec: CronDagRunSpec, after: float, now: float) -> float | None:
         reach *= 8
 
 
+def _due_and_next(spec: CronDagRunSpec, last: float | None, since: float, now: float) -> tuple[float | None, ...]:
+    """Returns the latest time after `since` that has come, and the first that is still to come."""
+    seconds = interval(spec.schedule)
+    if seconds is None:
+        return latest_due(spec, since, now), next(times_after(spec, max(since, now)), None)
+    # As with a CronJob, an interval counts from the last run, and a minute, which names a run, has one at most.
+    latest = since + max(now - since, 0) // seconds * seconds
+    due = latest if latest > since and (last is None or latest // 60 > last // 60) else None
+    taken = due or last
+    earliest = max(latest + 1, (taken // 60 + 1) * 60 if taken else 0)
+    return due, since + math.ceil((earliest - since) / seconds) * seconds
+
+
 def plan(spec: CronDagRunSpec, status: CronStatus, created_at: float, runs: Sequence[ScheduledRun], now: float) -> Plan:
     # A run that the status does not know of was created by a leader that died before it could store that.
     known = [status.last_schedule_time, *(run.scheduled_at for run in runs if run.scheduled_at <= now)]
     last = max(filter(None, known), default=None)
     if spec.suspend:
         return Plan(last, None)
-    since = last or created_at
-    due, upcoming = latest_due(spec, since, now), next(times_after(spec, max(since, now)), None)
+    due, upcoming = _due_and_next(spec, last, last or created_at, now)
     if due is None:
         return Plan(last, upcoming)
     deadline = spec.starting_deadline_seconds
     if deadline is not None and int(now - due) > deadline:
-        return Plan(last, upcoming, note=f"the run for {format_time(due)} missed startingDeadlineSeconds")
+        return Plan(last, upcoming, note=f"the run for {format_time(due)} missed startingDeadlineSeconds", missed=True)
     live = [run for run in runs if run.outcome is None]
     if live and spec.concurrency_policy is ConcurrencyPolicy.FORBID:
         return Plan(last, upcoming, note=f"the run for {format_time(due)} waits for {live[0].name} to end")

@@ -1,5 +1,6 @@
 """From a CronDagRun and its runs to what the planner needs to know, and from a scheduled time to a DagRun."""
 
+import re
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject, format_time
@@ -29,8 +30,15 @@ class ScheduledRun:
     cancelled: bool = False
 
 
+def _second_of(run: JsonObject) -> int:
+    """Returns the second within the minute for which a run was scheduled. Only `@every` gives another than 0."""
+    params = (run.get("spec") or {}).get("params")
+    found = re.search(r":([0-5][0-9])Z$", str(params.get("scheduledTime"))) if isinstance(params, dict) else None
+    return int(found[1]) if found else 0
+
+
 def scheduled_run(run: JsonObject) -> tuple[str, ScheduledRun] | None:
-    """The UID of the CronDagRun that made the run, and the run. Its name has the time, which no one can edit."""
+    """The UID of the CronDagRun that made the run, and the run. Its name has the minute, which no one can edit."""
     metadata, status = run["metadata"], run.get("status") or {}
     owner, minute = controller_of(metadata, CRON), metadata["name"].rpartition("-")[2]
     if owner is None or not minute.isdigit():
@@ -41,7 +49,7 @@ def scheduled_run(run: JsonObject) -> tuple[str, ScheduledRun] | None:
         name=metadata["name"],
         uid=metadata["uid"],
         version=int(metadata["resourceVersion"]),
-        scheduled_at=int(minute) * 60,
+        scheduled_at=int(minute) * 60 + _second_of(run),
         outcome=phase if ended else None,
         finished_at=seconds(status["finishedAt"]) if ended and "finishedAt" in status else None,
         cancelled=(run.get("spec") or {}).get("cancel") is True,
