@@ -2,6 +2,7 @@
 
     pytest e2e/test_quota.py                      starts a cluster of its own, and stops it afterwards
     pytest e2e/test_quota.py --kubeconfig=PATH    uses that cluster (and --context=NAME), and applies crds/ to it
+    KUBERNETES=1.30 pytest e2e/test_quota.py      starts a cluster of that version
 
 A test reads like this:
 
@@ -45,6 +46,7 @@ Markers
 A failed test shows its runs, Jobs, pods and Events and its operators' logs. A traceback in such a log fails the test.
 """
 
+import os
 import signal
 import tempfile
 from contextlib import ExitStack
@@ -56,6 +58,7 @@ from e2e.cluster import launchers
 from e2e.cluster.instance import FAKE_GPU
 from e2e.cluster.provisioner import DISK_CLASS
 from e2e.cluster.tools import ClusterError
+from e2e.cluster.versions import VERSION_VARIABLE
 from e2e.harness import session as cluster_session
 from e2e.harness.needs import not_applicable
 from e2e.harness.operators import Operators
@@ -82,6 +85,8 @@ def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would every command that a test starts and then interrupts.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    if _is_worker(config):
+        os.environ[VERSION_VARIABLE] = _places(config)["version"]
     cluster_session.confine(Path(_places(config)["kubeconfig"]) if _is_worker(config) else None)
 
 

@@ -9,6 +9,7 @@ from e2e.cluster import launchers
 from e2e.cluster.daemon import poll
 from e2e.cluster.instance import Cluster
 from e2e.cluster.tools import CHECKOUT, ClusterError, install_crds, say, search_path
+from e2e.cluster.versions import VERSION_VARIABLE
 
 EXAMPLE = "examples/lanes.yaml"
 RUN = "lanes"
@@ -43,6 +44,7 @@ def start_operator(cluster: Cluster) -> None:
 
 def main(state: Path) -> int:
     cluster = launchers.start(state)
+    os.environ[VERSION_VARIABLE] = cluster.version
     install_crds(cluster.kubeconfig)
     start_operator(cluster)
     say(f"The CRDs are installed, and the operator logs to {os.path.relpath(cluster.operator.log)}.\n")

@@ -12,14 +12,15 @@ from contextlib import aclosing
 
 import pytest
 
-from e2e.cluster import launchers
+from e2e.cluster import cgroups, launchers
 from e2e.cluster.client import connect
 from e2e.cluster.control_plane import ControlPlane
 from e2e.cluster.daemon import poll
-from e2e.cluster.tools import CHECKOUT
+from e2e.cluster.native import Native
+from e2e.cluster.tools import CHECKOUT, wanted_version
 from e2e.harness import HOLD, IMAGE, node, run
 from e2e.harness.commands import TIMEOUT, Commands
-from e2e.harness.needs import not_applicable
+from e2e.harness.needs import not_applicable, require
 
 
 def pod_spec(script, container=None, **fields):
@@ -55,6 +56,7 @@ def attempt(bare_ns):
     return create
 
 
+@pytest.mark.core
 @pytest.mark.any_kubelet
 def test_the_observer_catches_an_overlap_and_a_second_job_for_one_attempt(bare_ns, attempt):
     attempt("first", "a")
@@ -151,6 +153,34 @@ def test_the_watch_of_the_provisioner_and_the_simulated_kubelet_lists_a_kind_tha
         assert pool.submit(asyncio.run, first()).result()[1]["metadata"]["name"] == "quiet"
 
 
+@pytest.mark.any_kubelet
+def test_the_cluster_and_kubectl_have_the_version_that_was_asked_for(cluster, launched):
+    versions = json.loads(cluster.kubectl("version", "--output=json").stdout)
+    for side in ("clientVersion", "serverVersion"):
+        assert versions[side]["gitVersion"].startswith(f"v{wanted_version()}.")
+    other = "1.31" if launched.version == "1.30" else "1.30"
+    assert f"Kubernetes {launched.version} is running" in launcher(launched.state, "up", KUBERNETES=other).stderr
+
+
+def test_under_cgroup_v2_no_process_stays_in_the_group_that_hands_controllers_down(tmp_path):
+    """The kernel refuses to enable a controller for the children of a group that holds a process."""
+    if obstacle := Native.obstacle():
+        not_applicable(obstacle)
+    node = "from e2e.cluster.cgroups import *; remount(); print((ROOT / 'cgroup.procs').read_text().split())"
+    launch = (
+        "import subprocess, sys\n"
+        "from e2e.cluster import cgroups, native\n"
+        f"groups = cgroups.create('dagrun-test-{os.getpid()}')\n"
+        f"subprocess.run(native.isolated(groups, [sys.executable, '-c', {node!r}]))\n"
+        "cgroups.remove(groups)"
+    )
+    # Also a machine that uses cgroup v1 has the v2 hierarchy, which a private mount puts in the usual place.
+    mount = "" if cgroups.unified() else f"mount --types=cgroup2 cgroup2 {cgroups.ROOT};"
+    command = ["unshare", "--mount", "sh", "-ec", f'{mount} exec "$@"', "sh", sys.executable, "-c", launch]
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[]\n", "")
+
+
 def launcher(state, *arguments, **env):
     command = [sys.executable, "-m", "e2e.cluster", f"--state={state}", *arguments]
     return subprocess.run(command, cwd=CHECKOUT, env=os.environ | env, capture_output=True, text=True)
@@ -183,7 +213,7 @@ def test_the_simulated_cluster_says_that_it_runs_no_container_and_acts_out_its_p
 def test_a_cluster_of_a_test_run_ends_when_the_run_is_killed(tmp_path):
     program = (
         "import os, pathlib, sys\n"
-        "from e2e.cluster import launchers, instance\n"
+        "from e2e.cluster import cgroups, launchers, instance\n"
         "launchers.start(pathlib.Path(sys.argv[1]), 'simulated', instance.Options(ephemeral=True))\n"
         "os.kill(os.getpid(), 9)"
     )
@@ -196,6 +226,7 @@ def test_a_cluster_of_a_test_run_ends_when_the_run_is_killed(tmp_path):
         cluster.down()
 
 
+@pytest.mark.core
 def test_the_demo_runs_its_example_and_leaves_a_cluster_and_an_operator_that_one_command_stops(tmp_path):
     state = tmp_path / "demo"
     try:
@@ -221,6 +252,7 @@ def test_the_demo_runs_its_example_and_leaves_a_cluster_and_an_operator_that_one
         (["up"], {"CLUSTER": "minikube"}, "CLUSTER takes kind, native, simulated"),
         (["up"], {"CLUSTER": "kind", "PATH": ""}, "no Docker engine answers"),
         (["up"], {"CLUSTER": "simulated"}, "holds other files"),
+        (["up"], {"KUBERNETES": "1.3"}, "KUBERNETES takes 1.30, 1.31"),
         (["env"], {}, "start one with `make cluster-up`"),
     ],
 )
@@ -236,6 +268,6 @@ def test_what_stops_a_launcher_is_told_in_one_line_and_nothing_is_deleted(tmp_pa
 
 @pytest.mark.any_kubelet
 def test_a_process_of_a_test_finds_only_the_cluster_under_test(cluster):
-    view = subprocess.run([f"{CHECKOUT}/.tools/bin/kubectl", "config", "view", "-o=json"], capture_output=True)
+    view = subprocess.run([require("kubectl"), "config", "view", "-o=json"], capture_output=True)
     assert os.environ["KUBECONFIG"] == str(cluster.kubeconfig)
     assert len(json.loads(view.stdout)["contexts"]) == 1

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from e2e.cluster import launchers
 from e2e.cluster.instance import Cluster, Options
-from e2e.cluster.tools import TOOLS, ClusterError, install_for_tests, say
+from e2e.cluster.packages import install_for_tests, install_python
+from e2e.cluster.tools import ClusterError, program_directories, say, wanted_version
 
 
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="python -m e2e.cluster", description=__doc__)
     root.add_argument("--state", type=Path, default=launchers.DEFAULT_STATE, help="the cluster's own directory")
     commands = root.add_subparsers(dest="command", required=True)
-    up = commands.add_parser("up", help="start it, unless it runs")
+    up = commands.add_parser("up", help="start it, unless it runs; $KUBERNETES chooses the version")
     up.add_argument("--launcher", choices=launchers.LAUNCHERS, help="default: $CLUSTER, or the first that works here")
     up.add_argument("--qps", type=int, help="the request rate of the controller manager and the scheduler")
     commands.add_parser("down", help="stop it and the demo's operator, and delete its directory")
@@ -23,11 +24,12 @@ def parser() -> argparse.ArgumentParser:
     commands.add_parser("stop-api", help="kill the API server; etcd and the containers go on")
     commands.add_parser("start-api", help="start the API server again")
     commands.add_parser("tools", help="only install the programs that the tests use")
+    commands.add_parser("python", help="install that version of Python, and print its path").add_argument("version")
     return root
 
 
 def environment(cluster: Cluster) -> str:
-    programs = shlex.quote(f"{Path(sys.executable).parent}:{TOOLS / 'bin'}")
+    programs = shlex.quote(":".join(program_directories(cluster.version)))
     return f'export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))} PATH={programs}:"$PATH"'
 
 
@@ -42,7 +44,7 @@ def main(arguments: argparse.Namespace) -> None:
     match arguments.command:
         case "up":
             cluster = launchers.start(arguments.state, arguments.launcher, Options(qps=arguments.qps))
-            say(f"The cluster is ready. To use it:\n  {environment(cluster)}")
+            say(f"Kubernetes {cluster.version} is ready. To use it:\n  {environment(cluster)}")
         case "down":
             if cluster := launchers.find(arguments.state):
                 cluster.down()
@@ -58,7 +60,9 @@ def main(arguments: argparse.Namespace) -> None:
         case "start-api":
             running(arguments.state).start_api()
         case "tools":
-            install_for_tests()
+            install_for_tests(wanted_version())
+        case "python":
+            print(install_python(arguments.version))
 
 
 if __name__ == "__main__":

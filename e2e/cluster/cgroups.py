@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from e2e.cluster.daemon import poll
-from e2e.cluster.tools import call
+from e2e.cluster.tools import ClusterError, call
 
 ROOT = Path("/sys/fs/cgroup")
+_KUBELET_NEEDS = {"cpu", "cpuset", "memory", "pids"}
 
 
 def unified() -> bool:
@@ -22,10 +23,22 @@ def _mount_point(controllers: str) -> Path:
     return ROOT / controllers.removeprefix("name=")
 
 
+def _hand_down_from_root() -> None:
+    """For cgroup v2: enables the kubelet's controllers for the groups below the root. systemd enables only some."""
+    available, enabled = ((ROOT / f"cgroup.{file}").read_text().split() for file in ("controllers", "subtree_control"))
+    for controller in sorted(_KUBELET_NEEDS.intersection(available).difference(enabled)):
+        try:
+            (ROOT / "cgroup.subtree_control").write_text(f"+{controller}")
+        except OSError as error:
+            advice = "in a container, use the host's cgroup namespace; or use CLUSTER=simulated"
+            raise ClusterError(f"cannot enable the {controller} controller in {ROOT} ({error}); {advice}") from None
+
+
 def create(name: str) -> list[Path]:
     if unified():
         # A v2 group that holds processes cannot hand controllers down, so the caller's own will not do as a parent.
         groups = [ROOT / name]
+        _hand_down_from_root()
     else:
         groups = [_mount_point(each) / group.lstrip("/") / name for each, group in _hierarchies().items()]
     for group in groups:
@@ -34,11 +47,6 @@ def create(name: str) -> list[Path]:
             if not unified() and (group / setting).exists():
                 (group / setting).write_text((group.parent / setting).read_text())
     return groups
-
-
-def join(groups: list[Path]) -> None:
-    for group in groups:
-        (group / "cgroup.procs").write_text("0")
 
 
 def remove(groups: list[Path]) -> None:
@@ -61,9 +69,9 @@ def remount() -> None:
     call("mount", "--types=sysfs", "sysfs", "/sys")
     if hierarchies is None:
         call("mount", "--types=cgroup2", "cgroup2", ROOT)
+        # The caller is the only process in the group, and must leave it before it can hand controllers down.
         (ROOT / "supervisor").mkdir()
-        for pid in (ROOT / "cgroup.procs").read_text().split():
-            (ROOT / "supervisor" / "cgroup.procs").write_text(pid)
+        (ROOT / "supervisor" / "cgroup.procs").write_text("0")
         available = (ROOT / "cgroup.controllers").read_text().split()
         (ROOT / "cgroup.subtree_control").write_text(" ".join(f"+{each}" for each in available))
         return

@@ -27,8 +27,8 @@ def python(module: str) -> list[str]:
 
 
 class ControlPlane(Cluster):
-    def __init__(self, state: Path) -> None:
-        super().__init__(state)
+    def __init__(self, state: Path, version: str) -> None:
+        super().__init__(state, version)
         self.supervisor = Daemon(self.state, "supervisor")
         self._programs: Programs = {}
 
@@ -52,16 +52,16 @@ class ControlPlane(Cluster):
         draft.write_text(json.dumps(self._programs, indent=2))
         draft.replace(self.state / PROGRAMS)
 
-    def _supervise(self, command: list[str], options: Options, keep: Sequence[int] = (), **process) -> None:
+    def _supervise(self, command: list[str], options: Options, keep: Sequence[int] = ()) -> None:
         # Cores are scarcer than memory here, and Go programs with small heaps spend much of their time collecting.
         env = {"GOGC": "400", "GOMEMLIMIT": "4GiB"}
         if not options.ephemeral:
-            self.supervisor.start(command, cwd=self.state, keep=keep, env=env, **process)
+            self.supervisor.start(command, cwd=self.state, keep=keep, env=env)
             return
         # The writing end is never closed here, so the supervisor reads the end of the pipe when this process is gone.
         lifeline, _ = os.pipe()
         env[LIFELINE] = str(lifeline)
-        self.supervisor.start(command, cwd=self.state, keep=[*keep, lifeline], env=env, **process)
+        self.supervisor.start(command, cwd=self.state, keep=[*keep, lifeline], env=env)
         os.close(lifeline)
 
     def _run_api(self, port: int, address: str, *flags: str) -> None:

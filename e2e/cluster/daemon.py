@@ -59,6 +59,7 @@ class Daemon:
 
     def kill(self) -> None:
         if pid := self.pid:
-            with suppress(ProcessLookupError):
+            # macOS answers EPERM for a group whose processes have all just ended.
+            with suppress(ProcessLookupError, PermissionError):
                 os.killpg(pid, signal.SIGKILL)
             poll(lambda: not self.pid, f"the {self.name} to end", 30)

@@ -3,10 +3,10 @@
 import hashlib
 import io
 import json
-import platform
 import tarfile
 from pathlib import Path
 
+from e2e.cluster.packages import architecture
 from e2e.cluster.tools import call
 
 BUSYBOX = "busybox:1.36"
@@ -19,7 +19,7 @@ def write_archive(path: Path, busybox: Path) -> None:
     layer = _file_system(busybox)
     base = {
         "os": "linux",
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine()),
+        "architecture": architecture(),
         "rootfs": {"type": "layers", "diff_ids": ["sha256:" + hashlib.sha256(layer).hexdigest()]},
     }
     index = []

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from e2e.cluster.daemon import Daemon, poll
-from e2e.cluster.tools import ClusterError, call
+from e2e.cluster.tools import ClusterError, call, search_path
 
 RECORD = "cluster.json"
 FAKE_GPU = "example.com/gpu"
@@ -28,8 +28,10 @@ class Cluster(ABC):
     summary: ClassVar[str]
     runs_containers: ClassVar[bool] = True
 
-    def __init__(self, state: Path) -> None:
+    def __init__(self, state: Path, version: str) -> None:
         self.state = state.resolve()
+        self.version = version
+        """The version of Kubernetes, such as 1.34."""
         self.kubeconfig = self.state / "kubeconfig"
         self.operator = Daemon(self.state, "operator")
         """The demo's operator, which ends with the cluster."""
@@ -68,7 +70,8 @@ class Cluster(ABC):
     def up(self, options: Options) -> None:
         (self.state / "logs").mkdir(parents=True)
         self.state.chmod(0o700)
-        (self.state / RECORD).write_text(json.dumps({"launcher": self.launcher, **asdict(options)}))
+        record = {"launcher": self.launcher, "version": self.version, **asdict(options)}
+        (self.state / RECORD).write_text(json.dumps(record))
         try:
             self._launch(options)
             self.wait_for("the default service account", "get", "serviceaccount", "default")
@@ -83,8 +86,8 @@ class Cluster(ABC):
         shutil.rmtree(self.state)
 
     def kubectl(self, *arguments: str, **options) -> str:
-        cache = self.state / "cache"
-        return call("kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={cache}", *arguments, **options)
+        own = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.state / 'cache'}"]
+        return call("kubectl", *own, *arguments, env={"PATH": search_path(self.version)}, **options)
 
     def answers(self, *arguments: str) -> bool:
         try:

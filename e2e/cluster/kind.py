@@ -2,16 +2,25 @@
 
 import hashlib
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
 from e2e.cluster.daemon import poll
 from e2e.cluster.instance import Cluster, Options
-from e2e.cluster.tools import KUBERNETES, ClusterError, call, from_conda_forge
+from e2e.cluster.packages import install_kubernetes, install_tools
+from e2e.cluster.tools import ClusterError, call
+from e2e.cluster.versions import RELEASES
 
 _MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml"
 _PARKED = "/etc/kubernetes/kube-apiserver.parked"
+
+
+def docker_answers() -> bool:
+    try:
+        call("docker", "info", timeout=20)
+    except (ClusterError, subprocess.TimeoutExpired):
+        return False
+    return True
 
 
 class Kind(Cluster):
@@ -20,20 +29,15 @@ class Kind(Cluster):
 
     @staticmethod
     def obstacle() -> str | None:
-        try:
-            if shutil.which("docker"):
-                call("docker", "info", timeout=20)
-                return None
-        except (ClusterError, subprocess.TimeoutExpired):
-            pass
-        return "no Docker engine answers"
+        return None if docker_answers() else "no Docker engine answers"
 
     @property
     def name(self) -> str:
         return f"dagrun-{hashlib.sha256(bytes(self.state)).hexdigest()[:8]}"
 
     def install(self) -> None:
-        from_conda_forge("kubectl", "helm", "kind")
+        install_kubernetes(self.version, "client")
+        install_tools("helm", "kind")
 
     def running(self) -> bool:
         return bool(call("docker", "ps", "--quiet", f"--filter=name={self.name}-control-plane").strip())
@@ -62,7 +66,7 @@ class Kind(Cluster):
             "kind": "Cluster",
             "kubeadmConfigPatches": [json.dumps(patch) for patch in patches],
         }
-        flags = ["--config=-", f"--image=kindest/node:v{KUBERNETES}", "--wait=3m"]
+        flags = ["--config=-", f"--image=kindest/node:v{RELEASES[self.version].kind_image}", "--wait=3m"]
         call("kind", "create", "cluster", *self._identity(), *flags, input=json.dumps(config))
 
     def _destroy(self) -> None:

@@ -7,6 +7,7 @@ have no route out and no DNS, and killing the supervisor ends every container.
 import hashlib
 import json
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -18,9 +19,10 @@ from e2e.cluster.control_plane import ControlPlane, python
 from e2e.cluster.daemon import poll
 from e2e.cluster.instance import Options
 from e2e.cluster.native_node import ADDRESS, BRIDGE, HIDDEN, NAME, POD_NETWORK
-from e2e.cluster.tools import CHECKOUT, TOOLS, ClusterError, call, from_apt, from_conda_forge
+from e2e.cluster.packages import from_apt, install_etcd, install_kubernetes, install_tools
+from e2e.cluster.tools import CHECKOUT, TOOLS, ClusterError, call
 
-_UNSHARE = ["unshare", "--fork", "--kill-child", "--pid", "--mount-proc", "--net", "--uts", "--ipc", "--cgroup"]
+_UNSHARE = ["unshare", "--fork", "--kill-child", "--pid", "--mount-proc", "--net", "--uts", "--ipc"]
 _DEBIAN = {"containerd": "containerd", "runc": "runc", "ip": "iproute2", "iptables": "iptables"}
 
 _KUBELET = {
@@ -55,6 +57,16 @@ restrict_oom_score_adj = true
 """
 
 
+def isolated(groups: list[Path], command: list[str]) -> list[str]:
+    """Returns a command that runs this one as process 1 of new namespaces, whose root cgroups are these groups.
+
+    The first `unshare` stays behind to wait, so only its child joins the groups. Under cgroup v2, a group that holds a
+    process cannot hand controllers down, and process 1 could not move a process that it cannot see.
+    """
+    joins = [f"echo 0 >{shlex.quote(str(group / 'cgroup.procs'))}" for group in groups]
+    return [*_UNSHARE, "sh", "-ec", "; ".join([*joins, 'exec unshare --cgroup "$@"']), "sh", *command]
+
+
 class Native(ControlPlane):
     launcher = "native"
     summary = "Kubernetes with real pods, in Linux namespaces of its own"
@@ -67,7 +79,8 @@ class Native(ControlPlane):
             return "this user is not root"
         if not os.access(cgroups.ROOT, os.W_OK):
             return f"{cgroups.ROOT} is read-only"
-        if not shutil.which("unshare") or subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode:
+        probe = [*_UNSHARE, "--cgroup", "true"]
+        if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
             return "Linux namespaces cannot be made here"
         return None
 
@@ -78,7 +91,9 @@ class Native(ControlPlane):
         from_apt({**_DEBIAN, "busybox": "busybox-static"})
         if subprocess.run(["ldd", shutil.which("busybox")], capture_output=True).returncode == 0:
             raise ClusterError("the machine's busybox is not static, so no image can hold it; install busybox-static")
-        from_conda_forge("kubectl", "helm", "etcd", "control-plane", "node", "cni")
+        install_kubernetes(self.version, "client", "server", "node")
+        install_etcd()
+        install_tools("helm", "cni")
 
     def import_image(self, archive: Path) -> None:
         with archive.open("rb") as content:
@@ -104,8 +119,8 @@ class Native(ControlPlane):
                 "--kubelet-client-key=server.key",
             )
             self._run({"containerd": ["containerd", "--config=containerd.toml"]})
-            node = [*_UNSHARE, *python("native_node"), str(door.fileno())]
-            self._supervise(node, options, [door.fileno()], preexec_fn=lambda: cgroups.join(groups))
+            node = isolated(groups, [*python("native_node"), str(door.fileno())])
+            self._supervise(node, options, [door.fileno()])
         images.write_archive(self.state / "images.tar", Path(shutil.which("busybox")))
         self.wait_for("the API server", "get", "--raw=/readyz")
         poll(Path(f"/proc/{self.supervisor.pid}/root/run/containerd/containerd.sock").exists, "containerd")

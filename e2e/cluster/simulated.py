@@ -5,7 +5,8 @@ from pathlib import Path
 
 from e2e.cluster.control_plane import ControlPlane, python
 from e2e.cluster.instance import Options
-from e2e.cluster.tools import ClusterError, from_conda_forge
+from e2e.cluster.packages import install_etcd, install_kubernetes, install_tools, system
+from e2e.cluster.tools import ClusterError
 
 NODES = [f"simulated-{index}" for index in range(10)]
 
@@ -16,11 +17,13 @@ class Simulated(ControlPlane):
     runs_containers = False
 
     @staticmethod
-    def obstacle() -> None:
-        return None
+    def obstacle() -> str | None:
+        return "no API server is published for an Intel Mac" if system() == "darwin/amd64" else None
 
     def install(self) -> None:
-        from_conda_forge("kubectl", "helm", "etcd", "control-plane")
+        install_kubernetes(self.version, "client", "server")
+        install_etcd()
+        install_tools("helm")
 
     def import_image(self, archive: Path) -> None:
         raise ClusterError("the simulated cluster runs no container, so it takes no image")

@@ -7,11 +7,24 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from e2e.cluster import launchers
-from e2e.cluster.instance import Options
-from e2e.cluster.tools import ClusterError, call, from_conda_forge, install_crds
+from e2e.cluster.instance import Cluster, Options
+from e2e.cluster.packages import install_kubernetes, install_tools
+from e2e.cluster.tools import ClusterError, call, install_crds, wanted_version
+from e2e.cluster.versions import VERSION_VARIABLE
 
 _QPS = 200
 _POINTERS_TO_OTHER_CLUSTERS = ("KUBERNETES_", "HELM_KUBE", "HELM_NAMESPACE")
+
+
+@contextmanager
+def own_cluster() -> Iterator[Cluster]:
+    """Starts a cluster for this process's tests, and stops it afterwards."""
+    _remove_leftovers()
+    cluster = launchers.start(launchers.STATES / f"e2e-{os.getpid()}", None, Options(_QPS, ephemeral=True))
+    try:
+        yield cluster
+    finally:
+        cluster.down()
 
 
 @contextmanager
@@ -22,18 +35,19 @@ def provide(kubeconfig: Path | None, context: str | None) -> Iterator[dict[str, 
     if kubeconfig and not kubeconfig.is_file():
         raise ClusterError(f"there is no kubeconfig at {kubeconfig}")
     with ExitStack() as stack:
-        if kubeconfig is None:
-            _remove_leftovers()
-            cluster = launchers.start(launchers.STATES / f"e2e-{os.getpid()}", None, Options(_QPS, ephemeral=True))
-            stack.callback(cluster.down)
-            kubeconfig = cluster.kubeconfig
-        from_conda_forge("kubectl", "helm")
+        kubeconfig = kubeconfig or stack.enter_context(own_cluster()).kubeconfig
+        state = kubeconfig.resolve().parent
+        # The tests use the kubectl of the cluster's own version, and start their further clusters at that version.
+        launched = launchers.find(state)
+        version = os.environ[VERSION_VARIABLE] = launched.version if launched else wanted_version()
+        install_kubernetes(version, "client")
+        install_tools("helm")
         private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dagrun-e2e-"))) / "kubeconfig"
         view = ["config", "view", "--minify", "--flatten", "--output=json", f"--context={context or ''}"]
         private.write_text(call("kubectl", f"--kubeconfig={kubeconfig}", *view))
         confine(private)
         install_crds(private)
-        yield {"kubeconfig": str(private), "state": str(kubeconfig.resolve().parent)}
+        yield {"kubeconfig": str(private), "state": str(state), "version": version}
 
 
 def confine(kubeconfig: Path | None) -> None:
