@@ -22,10 +22,10 @@ def samples(text: str) -> dict[tuple[str, ...], float]:
 class Monitor:
     def __init__(self, operator: Operator) -> None:
         operator.wait_log("serving probes")
-        self._port = int(re.search(r"serving probes and metrics on [\d.]+:(\d+)", operator.log)[1])
+        self.port = int(re.search(r"serving probes and metrics on [\d.]+:(\d+)", operator.log)[1])
 
     def get(self, path: str) -> tuple[int, str]:
-        with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=TIMEOUT)) as connection:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)) as connection:
             connection.request("GET", path)
             answer = connection.getresponse()
             return answer.status, answer.read().decode()

@@ -7,9 +7,11 @@ import pytest
 
 from e2e import monitoring
 from e2e.harness import IMAGE, held, node, quota, run
+from e2e.prometheus import JOB, Prometheus
 from e2e.relay import Answer, Relay, refusal
 
 
+@pytest.mark.core
 def test_metrics_show_the_queue_and_the_outcomes_and_name_no_run(bare_ns, operators):
     leader = monitoring.Monitor(operators.start(bare_ns, flags=[monitoring.FLAG]))
     standby = monitoring.Monitor(operators.start(bare_ns, flags=[monitoring.FLAG]))
@@ -29,6 +31,26 @@ def test_metrics_show_the_queue_and_the_outcomes_and_name_no_run(bare_ns, operat
     assert [seen["dagrun_nodes_finished_total", phase] for phase in ("Succeeded", "Failed")] == [2, 1]
     assert seen["dagrun_queue_wait_seconds_count",] == 3
     assert not any(word in series for series in seen for word in ("unnamed", "first"))
+
+
+@pytest.mark.core
+@pytest.mark.needs("prometheus", "promtool")
+def test_prometheus_scrapes_the_operators_and_the_charts_rules_notice_that_none_leads(bare_ns, operators, tmp_path):
+    leader, standby = (operators.start(bare_ns, flags=[monitoring.FLAG]) for _ in range(2))
+    monitors = [monitoring.Monitor(each) for each in (leader, standby)]
+    with closing(Prometheus(tmp_path, [each.port for each in monitors])) as prometheus:
+        bare_ns.apply(quota(1), run("r", held("a"), node("b")))
+        prometheus.wait_series(f'sum(up{{job="{JOB}"}}) == 2 and sum(dagrun_leader{{job="{JOB}"}}) == 1')
+        (waiting,) = prometheus.wait_series("dagrun_queue_head_wait_seconds > 0")
+        assert (waiting["job"], waiting["namespace"]) == (JOB, bare_ns.name)
+        bare_ns.run("promtool", "check", "metrics", input=monitors[0].get("/metrics")[1])
+        prometheus.wait_series("absent(ALERTS)")
+
+        standby.kill()
+        leader.kill()
+        (alert,) = prometheus.wait_series("ALERTS")
+        assert (alert["alertname"], alert["job"]) == ("DagrunHasNoLeader", JOB)
+        assert {rule["health"] for rule in prometheus.rules()} == {"ok"}
 
 
 def test_json_logs_name_the_namespace_the_run_and_the_node(bare_ns, operators):
