@@ -1,8 +1,9 @@
-"""Builds the operator's image from the Dockerfile, with no engine and no registry.
+"""Builds the operator's image from the Dockerfile.
 
     python -m e2e.image      prints the path of the archive
 
-The base is made from Debian's packages. Both are kept in .tools/images/, the image until its sources change.
+Where a Docker engine answers, it builds the image as a user would. Elsewhere buildah does, with no registry, on a base
+that is made from Debian's packages. Both are kept in .tools/images/, the image until its sources change.
 """
 
 import fcntl
@@ -14,19 +15,23 @@ import ssl
 import tempfile
 from pathlib import Path
 
+from e2e.cluster.kind import docker_answers
 from e2e.cluster.tools import CHECKOUT, TOOLS, call
 
 REPOSITORY = "localhost/dagrun"
 TAG = "test"
 
+_NAME = f"{REPOSITORY}:{TAG}"
 _KEPT = TOOLS / "images"
 _PACKAGES = "python3,python3-venv,libstdc++6,ca-certificates"
 _SOURCES = ("Dockerfile", ".dockerignore", "pyproject.toml", "constraints.txt", "README.md")
 
 
 def obstacle() -> str | None:
+    if docker_answers():
+        return None
     if missing := [program for program in ("buildah", "mmdebstrap") if not shutil.which(program)]:
-        return f"building the image needs {' and '.join(missing)}"
+        return f"building the image needs a Docker engine, or {' and '.join(missing)}"
     if os.geteuid() != 0 or platform.freedesktop_os_release().get("ID") != "debian":
         return "building the image without an engine needs root on Debian"
     return None
@@ -42,7 +47,8 @@ def build() -> Path:
             for outdated in _KEPT.glob("dagrun-*.tar"):
                 outdated.unlink()
             with tempfile.TemporaryDirectory(dir=_KEPT) as scratch:
-                _build_in(Path(scratch)).rename(archive)
+                builder = _build_with_docker if docker_answers() else _build_with_buildah
+                builder(Path(scratch)).rename(archive)
     return archive
 
 
@@ -64,7 +70,13 @@ def _base(scratch: Path) -> Path:
     return base
 
 
-def _build_in(scratch: Path) -> Path:
+def _build_with_docker(scratch: Path) -> Path:
+    call("docker", "build", f"--tag={_NAME}", CHECKOUT)
+    call("docker", "save", f"--output={scratch / 'image.tar'}", _NAME)
+    return scratch / "image.tar"
+
+
+def _build_with_buildah(scratch: Path) -> Path:
     def buildah(*arguments: str | Path) -> str:
         storage = [f"--root={scratch / 'storage'}", f"--runroot={scratch / 'run'}", "--storage-driver=vfs"]
         return call("buildah", *storage, *arguments, env={"BUILDAH_ISOLATION": "chroot"}).strip()
@@ -76,9 +88,8 @@ def _build_in(scratch: Path) -> Path:
     (scratch / "pip.conf").write_text("[global]\ncert = /etc/build-ca.crt\ntimeout = 120\n")
     lent = {scratch / "pip.conf": "/etc/pip.conf", ssl.get_default_verify_paths().cafile: "/etc/build-ca.crt"}
     volumes = [f"--volume={source}:{target}:ro" for source, target in lent.items()]
-    name = f"{REPOSITORY}:{TAG}"
-    buildah("build", "--pull-never", "--build-arg=BASE=localhost/base", *volumes, f"--tag={name}", CHECKOUT)
-    buildah("push", "--disable-compression", name, f"docker-archive:{scratch / 'image.tar'}:{name}")
+    buildah("build", "--pull-never", "--build-arg=BASE=localhost/base", *volumes, f"--tag={_NAME}", CHECKOUT)
+    buildah("push", "--disable-compression", _NAME, f"docker-archive:{scratch / 'image.tar'}:{_NAME}")
     return scratch / "image.tar"
 
 

@@ -43,9 +43,11 @@ PROMISES = {
     "teams.yaml": check_teams,
     "training.flow": check_training,
 }
+NAMES = sorted(str(path.relative_to(EXAMPLES)) for path in EXAMPLES.rglob("*") if holds_a_run(path))
+CORE = ("etl.yaml", "training.flow")
 
 
-@pytest.mark.parametrize("name", sorted(str(p.relative_to(EXAMPLES)) for p in EXAMPLES.rglob("*") if holds_a_run(p)))
+@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.core if name in CORE else ()) for name in NAMES])
 def test_an_example_is_valid_and_succeeds(ns, name):
     path = EXAMPLES / name
     ns.dagrun("validate", path)
