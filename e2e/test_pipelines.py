@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+import pytest
+
 from e2e.harness import held, node, quota, run
 
 WRITE = '> "$DAGRUN_RESULT"'
@@ -22,6 +24,7 @@ def outcomes(ended):
     return {row["name"]: row.get("reason") or row["phase"] for row in ended.status["nodes"]}
 
 
+@pytest.mark.core
 def test_a_flow_runs_the_branch_that_a_result_selects(ns):
     flow = r"""
         type "step" { image = "busybox:1.36" script = "true" }
@@ -43,6 +46,7 @@ def test_a_flow_runs_the_branch_that_a_result_selects(ns):
     assert sorted(ns.observer.order("take-order")[2:]) == ["bill", "包装"]
 
 
+@pytest.mark.core
 def test_awkward_values_reach_the_container_unchanged(ns):
     texts = {
         "QUOTES": """it's "so" `id` \\ \\n""",
@@ -151,6 +155,7 @@ def test_skips_pass_through_chains_and_diamonds_under_each_trigger(ns):
     }
 
 
+@pytest.mark.core
 def test_a_fan_out_gathers_results_in_order_and_an_empty_one_gives_an_empty_list(ns):
     first_fails_once = f'test "$INDEX.$DAGRUN_ATTEMPT" != 0.1\necho "$ITEM$INDEX" {WRITE}'
     ns.apply(
@@ -177,6 +182,7 @@ def test_a_fan_out_gathers_results_in_order_and_an_empty_one_gives_an_empty_list
     assert [len(ns.observer.attempts("r", f"each[{index}]")) for index in range(3)] == [2, 1, 1]
 
 
+@pytest.mark.core
 def test_two_groups_of_two_under_a_cap_of_three_never_start_in_part(ns):
     groups = [held("a1", parallelWith=["a2"]), held("b1", parallelWith=["b2"]), held("a2"), node("b2")]
     ns.apply(quota(3), run("r", *groups))
@@ -193,6 +199,7 @@ def test_two_groups_of_two_under_a_cap_of_three_never_start_in_part(ns):
     assert ns.observer.peak() == 3
 
 
+@pytest.mark.core
 def test_a_workspace_is_the_runs_own_claim_or_one_that_outlives_it(ns):
     write = node("write", script='echo "from $DAGRUN_RUN" > /workspace/note')
     read = f"cat /workspace/note {WRITE}"
@@ -218,3 +225,17 @@ def test_a_workspace_is_the_runs_own_claim_or_one_that_outlives_it(ns):
     assert len(in_use(ns.get("persistentvolumeclaims")["items"])) == 2
     ns.patch("dagrun", "own", retention=0)
     ns.wait_all("persistentvolumeclaims", lambda claims: in_use(claims) == ["kept"], "the run's own claim to go")
+
+
+@pytest.mark.core
+def test_a_result_that_looks_like_a_number_reaches_the_next_node_as_written(ns):
+    inputs = {"ALL": "result", "FIRST": "result[0]", "TAG": "'v' + string(result[0])", "TWICE": "result[0] * 2.0"}
+    ns.apply(
+        run(
+            "r",
+            node("list", script="""echo '[1.10, 12345e6]' > "$DAGRUN_RESULT" """),
+            node("each", "list", forEach="result", inputs={"V": "item"}, script='echo "$V" > "$DAGRUN_RESULT"'),
+            node("show", "each", inputs=inputs, script='echo "$ALL $FIRST $TAG $TWICE"'),
+        )
+    )
+    assert ns.logs("r", "show") == "[1.10,12345e6] 1.10 v1.10 2.2\n"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from dagrun.api.base import Json
 from dagrun.definition.library import ExpressionError
+from dagrun.definition.numbers import WRITTEN
 from dagrun.definition.problems import quote
 from dagrun.definition.schedule import time_zones
 
@@ -32,6 +33,8 @@ class TooExpensiveError(Exception):
 class Meter:
     def __init__(self) -> None:
         self.left: float = BUDGET
+        self.met_written_number = False
+        """A value that was weighed holds a number that remembers its text."""
 
     def charge(self, units: float) -> None:
         self.left -= units
@@ -59,6 +62,8 @@ class Meter:
                     below += each.values()
                 elif kind is bytearray:
                     self.charge(len(each) * times / _BYTES_PER_UNIT)
+                elif kind in WRITTEN:
+                    self.met_written_number = True
             level = below
         return has_nul
 

@@ -14,10 +14,13 @@ from typing import NamedTuple
 from dagrun.api.base import Json
 from dagrun.definition.costs import FAILURE, LIBRARY_CALL, PRICES, STEP, Meter, TooExpensiveError
 from dagrun.definition.library import TAKE, VARIABLES, ExpressionError, Piece
+from dagrun.definition.numbers import WRITTEN, Spellings, plain
 from dagrun.definition.problems import quote
 from dagrun.definition.syntax import Form, Tree, integer
 
 _KINDS = {dict: "a map", list: "a list", str: "a string", bool: "a bool", int: "an int", float: "a double"}
+# The calls that give back a number as they got it. Whatever else gives a number has computed it.
+_CHOOSING = ("_?_:_", "_[_]", "orValue", "value", "dyn")
 
 
 class Frame(Meter):
@@ -48,7 +51,11 @@ def plan(tree: Tree, most_terms: int) -> Step:
 
 
 def kind_of(value: Json) -> str:
-    return "null" if value is None else _KINDS.get(type(value), "a value that is not JSON")
+    return (
+        "null"
+        if value is None
+        else _KINDS.get(type(plain(value) if isinstance(value, WRITTEN) else value), "a value that is not JSON")
+    )
 
 
 class _Planner:
@@ -108,8 +115,11 @@ class _Planner:
         cut = self._cut(tree, scope, operands, 0)
         piece = Piece(cut)
         cost = LIBRARY_CALL + sum(3 + len(each.constant) / 4 for each in cut.walk())
+        chooses = tree.form is Form.SELECT or tree.calls(*_CHOOSING)
 
         def evaluate(frame: Frame) -> Json:
+            spellings = Spellings()
+
             def take(number: int) -> Json:
                 step, copies = operands[number]
                 try:
@@ -120,7 +130,7 @@ class _Planner:
                     frame.left -= FAILURE
                     # The library makes this an error value, which `||` and `&&` treat by CEL's rules.
                     raise ValueError(str(error)) from None
-                return value
+                return spellings.strip(value) if frame.met_written_number else value
 
             frame.charge(cost)
             try:
@@ -129,7 +139,8 @@ class _Planner:
                 frame.charge(FAILURE)
                 raise
             frame.weigh(value)
-            return value
+            passed_on = frame.met_written_number and (chooses or isinstance(value, list | dict))
+            return spellings.restore(value) if passed_on else value
 
         return evaluate
 
@@ -145,6 +156,8 @@ class _Planner:
                 continue
             if position == container:
                 step = _narrowed(step, self._key(tree, scope), keep_value=tree.calls("_?._", "_[?_]"))
+            elif tree.calls("string"):
+                step = _as_written(step)
             children.append(Tree(Form.CALL, TAKE, (integer(len(operands)),)))
             operands.append((step, 1 + depth / 4))
         return tree._replace(children=tuple(children))
@@ -199,9 +212,14 @@ def _read(slot: str | int) -> Step:
     return read
 
 
+def _as_written(operand: Step) -> Step:
+    """Gives `string()` the text of a number that remembers it."""
+    return lambda frame: value.text if isinstance(value := operand(frame), WRITTEN) else value
+
+
 def _look_up(frame: Frame, container: Json, key: Json) -> Json:
     frame.charge(STEP)
-    if isinstance(container, list) and type(key) in (int, float):
+    if isinstance(container, list) and type(key) in (int, float, *WRITTEN):
         if key % 1 == 0 and 0 <= key < len(container):
             return container[int(key)]
         raise ExpressionError(f"a list of {len(container)} has no index {key}")

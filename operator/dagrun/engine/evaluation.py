@@ -1,12 +1,11 @@
 """A node's expressions, evaluated against the run. Values are bound, and never pasted into anything."""
 
-import json
-
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodePhase, NodeReason
 from dagrun.api.spec import MAX_NAME_LENGTH, MAX_NODES, MAX_TEXT_BYTES
 from dagrun.definition.expressions import Expression, ExpressionError, OverBudgetError, Tally
-from dagrun.engine.results import item_results, result_of
+from dagrun.definition.numbers import plain, write_json
+from dagrun.engine.results import result_of
 from dagrun.engine.table import Node, Table
 
 _PER_ITEM = frozenset({"item", "index"})
@@ -44,6 +43,7 @@ class Evaluator:
     def items(self, parent: Node) -> list[Json]:
         if parent.values is None and parent.definition.for_each:
             value = self._evaluate(parent, "forEach", parent.definition.for_each)
+            value = value if isinstance(value, list) else plain(value)
             if not (isinstance(value, list) or (type(value) is int and value >= 0)):
                 got = str(value) if type(value) in (int, float) else _kind(value)
                 raise NodeError(NodeReason.EXPRESSION_ERROR, f"forEach gave {got}, not a list or a count")
@@ -113,7 +113,7 @@ class Evaluator:
             view: JsonObject = {"phase": node.phase.value}
             if not any(item.row.result_lost for item in node.items):
                 cancelled = node.phase is NodePhase.CANCELLED
-                view["result"] = None if cancelled else item_results(item.row for item in node.items)
+                view["result"] = None if cancelled else [result_of(item.row) for item in node.items]
             self._gathered[node] = view
         return self._gathered[node]
 
@@ -133,15 +133,11 @@ def _result_lost(field: str, name: str) -> NodeError:
 
 
 def _kind(value: Json) -> str:
-    return _JSON_TYPES.get(type(value), "null")
+    return _JSON_TYPES.get(type(plain(value)), "null")
 
 
 def _as_text(name: str, value: Json) -> str:
-    text = (
-        value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-    )
+    text = value if isinstance(value, str) else write_json(value)
     if (size := len(text.encode())) > MAX_TEXT_BYTES:
         problem = f"inputs.{name} has {size} bytes, more than 120 KiB; pass large data through the workspace"
         raise NodeError(NodeReason.INPUT_TOO_LARGE, problem)

@@ -1,18 +1,18 @@
 """A node's result: from the text that it wrote to the value that expressions read, and back from a stored row."""
 
-import json
 import math
 from collections.abc import Iterable, Sequence
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
+from dagrun.definition.numbers import WRITTEN, plain, read_json
 
 _DEEPEST = 64
 
 
 def _survives_storage(value: Json, depth: int = 0) -> bool:
-    """Whether the API server gives the value back unchanged: it turns 1.0 into 1, and rounds very large integers."""
+    """Whether the API server gives the value back as written: it turns 1.10 into 1.1, and rounds huge integers."""
     if depth > _DEEPEST or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError("not a JSON value that can be stored")
     if isinstance(value, dict):
@@ -21,6 +21,8 @@ def _survives_storage(value: Json, depth: int = 0) -> bool:
         return {_survives_storage(each, depth + 1) for each in value} <= {True}
     if isinstance(value, str):
         value.encode()  # Raises on the lone surrogate that "\ud800" decodes to.
+    if isinstance(value, WRITTEN):
+        return False
     if isinstance(value, float):
         return not value.is_integer()
     return not isinstance(value, int) or abs(value) < 2**63
@@ -31,18 +33,19 @@ def result_fields(text: str) -> JsonObject:
     if not text:
         return {}
     try:
-        value = json.loads(text)
-        return {"result": value} if _survives_storage(value) else {"result": value, "result_text": text}
+        value = read_json(text)
+        return {"result": value} if _survives_storage(value) else {"result": plain(value), "result_text": text}
     except (ValueError, RecursionError):
         return {"result": text.removesuffix("\n")}
 
 
 def result_of(row: NodeStatus) -> Json:
-    return row.result if row.result_text is None else json.loads(row.result_text)
+    return row.result if row.result_text is None else read_json(row.result_text)
 
 
 def item_results(items: Iterable[NodeStatus]) -> list[Json]:
-    return [result_of(item) for item in items]
+    """Returns a fan-out's result as a status shows it. Each item's own row has the text of its numbers."""
+    return [item.result if item.result_text is None else plain(result_of(item)) for item in items]
 
 
 def gather_item_results(rows: Sequence[NodeStatus]) -> list[NodeStatus]:
