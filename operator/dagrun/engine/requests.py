@@ -7,6 +7,7 @@ from dagrun.api.spec import MAX_TEXT_BYTES, Action, Request
 from dagrun.engine.reopening import with_items
 from dagrun.engine.table import Node, Table
 from dagrun.engine.text import clip, counted, some
+from dagrun.engine.triggers import AFTER_FAILURE, skip_reason
 
 _REVIVABLE = (NodePhase.FAILED, NodePhase.CANCELLED)
 
@@ -35,10 +36,12 @@ def check_shape(request: Request) -> None:
         raise RefusedError(Refusal.INVALID_REQUEST, "a message has at most 120 KiB, and no NUL")
 
 
-def plan(request: Request, table: Table, ended: bool) -> Plan:
+def plan(request: Request, table: Table, ended: bool, held_by: str | None = None) -> Plan:
+    """`held_by` says what must happen before any node can start, such as "when the run is resumed"."""
     named = [_find(table, name) for name in dict.fromkeys(request.nodes or ())]
-    if request.action is Action.SEND:
-        return _send(table, named[0])
+    recipient = named[0] if request.action is Action.SEND else None
+    if recipient and (recipient.fans_out or recipient.phase not in _REVIVABLE):
+        return _send_ahead(recipient)
     if named:
         revived = [each for node in named for each in _revivable_in(node)]
     elif not ended:
@@ -50,20 +53,54 @@ def plan(request: Request, table: Table, ended: bool) -> Plan:
         if not revived:
             raise RefusedError(Refusal.NODE_NOT_RETRYABLE, "no node has failed or was cancelled")
     reopened = _with_descendants(table, revived)
-    following = len(reopened) - len(set(revived))
-    summary = f"running {some([node.name for node in revived])} again"
-    return Plan(revived, reopened, None, summary + (f", then {counted(following, 'descendant')}" if following else ""))
+    blocked = _blocked(table, reopened)
+    if stuck := next((node for node in revived if node in blocked), None) if named else None:
+        cause = blocked[stuck]
+        advice = "retry both, or the whole run" if cause.phase in _REVIVABLE else "it would only be skipped"
+        reason = Refusal.NODE_NOT_CONTINUABLE if recipient else Refusal.NODE_NOT_RETRYABLE
+        raise RefusedError(reason, f"{stuck.name} depends on {_with_outcome(cause)}; {advice}")
+
+    names = some([node.name for node in revived])
+    summary = f"will run {names} again {held_by}" if held_by else f"running {names} again"
+    summary += ", with the message" if recipient else ""
+    descendants = list(reopened)[len(set(revived)) :]
+    left_out = [node for node in descendants if node in blocked]
+    if (following := len(descendants) - len(left_out)) and not recipient:
+        summary += f", then {counted(following, 'descendant')}"
+    if left_out:
+        summary += f"; not {some([node.name for node in left_out])}, because of {_with_outcome(blocked[left_out[0]])}"
+    return Plan(revived, reopened, recipient, summary)
 
 
-def _send(table: Table, node: Node) -> Plan:
+def _send_ahead(node: Node) -> Plan:
+    """Plans a Send that revives nothing."""
     if node.fans_out:
         raise RefusedError(Refusal.NODE_NOT_CONTINUABLE, f"{node.name} is a fan-out; name an item, as {node.name}[0]")
-    if node.phase in _REVIVABLE:
-        return Plan([node], _with_descendants(table, [node]), node, f"running {node.name} again, with the message")
     if node.phase.ended or node.phase in (NodePhase.STARTING, NodePhase.RUNNING):
         raise RefusedError(Refusal.NODE_NOT_CONTINUABLE, f"{node.name} is {node.phase}, and has no next attempt")
     replaced = ", in place of the earlier one" if node.row.inbox is not None else ""
     return Plan([], {}, node, f"the next attempt of {node.name} gets the message{replaced}")
+
+
+def _blocked(table: Table, reopened: dict[Node, None]) -> dict[Node, Node]:
+    """Returns the nodes that would be skipped even if all the reopened ones succeeded, each with the node to blame."""
+    undecided = {node.parent or node for node in reopened}
+    undecided.update(node for node in table.declared.values() if not node.phase.ended)
+    blocked: dict[Node, Node] = {}
+    for node in sorted(undecided, key=lambda node: node.definition.wave):
+        trigger = node.definition.trigger
+        if trigger in AFTER_FAILURE:
+            continue
+        for dependency in table.dependencies(node):
+            cause = blocked.get(dependency) if dependency in undecided else dependency
+            if cause and skip_reason(trigger, [cause]):
+                blocked[node] = cause
+                break
+    return blocked
+
+
+def _with_outcome(node: Node) -> str:
+    return f"{node.name}, which {'failed' if node.phase is NodePhase.FAILED else f'was {node.phase.lower()}'}"
 
 
 def _find(table: Table, name: str) -> Node:
