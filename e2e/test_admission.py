@@ -12,6 +12,7 @@ def wave_events(seen):
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_a_lane_runs_to_its_end_while_an_unrelated_one_still_runs(ns):
     cap, lanes = yaml.safe_load_all((CHECKOUT / "examples" / "lanes.yaml").read_text())
     next(each for each in lanes["spec"]["nodes"] if each["name"] == "lane-c")["script"] = HOLD
@@ -47,6 +48,7 @@ def test_a_node_gets_no_job_before_all_its_dependencies_have_stopped(ns):
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_independent_branches_go_on_after_a_failure_and_its_dependents_are_skipped_once_the_run_is_quiet(ns):
     nodes = [node("bad", script="exit 3"), node("child", "bad"), node("grandchild", "child")]
     ns.apply(run("r", *nodes, held("other"), node("after-other", "other")))
@@ -100,6 +102,7 @@ def test_max_parallel_caps_one_run_and_no_other(ns):
     assert ns.observer.order("capped")[2:] == ["c", "d"]
 
 
+@pytest.mark.core
 def test_a_script_reaches_its_interpreter_byte_for_byte_and_stops_at_the_first_failing_command(ns):
     text = "$(DAGRUN_NODE) $$ $$(x) ${HOME} `id` \"q\" 'q' \\n {{ x }} é 漢\n\ttab  \n"
     verbatim = node("verbatim", script=f"cat <<'END'\n{text}END\n")
@@ -161,6 +164,7 @@ def test_any_printable_name_gets_its_own_job_which_carries_it_exactly(ns):
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_kubectl_get_and_describe_tell_how_a_run_goes(ns):
     ns.apply(run("r", node("good"), node("broken", script="exit 5"), held("slow")))
     ns.wait_run("r", lambda seen: seen.phases == {"good": "Succeeded", "broken": "Failed", "slow": "Running"})

@@ -23,6 +23,7 @@ from e2e.steering import (
 AT_ONCE = {"delay": "0s"}
 
 
+@pytest.mark.core
 def test_retries_back_off_and_stop_at_success_at_their_limit_or_at_an_unlisted_exit_code(ns):
     ns.apply(
         run(
@@ -60,6 +61,7 @@ def test_a_node_that_backs_off_says_why_and_leaves_its_slot_to_others(ns):
     assert "retries at" in waiting.status["message"]
 
 
+@pytest.mark.core
 def test_a_timeout_stops_the_attempt_keeps_its_log_and_spends_a_retry(ns):
     ns.apply(run("r", node("slow", script=f"echo working\n{HOLD}", timeout="2s", retries=1, retryPolicy=AT_ONCE)))
     done = ns.finished("r")
@@ -142,6 +144,7 @@ def test_a_missing_service_account_is_shown_and_waited_out_without_spending_a_re
     assert tries(ns, "r") == {"a": [1]}
 
 
+@pytest.mark.core
 def test_an_eviction_an_exit_code_and_a_lack_of_memory_have_three_reasons_and_two_budgets(ns):
     hungry = {"script": "x=x; while :; do x=$x$x; done", "resources": {"limits": {"memory": "32Mi"}}}
     nodes = [
@@ -185,6 +188,7 @@ def test_a_pod_that_stays_terminating_still_times_out_and_the_status_says_that_i
     assert ns.observer.peak() == 1
 
 
+@pytest.mark.core
 def test_a_declared_sidecar_stops_before_the_dependents_start(ns):
     sidecar = {"name": "helper", "image": IMAGE, "command": ["sh", "-c", HOLD]}
     native = sidecar | {"restartPolicy": "Always"}
@@ -261,6 +265,7 @@ def test_a_run_that_times_out_stops_its_nodes_and_runs_its_handlers_once(ns):
     assert work.stopped < next(each for each in handlers if each.node == "rollback").created
 
 
+@pytest.mark.core
 def test_fail_fast_waits_for_a_final_failure_then_cancels_all_but_the_handlers(ns):
     nodes = with_handlers(held("work"), held("breaks", retries=1, retryPolicy=AT_ONCE), after="work")
     ns.apply(run("r", *nodes, failurePolicy="FailFast"))

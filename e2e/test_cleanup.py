@@ -15,6 +15,7 @@ def wait_left(ns, resource, *nodes):
     ns.wait_all(resource, left, f"only {nodes} to have {resource}")
 
 
+@pytest.mark.core
 def test_past_its_retention_a_run_has_lost_its_jobs_its_workspace_and_its_key_but_stays(ns, launched):
     nodes = [node("good", script="echo 7 >$DAGRUN_RESULT"), failing("bad")]
     spec = {"key": "k", "workspace": {"size": "1Mi"}}
@@ -53,6 +54,7 @@ def test_retention_counts_from_the_end_and_an_amendment_past_it_runs_everything(
     assert tries(ns, "r") == {"a": [1, 2], "b": [1, 2]}
 
 
+@pytest.mark.core
 def test_keep_jobs_failed_deletes_a_succeeded_job_only_after_its_outcome_is_stored(ns):
     runs = ns.watch("dagruns")
     nodes = [

@@ -22,6 +22,7 @@ SAY_MESSAGE = 'printf "[%s]" "$DAGRUN_MESSAGE"'
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_a_suspended_run_lets_residents_finish_admits_nothing_and_blocks_nobody(ns):
     ns.apply(quota(1), run("r", held("a"), node("queued"), node("after", "a")))
     ns.wait_node("r", "queued", "Queued")
@@ -54,6 +55,7 @@ def test_suspended_time_does_not_count_against_the_runs_timeout(ns):
     assert (done.status["reason"], len(done.events("NodeQueued"))) == ("Timeout", 1)
 
 
+@pytest.mark.core
 def test_a_cancelled_run_ends_when_its_containers_have_stopped_and_spares_only_always_nodes(ns):
     nodes = [
         held("polite"),
@@ -112,6 +114,7 @@ def test_a_cancelled_run_is_retried_only_once_cancel_is_unset(ns):
     assert tries(ns, "r") == {"kept": [1], "stopped": [1, 2]}
 
 
+@pytest.mark.core
 def test_a_retry_runs_only_real_failures_and_their_descendants_with_fresh_budgets(ns):
     item = '[ "$ITEM$DAGRUN_ATTEMPT" != 11 ]; echo "$ITEM.$DAGRUN_ATTEMPT" >$DAGRUN_RESULT'
     ns.apply(
@@ -159,6 +162,7 @@ def test_a_failed_node_is_revived_while_its_sibling_works_and_its_dependents_the
     assert tries(ns, "r") == {"a": [1, 2], "after": [1], "sibling": [1]}
 
 
+@pytest.mark.core
 def test_a_message_reaches_the_next_attempt_only_and_revives_a_failed_node(ns):
     message = 'use "staging"; $(HOME) $$ `id`\nsecond line, ünïcode'
     asking = f'{SAY_MESSAGE}; [ -n "$DAGRUN_MESSAGE" ]'

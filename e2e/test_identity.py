@@ -5,7 +5,7 @@ import re
 import pytest
 
 from e2e.harness import held, node, quota, run
-from e2e.steering import ask, catch_up, conditions, failing, skipped, tries
+from e2e.steering import ask, catch_up, conditions, core, failing, skipped, tries, wait_cause
 
 
 def saying(name, /, *dependencies, text, **fields):
@@ -44,6 +44,7 @@ def test_the_fingerprint_ignores_order_names_and_tuning_and_nothing_else(ns):
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_a_rejected_or_invalid_edit_leaves_the_run_on_its_accepted_definition(ns):
     accepted = run("r", held("a"), node("b", "a"))
     ns.apply(accepted)
@@ -108,6 +109,7 @@ def test_a_shorter_timeout_does_not_stop_the_attempt_that_is_under_way(ns):
     ns.succeeded("r")
 
 
+@pytest.mark.core
 def test_an_amendment_runs_what_changed_what_reads_a_changed_param_and_what_follows(ns):
     def version(text, day, *more):
         reading = {"script": 'echo "$IN" >$DAGRUN_RESULT'}
@@ -172,6 +174,7 @@ def test_a_restart_lets_the_execution_end_and_then_runs_the_whole_of_the_latest_
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_a_key_makes_a_later_run_wait_for_the_first_and_take_over_its_outcome(ns):
     ns.apply(run("invalid", node("a", "absent"), key="k"))
     assert ns.finished("invalid").status["reason"] == "InvalidDefinition"
@@ -211,3 +214,27 @@ def test_an_amendment_mends_a_failed_run(ns):
     ns.apply(run("r", node("a"), node("b", "a"), node("c", "b"), onChange="Amend"))
     assert "primaryFailure" not in ns.succeeded("r").status
     assert tries(ns, "r") == {"a": [1], "b": [1, 2], "c": [1]}
+
+
+@pytest.mark.core
+def test_a_misspelt_claim_that_is_corrected_before_any_job_exists_is_accepted(ns, launched):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Mi"}}}
+    ns.apply(core("PersistentVolumeClaim", "data", spec=spec), run("r", node("a"), workspace={"claimName": "dtaa"}))
+    wait_cause(ns, "r", "a", "dtaa is missing")
+    ns.apply(run("r", node("a"), workspace={"claimName": "data"}))
+    assert ns.wait_run("r").condition("Accepted")["status"] == "True"
+    ns.succeeded("r")
+    assert tries(ns, "r") == {"a": [1]}
+
+
+def test_a_key_that_is_edited_after_the_first_job_is_refused_or_moved_as_on_change_says(ns):
+    ns.apply(run("fixed", node("a"), key="one"), run("moving", node("a"), key="two", onChange="Amend"))
+    for name in ("fixed", "moving"):
+        ns.succeeded(name)
+        ns.patch("dagrun", name, key=f"{name}-new")
+    refused = ns.wait_run("fixed").condition("Accepted")
+    assert (refused["reason"], "key" in refused["message"]) == ("DefinitionConflict", True)
+    assert ns.wait_run("moving").condition("Accepted")["status"] == "True"
+    ns.apply(run("new", node("a"), key="moving-new"), run("old", node("a"), key="two"))
+    assert [ns.succeeded(name).status.get("reusedFrom") for name in ("new", "old")] == ["moving", None]
+    assert tries(ns, "moving") == {"a": [1]}

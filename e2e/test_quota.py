@@ -14,6 +14,7 @@ def queue_of(item):
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_under_a_cap_of_one_runs_are_admitted_in_the_order_of_their_denials(ns):
     ns.apply(quota(1), run("zebra", held("first"), node("second"), node("third", "first")))
     ns.wait_node("zebra", "second", "Queued")
@@ -47,6 +48,7 @@ def test_a_run_with_no_resident_of_its_own_wakes_when_another_runs_node_ends(ns)
     assert ns.observer.peak() == 1
 
 
+@pytest.mark.core
 def test_the_slot_of_a_deleted_run_is_free_once_its_pod_has_stopped_and_not_before(ns):
     lingering = HOLD.replace("trap 'exit 143' TERM", "trap '' TERM")
     patient = {"spec": {"terminationGracePeriodSeconds": 600}}
@@ -132,6 +134,7 @@ def test_a_large_entry_blocks_the_small_ones_behind_it_and_so_cannot_starve(ns):
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_a_wait_for_gpus_does_not_hold_back_work_that_needs_none(ns, gpu):
     one_gpu = {"resources": {"limits": {gpu: 1}}}
     ns.apply(quota(3, requests={gpu: 1}), run("r", held("train", **one_gpu), node("tune", **one_gpu), node("report")))

@@ -39,6 +39,7 @@ def leaders(lease_watch):
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_a_standby_takes_over_when_the_lease_has_run_out_or_is_released_and_adopts_what_runs(bare_ns, operators):
     ns, leases = bare_ns, bare_ns.watch("leases")
     first = operators.start(ns, lease_seconds=8)
@@ -65,6 +66,7 @@ def test_a_standby_takes_over_when_the_lease_has_run_out_or_is_released_and_adop
     assert tries(ns, "r") == {"a": [1], "b": [1], "c": [1]}
 
 
+@pytest.mark.core
 def test_jobs_that_no_status_mentions_are_adopted_with_their_outcomes(bare_ns, operators, relay):
     ns, relay.rules["PUT", "dagruns"] = bare_ns, out_of_order
     doomed = operators.start(ns, lease_seconds=LEASE, env=relay.env)
@@ -89,6 +91,7 @@ def test_jobs_that_no_status_mentions_are_adopted_with_their_outcomes(bare_ns, o
 
 
 @pytest.mark.any_kubelet
+@pytest.mark.core
 def test_a_restart_at_a_full_cap_keeps_the_cap_and_the_order_of_the_queue(bare_ns, operators):
     ns, doomed = bare_ns, operators.start(bare_ns, lease_seconds=LEASE)
     # The queue's order is neither that of the names nor that of the runs' creation.

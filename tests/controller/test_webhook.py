@@ -5,7 +5,9 @@ import pytest
 from dagrun.controller.webhook import Webhook
 from dagrun.definition.resolve import resolve
 from dagrun.kube.kinds import RUN, TEMPLATE
+from dagrun.kube.owner import Owner
 from dagrun.kube.review import Review
+from dagrun.kube.storage import definition_blob
 from tests.controller.objects import Objects
 
 
@@ -20,7 +22,10 @@ def document(written, kind="DagRun", name="r", **status):
 
 
 def started(written, name="r", **state):
-    return document(written, name=name, phase="Running", fingerprint=resolve(written).fingerprint, state=state)
+    definition = resolve(written)
+    blob = definition_blob(Owner("ns", name, name), definition.source)
+    state = {"definition": blob.name, "embedded": {blob.name: blob.packed()}} | state
+    return document(written, name=name, phase="Running", fingerprint=definition.fingerprint, state=state)
 
 
 def respond(new, old=None, api=None, namespaces=()):
@@ -98,3 +103,30 @@ def test_what_cannot_be_judged_passes_with_a_warning():
 
 def test_a_namespace_that_is_not_served_is_not_judged():
     assert respond(document({}), namespaces=["other"])["allowed"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ({"key": "free"}, "spec.key changed"),
+        ({"key": None}, "spec.key changed"),
+        ({"key": "free", "onChange": "Amend"}, ""),
+        ({"key": "taken", "onChange": "Restart"}, "DagRun other holds this key"),
+    ],
+)
+def test_the_key_of_a_run_that_had_a_job_moves_only_if_edits_are_allowed_and_the_new_one_is_free(edit, expected):
+    api = Objects()
+    api.add(RUN.path("ns", "other"), started(spec(key="taken"), "other", key="taken"))
+    message = refusal(document(spec(**edit)), started(spec(key="k"), key="k", hadJob=True), api=api)
+    assert (expected in message, bool(message)) == (True, bool(expected))
+
+
+def test_a_refused_edit_names_the_field_that_changed():
+    assert "script" in refusal(document(spec("false")), started(spec(), hadJob=True))
+
+
+@pytest.mark.parametrize("kind", ["DagRun", "DagTemplate"])
+def test_a_valid_object_passes_with_its_warnings(kind):
+    response = respond(document(spec("#!/usr/bin/python3\nprint(1)"), kind))
+    assert response["allowed"]
+    assert ["interpreter" in warning for warning in response["warnings"]] == [True]

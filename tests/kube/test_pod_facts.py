@@ -1,6 +1,7 @@
 import pytest
 
 from dagrun.api.names import job_name
+from dagrun.kube.actions import as_shown
 from dagrun.kube.pod_facts import pod_fact
 
 JOB = job_name("run", "uid", "a", 1)
@@ -76,3 +77,51 @@ def test_a_result_that_the_kubelet_may_have_cut_is_too_large(containers, limit):
 def test_only_a_declared_sidecar_holds_the_node_open_but_each_holds_the_slot(name, awaited):
     fact = pod_fact(pod(exited(0), others={name: RUNNING}))
     assert (fact.sidecars_run, fact.live, fact.outlives) == (awaited, True, True)
+
+
+def with_sidecar(state, **status):
+    waiting = pod({"waiting": {"reason": "PodInitializing"}})
+    waiting["spec"]["initContainers"] = [{"name": "proxy", "restartPolicy": "Always", "startupProbe": {}}]
+    waiting["status"] |= {"phase": "Pending", "initContainerStatuses": [{"name": "proxy", "state": state, **status}]}
+    return pod_fact(waiting)
+
+
+@pytest.mark.parametrize(
+    "state",
+    [exited(7), RUNNING, {"waiting": {"reason": "CrashLoopBackOff"}}, {"waiting": {"reason": "PodInitializing"}}],
+)
+def test_a_sidecar_that_crash_loops_reads_the_same_at_every_point_of_its_loop(state):
+    fact = with_sidecar(state, lastState=exited(7))
+    assert (fact.note, fact.troubled) == ("sidecar proxy: exit code 7 (it keeps restarting)", "proxy")
+    assert (fact.live, fact.has_logs, fact.ending) == (True, True, None)
+
+
+def test_a_sidecar_that_cannot_be_pulled_or_is_not_up_is_named_and_one_that_has_recovered_is_not():
+    assert with_sidecar({"waiting": {"reason": "ErrImagePull"}}).note == "sidecar proxy: ErrImagePull"
+    assert with_sidecar(RUNNING).note == "sidecar proxy: it has not passed its startup probe"
+    assert with_sidecar(RUNNING, lastState=exited(7), started=True).note is None
+
+
+def test_a_failure_names_the_sidecar_that_failed_before_it_and_not_one_that_was_stopped_after():
+    others = {"early": exited(9, finishedAt=EARLIER), "late": exited(143, finishedAt=LATER)}
+    assert pod_fact(pod(exited(1), others=others)).ending.message == "exit code 1; sidecar early: exit code 9"
+
+
+def test_an_oom_kill_names_the_limit_or_its_absence():
+    killed = pod(exited(137, reason="OOMKilled"))
+    assert "it has no limit" in pod_fact(killed).ending.message
+    killed["spec"]["containers"][0]["resources"] = {"limits": {"memory": "32Mi"}}
+    assert "at its limit of 32Mi" in pod_fact(killed).ending.message
+
+
+@pytest.mark.parametrize(
+    ("log", "shown"),
+    [
+        ("\x1b[1;31mERROR\x1b[0m\x1b(B done\n", "ERROR done"),
+        ("\x1b]8;;http://example.com\x1b\\link\x1b]8;;\x07", "link"),
+        ("10%\r\x1b[2K99%\r\nnext\r\n", "99%\nnext"),
+        ("bell\x07 \x1b", "bell   "),
+    ],
+)
+def test_a_failures_last_lines_are_what_a_terminal_would_show(log, shown):
+    assert as_shown(log) == shown

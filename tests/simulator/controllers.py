@@ -11,13 +11,21 @@ def owner_of(body):
     return next((owner["uid"] for owner in body["metadata"].get("ownerReferences", ())), None)
 
 
+def _has_outcome(job):
+    conditions = {each["type"] for each in job["status"].get("conditions", ())}
+    return bool(conditions & {"Complete", "Failed"} or job["status"].get("uncountedTerminatedPods"))
+
+
 class JobController:
-    """With `backoffLimit: 0` and `podReplacementPolicy: Failed`, a Job makes one pod."""
+    """With `backoffLimit: 0` and `podReplacementPolicy: Failed`, a Job makes one pod, and another each time
+    that it is resumed: it does not count the pod that a suspension deletes.
+    """
 
     def __init__(self, world):
         self._world = world
         self._server = world.server
         self._pods = {}
+        self._uncounted = set()
         self._due = set()
 
     def see(self, kind, change, body):
@@ -34,12 +42,18 @@ class JobController:
     def _sync(self, key, uid):
         job, pod = self._server.get(JOB, key), self._server.get(POD, self._pods.get(uid))
         job = job if job and uid_of(job) == uid else None
-        if job and uid not in self._pods and not job["spec"].get("suspend"):
+        wants_pod = job and not job["spec"].get("suspend") and not _has_outcome(job)
+        if wants_pod and job["spec"].get("activeDeadlineSeconds") == 0:
+            conditions = [{"type": "Failed", "status": "True", "reason": "DeadlineExceeded"}]
+            job = self._server.patch(JOB, key, {"status": {"conditions": conditions}})
+        elif wants_pod and (uid not in self._pods or (uid in self._uncounted and (pod is None or terminal(pod)))):
+            self._uncounted.discard(uid)
             # The Job may be deleted or suspended before the pod that was decided here arrives.
             self._world.after(self._world.random.uniform(0.005, 0.2), self._make_pod, job)
             return
         self._due.discard(uid)
-        if job and job["spec"].get("suspend") and pod and not terminal(pod):
+        if job and (job["spec"].get("suspend") or _has_outcome(job)) and pod and not terminal(pod):
+            self._uncounted.add(uid)
             self._release(pod)
             self._server.delete(POD, key_of(pod))
             pod = self._server.get(POD, key_of(pod))
@@ -58,9 +72,9 @@ class JobController:
             if job["status"].get(outcome) or outcome in job["status"].get("uncountedTerminatedPods", ()):
                 conditions = [{"type": condition, "status": "True"}]
                 return status | {outcome: 1, "uncountedTerminatedPods": None, "conditions": conditions}
-        return status | (
-            {"conditions": [{"type": "Suspended", "status": "True"}]} if job["spec"].get("suspend") else {}
-        )
+        if _has_outcome(job) or not (job["spec"].get("suspend") or job["status"].get("conditions")):
+            return status
+        return status | {"conditions": [{"type": "Suspended", "status": str(bool(job["spec"].get("suspend")))}]}
 
     def _release(self, pod):
         self._server.patch(POD, key_of(pod), {"metadata": {"finalizers": None}})

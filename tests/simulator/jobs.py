@@ -19,6 +19,12 @@ def check_new_job(world, job):
     _check_cap(world, job)
 
 
+def check_resumed_job(job):
+    """A Job that was suspended makes a pod."""
+    later = [each for each in job.run.jobs[job.node] if each.attempt > job.attempt]
+    require(not later, "Once", f"{_label(job)} starts again after the next attempt has begun")
+
+
 def _label(job):
     return f"attempt {job.attempt} of {job.run.name}/{job.node}"
 
@@ -54,7 +60,7 @@ def _check_order(job, nodes):
         dependency = nodes[name]
         if node.get("trigger", "AllSucceeded") != "AllSucceeded" or dependency.keys() & {"allowFailure", "forEach"}:
             continue
-        done = [each for each in run.jobs[name] if each.exit_code == 0]
+        done = [each for each in run.jobs[name] if each.succeeded]
         done = [each for each in done if each.container["command"] == dependency["command"]]
         require(done, "Order", f"{_label(job)} has a Job before {name} has succeeded")
 

@@ -66,6 +66,8 @@ class JobRecord:
     pod: dict | None = None
     """The last state of its pod."""
     exited_at: float | None = None
+    succeeded: bool = False
+    """The main container of one of its pods has exited with 0."""
     named: bool = False
     """A status has named it."""
     stored: bool = False
@@ -91,7 +93,11 @@ class JobRecord:
     def resident(self):
         """One of its containers runs or can still start."""
         if self.pod is None:
-            return self.present and not self.body["spec"].get("suspend")
+            return (
+                self.present
+                and not self.body["spec"].get("suspend")
+                and "activeDeadlineSeconds" not in self.body["spec"]
+            )
         if terminal(self.pod) or (deleted(self.pod) and "nodeName" not in self.pod["spec"]):
             return False
         return not (self.main and all("terminated" in state for state in states(self.pod).values()))
@@ -118,7 +124,9 @@ class Ledger:
             self._see_job(change, body)
         elif kind is POD:
             job = self.jobs[owner_of(body)]
-            job.pod = body
+            if change == "ADDED" or uid_of(body) == uid_of(job.pod):
+                job.pod = body
+            job.succeeded |= job.exit_code == 0
             if job.exited_at is None and job.exit_code is not None:
                 job.exited_at = self._now()
         elif kind is QUOTA:

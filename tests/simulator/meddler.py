@@ -139,6 +139,20 @@ class Meddler:
             kubelet = self._world.kubelet
             self._random.choice((kubelet.evict, kubelet.preempt, self._delete_pod))(pod)
 
+    def suspend_job(self, job=None, seconds=None):
+        """As Kueue does: it preempts a Job, and later resumes it, whoever has suspended it meanwhile."""
+        for body in [job] if job else self._one(self._server.all(JOB)[-3:]):
+            self._world.ledger.jobs[uid_of(body)].run.disturbed = True
+            self._world.trace("user", f"suspends {key_of(body)[1]}")
+            self._server.patch(JOB, key_of(body), {"spec": {"suspend": True}})
+            seconds = seconds or self._random.choice((1, 7, 15))
+            self._world.trouble(seconds)
+            self._world.after(seconds, self._resume_job, body)
+
+    def _resume_job(self, body):
+        if self._world.ledger.jobs[uid_of(body)].present:
+            self._server.patch(JOB, key_of(body), {"spec": {"suspend": False}})
+
     def delete_job(self, job=None):
         for body in [job] if job else self._one(self._server.all(JOB)[-4:]):
             record = self._world.ledger.jobs[uid_of(body)]

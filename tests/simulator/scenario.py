@@ -7,12 +7,12 @@ CLUSTER = ("slow controllers", "slow stops", "injected sidecars", "crashes", "pa
 # Each of these is a method of `Meddler`.
 MEDDLING = (
     *("kill", "terminate", "outage", "refuse_statuses", "change_cap", "suspend", "cancel", "edit", "request"),
-    *("disrupt_pod", "delete_job", "delete_run", "submit_bad_run", "break_run"),
+    *("disrupt_pod", "delete_job", "delete_run", "submit_bad_run", "break_run", "suspend_job"),
 )
 FAULTS = NETWORK + CLUSTER + MEDDLING
 CPU, GPU = "requests.cpu", "requests.example.com/gpu"
 FOR_EVER = 100_000
-_CHANGE_OUTCOMES = ("cancel", "edit", "request", "disrupt_pod", "delete_job", "delete_run", "break_run")
+_CHANGE_OUTCOMES = ("cancel", "edit", "request", "disrupt_pod", "delete_job", "delete_run", "break_run", "suspend_job")
 _WEIGHTS = {
     "edit": 1.8,
     "request": 1.8,

@@ -79,7 +79,7 @@ def _check_row(run, name, row):
     node = nodes[declared(name)]
     job = next((each for each in reversed(run.jobs[name]) if each.attempt == row.get("attempt")), None)
     if phase == "Succeeded" and "items" not in row:
-        twins = [each for each in run.jobs[name] if each.attempt == row["attempt"] and each.exit_code == 0]
+        twins = [each for each in run.jobs[name] if each.attempt == row["attempt"] and each.succeeded]
         require(twins, "Outcome", f"{label} is Succeeded, but its container did not exit 0")
         done = any(each.container["command"] == node["command"] for each in twins)
         require(done, "Outcome", f"{label} keeps the result of another definition")

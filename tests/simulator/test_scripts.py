@@ -220,3 +220,34 @@ def test_a_pod_proves_that_an_unanswered_create_took_effect():
         (22, refuse(None)),
     )
     assert [job.attempt for job in world.run_named("r").jobs["a"]] == [1, 2]
+
+
+def test_a_job_that_is_suspended_and_resumed_never_starts_beside_the_next_attempt():
+    def preempt(world):
+        world.meddler.suspend_job(world.run_named("r").jobs["a"][0].body, seconds=7)
+
+    world = play({"nodes": [node("a", seconds=30)]}, (4, preempt), hard={"nodes": 1})
+    assert [job.succeeded for job in world.run_named("r").jobs["a"]][1:] == [True]
+    assert world.run_named("r").rows["a"]["disruptions"] == 1
+
+
+def refuse_creating(plural, calls=None):
+    def intercept(method, path, *_):
+        if method == "POST" and path.endswith(plural):
+            (calls if calls is not None else []).append(path)
+            raise ApiError(403, "Forbidden", f'{plural} "x" is forbidden: exceeded quota: counts')
+
+    def begin(world):
+        world.intercept = intercept
+        world.trouble(70)
+        world.after(60, setattr, world, "intercept", None)
+
+    return begin
+
+
+def test_a_full_quota_of_jobs_is_probed_by_few_creates_however_many_nodes_wait():
+    calls = []
+    others = [Submission(f"o{index}", {"nodes": [node("a")]}, at=2) for index in range(20)]
+    world = play({"nodes": [node("a", forEach="45")]}, (0.1, refuse_creating("jobs", calls)), others=others)
+    assert set(outcomes(world).values()) == {"Succeeded"}
+    assert len(calls) < 35

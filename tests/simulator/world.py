@@ -18,7 +18,7 @@ from tests.simulator import progress
 from tests.simulator.admissions import Admissions
 from tests.simulator.clock import SpinningError, VirtualLoop
 from tests.simulator.controllers import GarbageCollector, JobController, owner_of
-from tests.simulator.jobs import check_new_job
+from tests.simulator.jobs import check_new_job, check_resumed_job
 from tests.simulator.kubelet import Kubelet
 from tests.simulator.leader import Leader
 from tests.simulator.ledger import Ledger
@@ -130,6 +130,8 @@ class World(logging.Handler):
             self.trace("cluster", describe(self.ledger, kind, change, body))
         if self.leader:
             self.leader.see(kind, change, body)
+        if kind is POD and change == "ADDED" and self.ledger.jobs[owner_of(body)].body["spec"].get("suspend") is False:
+            self._check(check_resumed_job, self.ledger.jobs[owner_of(body)])
         if kind is POD and change == "ADDED" and self.loop.time() < self.led_at + 1:
             # A new leader cannot foresee the late pod of a Job that it has never seen.
             job = self.ledger.jobs[owner_of(body)]

@@ -1017,6 +1017,7 @@ spec:
                       - DescendantActive
                       - NodeNotContinuable
                       - InvalidRequest
+                      - StateLost
                     message:
                       description: What was done, or what stood in the way.
                       type: string
@@ -1079,6 +1080,11 @@ spec:
                     items:
                       type: string
                     x-kubernetes-list-type: atomic
+                  embedded:
+                    description: By name, the content of those ControllerRevisions that the cluster refused to create.
+                    type: object
+                    additionalProperties:
+                      type: string
                   hadJob:
                     description: The run has had a Job, so `onChange` decides what an edit does.
                     type: boolean

@@ -107,3 +107,4 @@ class Refusal(StrEnum):
     DESCENDANT_ACTIVE = "DescendantActive"
     NODE_NOT_CONTINUABLE = "NodeNotContinuable"
     INVALID_REQUEST = "InvalidRequest"
+    STATE_LOST = "StateLost"

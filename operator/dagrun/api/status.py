@@ -213,6 +213,8 @@ class StoredState(Model):
     """The ControllerRevisions that hold the node table, where `nodes` is not whole."""
     retired: list[str] | None = None
     """The ControllerRevisions that hold the last attempt numbers of removed nodes."""
+    embedded: dict[str, str] | None = None
+    """By name, the content of those ControllerRevisions that the cluster refused to create."""
     had_job: bool | None = None
     """The run has had a Job, so `onChange` decides what an edit does."""
     key: str | None = None

@@ -7,17 +7,18 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import RunReason
 from dagrun.api.spec import KeepJobs
 from dagrun.api.status import RunStatus
 from dagrun.controller.launcher import Launcher
-from dagrun.controller.loading import definition_on_jobs, propose, read_checkpoint
+from dagrun.controller.loading import definition_on_jobs, propose, read_checkpoint, warnings_of
 from dagrun.controller.logs import about_run
 from dagrun.controller.services import Services
 from dagrun.controller.tasks import Tasks, persist
+from dagrun.controller.warning_events import WarningEvents
 from dagrun.controller.writer import Writer
 from dagrun.definition.model import Definition, Source
 from dagrun.engine.effects import Launch, ReadLog
@@ -54,6 +55,7 @@ class Keeper:
         self.owner = document.owner
         self.loaded: Loaded | None = None
         self.awaited_template: str | None = None
+        self.warnings = WarningEvents(services, document.owner)
         self.arrival = document.created_at, document.version
         self._services = services
         self._reads = reads
@@ -195,7 +197,7 @@ class Keeper:
                 return False
         services.scheduler.load(document.id, checkpoint, await self._wish(document, checkpoint.definition))
         run = services.scheduler.runs[self.owner.uid]
-        writer = Writer(services, run, document, checkpoint.status, self._log_reads)
+        writer = Writer(services, run, document, checkpoint.status, self._log_reads, self.warnings)
         self.loaded = Loaded(run, writer, Launcher(services, run, self.owner, writer))
         self._tasks.spawn(self._keep(writer, run))
         return True
@@ -213,7 +215,10 @@ class Keeper:
                 return document.wish(Objection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for DagTemplate {name}"))
             self.awaited_template = None
         source = Source(spec, template)
-        return document.wish(accepted if accepted and accepted.source == source else await propose(source))
+        if accepted and accepted.source == source:
+            return document.wish(accepted)
+        proposal = await propose(source)
+        return replace(document.wish(proposal), warnings=await warnings_of(proposal))
 
     async def _keep(self, writer: Writer, run: Run) -> None:
         await writer.keep(lambda: self._intake is None)

@@ -2,15 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeReason
 from dagrun.api.spec import Workspace
 from dagrun.controller import metrics
+from dagrun.controller.backoff import SharedBackoff
 from dagrun.controller.logs import about_attempt
+from dagrun.controller.pending_creates import AbandonedError
 from dagrun.controller.services import Services
-from dagrun.controller.tasks import CALL_LIFETIME, delays, persist, wait_for
+from dagrun.controller.tasks import CALL_LIFETIME, persist, wait_for
 from dagrun.controller.writer import Writer
 from dagrun.definition.model import Work
 from dagrun.engine.attempt import Attempt
@@ -18,6 +21,7 @@ from dagrun.engine.effects import Launch
 from dagrun.engine.evaluation import NodeError
 from dagrun.engine.facts import Ending
 from dagrun.engine.run import Run
+from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.job_facts import job_fact
 from dagrun.kube.jobs import Order, job_manifest
@@ -28,9 +32,13 @@ from dagrun.kube.workspace import NotYetError, Volume, provide_workspace
 # Less than the namespace's limit, so that a wide fan-out takes turns with the other runs.
 _CREATES_AT_ONCE = 16
 _LOOK_UP_EVERY = 0.5
-_QUOTA_REFUSALS = ("exceeded quota", "status unknown for quota")
+_NOT_YET = "its Job cannot be created yet: "
 
 log = logging.getLogger(__name__)
+
+
+class _JobQuotaError(Exception):
+    """A ResourceQuota has no room for another Job."""
 
 
 def _wanted(attempt: Attempt) -> bool:
@@ -38,7 +46,7 @@ def _wanted(attempt: Attempt) -> bool:
 
 
 def _may_clear(error: ApiError) -> bool:
-    return error.transient or (error.status == 403 and any(text in error.message for text in _QUOTA_REFUSALS))
+    return error.transient or refusals.by_resource_quota(error)
 
 
 class Launcher:
@@ -48,37 +56,78 @@ class Launcher:
         self._owner = owner
         self._writer = writer
         self._turns = asyncio.Semaphore(_CREATES_AT_ONCE)
+        self._backoff = SharedBackoff()
         self._volume: tuple[tuple[Workspace, int], Volume] | None = None
         self._volume_lock = asyncio.Lock()
         self._doubts: dict[Attempt, float] = {}
         """Until when a create that got no clear answer may still take effect."""
 
     async def launch(self, launch: Launch, epoch: int) -> None:
-        services, attempt, refusal, note = self._services, launch.attempt, None, None
+        services, attempt, refusal = self._services, launch.attempt, None
         while _wanted(attempt) and self._writer.stored_epoch < epoch:
             self._writer.written.clear()
             await wait_for(self._writer.written, _LOOK_UP_EVERY)
-        pauses = delays(10)
+        if cause := self._backoff.cause or services.job_quota.cause:
+            self._note([attempt], cause)
         while _wanted(attempt) and refusal is None:
             try:
-                async with self._turns, services.creates:
-                    await self._create(attempt, launch.work)
+                await self._create_in_turn(attempt, launch.work)
+            except AbandonedError:
+                break
             except NodeError as error:
                 refusal = Ending(error.reason, str(error))
             except (ApiError, NotYetError) as error:
                 if isinstance(error, ApiError) and not _may_clear(error):
                     refusal = Ending(NodeReason.START_FAILED, error.message)
                 elif attempt.launching:
-                    note = f"its Job cannot be created yet: {error}"
-                    services.scheduler.note(attempt.id.job, note)
-                    services.wake()
                     await self._dispel_doubt(attempt)
-                    await self._pause(attempt, pauses)
         self._doubts.pop(attempt, None)
-        if note and attempt.note == note:
+        if attempt.note and attempt.note.startswith(_NOT_YET):
             services.scheduler.note(attempt.id.job, None)
         services.scheduler.not_launched(attempt, refusal)
         services.wake()
+
+    async def _create_in_turn(self, attempt: Attempt, work: Work) -> None:
+        """Waits out a full quota of Jobs with the whole namespace. Any other failure holds back this run alone."""
+        services = self._services
+        async with self._turn(attempt, self._turns, self._backoff.turn(), services.creates):
+            while True:
+                async with self._turn(attempt, services.job_quota.turn()):
+                    try:
+                        await self._create(attempt, work)
+                    except _JobQuotaError as error:
+                        self._hold_back(services.job_quota, attempt, error)
+                        continue
+                    except (ApiError, NotYetError) as error:
+                        if isinstance(error, NotYetError) or _may_clear(error):
+                            self._hold_back(self._backoff, attempt, error)
+                        raise
+                    if attempt.exists:
+                        services.job_quota.succeeded()
+                        self._backoff.succeeded()
+                    return
+
+    @asynccontextmanager
+    async def _turn(self, attempt: Attempt, *limits: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
+        """Holds these limits, or raises AbandonedError as soon as the attempt is no longer wanted."""
+        async with AsyncExitStack() as held:
+            async with self._services.pending_creates.waiting(attempt):
+                for limit in limits:
+                    await held.enter_async_context(limit)
+            yield
+
+    def _hold_back(self, backoff: SharedBackoff, attempt: Attempt, error: Exception) -> None:
+        """The attempts that wait behind this one make no call of their own, and show its cause."""
+        cause, waiting = refusals.cause_of(error), list(self._services.pending_creates if backoff.cause is None else ())
+        backoff.failed(cause)
+        shared = backoff is not self._backoff
+        self._note([attempt, *(each for each in waiting if shared or each.id.run == attempt.id.run)], cause)
+
+    def _note(self, attempts: list[Attempt], cause: str) -> None:
+        for attempt in attempts:
+            if attempt.launching:
+                self._services.scheduler.note(attempt.id.job, _NOT_YET + cause)
+        self._services.wake()
 
     async def _create(self, attempt: Attempt, work: Work) -> None:
         services, definition = self._services, self._run.definition
@@ -99,6 +148,7 @@ class Launcher:
         row, dependencies = node.row, [] if node.parent else execution.table.dependencies(node)
         ready_at = max((each.row.finished_at or 0 for each in dependencies), default=None)
         sent_at = asyncio.get_running_loop().time()
+        services.scheduler.note_create(attempt, sent=True)
         try:
             self._take_in(attempt, await services.api.create(JOB, services.namespace, job_manifest(self._owner, order)))
         except ApiError as error:
@@ -107,6 +157,10 @@ class Launcher:
                 return
             if error.uncertain:
                 self._doubts[attempt] = sent_at + (CALL_LIFETIME if error.outstanding else 0)
+            elif attempt not in self._doubts:
+                services.scheduler.note_create(attempt, sent=False)
+            if refusals.by_resource_quota(error):
+                raise _JobQuotaError(error.message) from error
             raise
         log.debug("created Job %s", attempt.id.job, extra=about_attempt(services.namespace, attempt.id))
         metrics.QUEUE_WAIT.observe((row.admitted_at or 0) - (row.queued_at or 0))
@@ -140,12 +194,6 @@ class Launcher:
             if last_look:
                 return
             await asyncio.sleep(min(2.0, max(until - loop.time(), 0)))
-
-    async def _pause(self, attempt: Attempt, pauses: Iterator[float]) -> None:
-        left = next(pauses)
-        while left > 0 and _wanted(attempt):
-            await asyncio.sleep(min(left, _LOOK_UP_EVERY))
-            left -= _LOOK_UP_EVERY
 
     async def _workspace(self, workspace: Workspace) -> Volume:
         async with self._volume_lock:

@@ -11,7 +11,8 @@ from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.resolve import resolve
 from dagrun.engine.facts import Checkpoint, Objection
 from dagrun.engine.rows import as_state
-from dagrun.kube import storage
+from dagrun.kube import refusals, storage
+from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import TEMPLATE
 from dagrun.kube.run_facts import RunDocument
 from dagrun.kube.storage import StateLostError
@@ -28,6 +29,13 @@ async def propose(source: Source) -> Definition | Objection:
         return resolve(source.spec, source.template)
     except InvalidDefinitionError as error:
         return Objection(RunReason.INVALID_DEFINITION, str(error))
+
+
+async def warnings_of(proposal: Definition | Objection) -> list[str]:
+    if isinstance(proposal, Objection):
+        return []
+    large = len(proposal.nodes) > _LARGE_RUN
+    return list(map(str, await asyncio.to_thread(lambda: proposal.warnings) if large else proposal.warnings))
 
 
 async def read_template(services: Services, name: str) -> JsonObject | None:
@@ -47,18 +55,22 @@ async def read_checkpoint(services: Services, document: RunDocument) -> Checkpoi
     if name is None:
         lost = status.message if status.reason is RunReason.STATE_LOST else None
         return Checkpoint(status, lost=lost)
+    definition, embedded = None, state.embedded
     try:
         definition = await _read_definition(services, document, name, status)
-        rows = await storage.read_pages(api, namespace, state.pages) if state.pages else as_state(status.nodes or ())
-        retired = {row.name: row.attempt or 0 for row in await storage.read_pages(api, namespace, state.retired)}
+        paged = await storage.read_pages(api, namespace, state.pages, embedded)
+        retired = await storage.read_pages(api, namespace, state.retired, embedded)
     except StateLostError as error:
-        return Checkpoint(status, lost=f"{error}, so the run cannot go on; delete it and apply it again")
-    return Checkpoint(status, definition, rows, retired)
+        lost = f"{error}, so the run cannot go on; delete it and apply it again"
+        return Checkpoint(status, definition if status.finished_at else None, lost=lost)
+    rows = paged or as_state(status.nodes or ())
+    return Checkpoint(status, definition, rows, {row.name: row.attempt or 0 for row in retired})
 
 
 async def _read_definition(services: Services, document: RunDocument, name: str, status: RunStatus) -> Definition:
     try:
-        stored = await propose(await storage.read_source(services.api, services.namespace, name))
+        embedded = status.state.embedded if status.state else None
+        stored = await propose(await storage.read_source(services.api, services.namespace, name, embedded))
     except StateLostError:
         # The spec serves as well, if it still says the same.
         spec = document.definition_spec
@@ -66,7 +78,11 @@ async def _read_definition(services: Services, document: RunDocument, name: str,
         stored = await propose(Source(spec, template))
         if isinstance(stored, Objection) or status.fingerprint not in (None, stored.fingerprint):
             raise
-        await storage.put(services.api, document.owner, storage.definition_blob(document.owner, stored.source))
+        try:
+            await storage.put(services.api, document.owner, storage.definition_blob(document.owner, stored.source))
+        except ApiError as error:
+            if not refusals.by_policy(error):
+                raise
     if isinstance(stored, Objection):
         raise StateLostError(f"ControllerRevision {name} holds no valid definition")
     return stored

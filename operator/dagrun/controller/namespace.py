@@ -18,14 +18,16 @@ from dagrun.controller.mirror import Mirror
 from dagrun.controller.quotas import Quotas
 from dagrun.controller.services import Leadership, Services
 from dagrun.controller.tasks import FreshRead, Tasks, persist, wait_for
-from dagrun.engine.effects import Crashed, Effect, Launch, Load, Read, ReadLog, Stop, Store
+from dagrun.engine.effects import Abandon, Crashed, Effect, Launch, Load, Read, ReadLog, Stop, Store
 from dagrun.engine.facts import AttemptId
 from dagrun.engine.scheduler import Scheduler
-from dagrun.kube import actions
+from dagrun.kube import actions, refusals
+from dagrun.kube.api import ApiError
 from dagrun.kube.job_facts import job_fact, warning_about
 from dagrun.kube.kinds import JOB, LIMIT_RANGE, POD, QUOTA, RUN, Kind
 from dagrun.kube.pod_facts import pod_fact
 from dagrun.kube.run_facts import RunDocument
+from dagrun.kube.stopping import stop_attempt
 
 # How long a new leader waits for the runs that may have a place in the queue, before it admits without them.
 _RECOVERY_PATIENCE = 60.0
@@ -151,6 +153,8 @@ class NamespaceLoop:
         match effect:
             case Launch(attempt):
                 self._keepers[attempt.id.run.uid].launch(effect)
+            case Abandon(attempt):
+                self._services.pending_creates.abandon(attempt)
             case ReadLog(attempt_id):
                 self._keepers[attempt_id.run.uid].read_log(effect)
             case Stop():
@@ -168,11 +172,23 @@ class NamespaceLoop:
                 assert_never(effect)
 
     async def _stop(self, stop: Stop) -> None:
-        services = self._services
+        services, attempt = self._services, stop.attempt
+
+        def report(error: ApiError) -> None:
+            if keeper := self._keepers.get(attempt.id.run.uid):
+                keeper.warnings.post("StopRefused", f"cannot stop a node the usual way: {refusals.cause_of(error)}")
+
         async with services.errands:
-            if stop.attempt.stop_sent is stop and stop.attempt.resident:
-                await actions.stop_attempt(services.api, services.namespace, stop)
-                log.debug("stopping (%s)", stop.cause, extra=about_attempt(services.namespace, stop.attempt.id))
+            if attempt.stop_sent is not stop or not attempt.resident:
+                return
+            try:
+                await stop_attempt(services.api, services.namespace, stop, report)
+            except ApiError as error:
+                if refusals.by_policy(error):
+                    self.scheduler.note_stop_refusal(attempt, refusals.cause_of(error))
+                    self._woken.set()
+                raise
+            log.debug("stopping (%s)", stop.cause, extra=about_attempt(services.namespace, attempt.id))
 
     async def _read(self, attempt: AttemptId) -> None:
         services = self._services

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dagrun.api.base import JsonObject
+from dagrun.controller.backoff import SharedBackoff
 from dagrun.controller.pace import Pace
+from dagrun.controller.pending_creates import PendingCreates
 from dagrun.controller.tasks import Tasks
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import Api
@@ -44,6 +46,9 @@ class Services:
     writes: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_WRITES_AT_ONCE))
     errands: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_ERRANDS_AT_ONCE))
     pace: Pace = field(default_factory=Pace)
+    pending_creates: PendingCreates = field(default_factory=PendingCreates)
+    job_quota: SharedBackoff = field(default_factory=SharedBackoff)
+    """Holds back the namespace's creates while a ResourceQuota refuses Jobs."""
 
     @property
     def api(self) -> Api:

@@ -9,6 +9,7 @@ from functools import partial
 
 from dagrun.api.base import JsonObject
 from dagrun.api.names import LABEL_RUN_UID
+from dagrun.controller.migration import migrate
 from dagrun.controller.namespace import NamespaceLoop
 from dagrun.controller.services import Leadership
 from dagrun.controller.tasks import Tasks, persist, wait_for
@@ -59,6 +60,7 @@ class Term:
                         each.start()
                     for scope in self._scopes:
                         self._tasks.spawn(persist(partial(self._list_warnings, scope)))
+                        self._tasks.spawn(migrate(self._leadership.api, scope))
                 self._tidy()
                 ended_at = loop.time()
                 await wait_for(self._relist, max(_SHORTEST_RELIST, took / _RELIST_SHARE))

@@ -16,10 +16,12 @@ from dagrun.controller.logs import about_run
 from dagrun.controller.services import Services
 from dagrun.controller.shelf import Shelf
 from dagrun.controller.tasks import Tasks, delays, outlast, wait_for
+from dagrun.controller.warning_events import WarningEvents
 from dagrun.engine.journal import Notice
 from dagrun.engine.run import Run
 from dagrun.engine.snapshot import Snapshot, snapshot
-from dagrun.kube import actions
+from dagrun.engine.text import clip
+from dagrun.kube import actions, refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import CLAIM, JOB, RUN
 from dagrun.kube.run_facts import RunDocument
@@ -33,13 +35,20 @@ _LONGEST_RELIEF = 10.0
 _LOG_WAIT = 3.0
 _ROOM = 600_000
 _LEAST_ROOM = 5_000
+_NO_REVISION = "cannot create a ControllerRevision: "
 
 log = logging.getLogger(__name__)
 
 
 class Writer:
     def __init__(
-        self, services: Services, run: Run, document: RunDocument, stored: RunStatus, log_reads: Tasks
+        self,
+        services: Services,
+        run: Run,
+        document: RunDocument,
+        stored: RunStatus,
+        log_reads: Tasks,
+        warnings: WarningEvents,
     ) -> None:
         self.shelf = Shelf(services.api, document.owner, stored.state)
         self.stored = stored
@@ -51,6 +60,7 @@ class Writer:
         self._owner = document.owner
         self._version = document.version
         self._log_reads = log_reads
+        self._warnings = warnings
         self._changed = asyncio.Event()
         self._urgent = asyncio.Event()
         """The next write does not wait out the run's own pause."""
@@ -159,14 +169,27 @@ class Writer:
             await self._delete()
 
     async def _write(self, taken: Snapshot) -> StoredState:
-        owner, stored = self._owner, self.stored
-        assert taken.status.state is not None
-        names = await self.shelf.put(taken)
-        state = taken.status.state.model_copy(update=names | {"writer": stored.state and stored.state.writer})
+        owner, stored, status = self._owner, self.stored, taken.status
+        assert status.state is not None
+        names = {} if taken.outcome_only else await self.shelf.put(taken)
+        state = status.state.model_copy(update=names | {"writer": stored.state and stored.state.writer})
         state = state.model_copy(update={"lease": self._services.leadership.lease})
-        if self._in_doubt or taken.status.model_copy(update={"state": state}) != stored:
+        refusal = self.shelf.refusal
+        too_large = refusal and sum(map(len, (state.embedded or {}).values())) > self._room
+        # An ended run that is read again has the cause of an earlier refusal in its message.
+        message = (status.message or "").partition(f"; {_NO_REVISION}")[0]
+        if refusal:
+            cause = _NO_REVISION + refusals.cause_of(refusal)
+            self._warnings.post("RevisionRefused", cause)
+            if too_large and taken.ending is None:
+                raise refusal
+            # An ended run shows its outcome even without its rows, which are stored once there is room.
+            state = state.model_copy(update={"embedded": None}) if too_large else state
+            message += f"; {clip(cause, 500)}"
+        status = status.model_copy(update={"message": message or None})
+        if self._in_doubt or status.model_copy(update={"state": state}) != stored:
             state = state.model_copy(update={"writer": self._services.leadership.identity})
-            status = taken.status.model_copy(update={"state": state})
+            status = status.model_copy(update={"state": state})
             self._in_doubt, sent_at = True, asyncio.get_running_loop().time()
             version = await self._services.api.put_status(
                 RUN, owner.namespace, owner.name, owner.uid, self._version, status.dump()
@@ -174,6 +197,8 @@ class Writer:
             self._services.pace.note_write(asyncio.get_running_loop().time() - sent_at)
             metrics.count_nodes(stored, status)
             self._version, self.stored, self._in_doubt = max(version, self._version), status, False
+        if refusal and too_large:
+            raise refusal
         return state
 
     async def _purge(self) -> None:
@@ -217,7 +242,8 @@ class Writer:
             elif error.status in (404, 409):
                 if current := await services.api.get(RUN, owner.namespace, owner.name):
                     services.report(RUN, current)
-            elif not error.transient:
-                log.warning("cannot store the run: %s", error, extra=about_run(owner))
+            elif refusals.by_policy(error) and not (error is self.shelf.refusal and self.stored.finished_at):
+                cause = f"cannot store the run: {refusals.cause_of(error)}"
+                self._warnings.post("StatusRefused", cause)
                 self._in_doubt = True
-                await actions.show_trouble(services.api, owner, f"cannot store the run: {error}")
+                await actions.show_trouble(services.api, owner, cause)

@@ -18,6 +18,7 @@ def _disrupted(ending: Ending | None) -> bool:
 
 class Attempt:
     __slots__ = (
+        "create_sent",
         "ending",
         "followed",
         "id",
@@ -27,6 +28,7 @@ class Attempt:
         "limits",
         "note",
         "pod",
+        "pod_interrupted",
         "pod_missing_since",
         "pods",
         "read_at",
@@ -35,7 +37,9 @@ class Attempt:
         "requests",
         "spent_since",
         "stop_cause",
+        "stop_refusal",
         "stop_sent",
+        "was_suspended",
     )
 
     def __init__(self, attempt_id: AttemptId, now: float) -> None:
@@ -44,21 +48,29 @@ class Attempt:
         self.limits: Limits | None = None
         self.launching = False
         """Its Job is being created, and may exist."""
+        self.create_sent = False
+        """While it launches: a call to create its Job has gone out, and has not been refused."""
         self.followed = False
         """A node waits for its verdict."""
         self.note: str | None = None
         """The latest refusal or warning from the cluster."""
         self.job: JobFact | None = None
         self.job_missing_since: float | None = now
+        self.was_suspended = False
+        """Someone else has suspended its Job. This stays set when dagrun then disables the Job."""
         self.spent_since: float | None = None
         self.pods: dict[str, PodFact] = {}
         self.pod: PodFact | None = None
         """The last word of the pod that decides the outcome."""
         self.pod_missing_since: float | None = None
+        self.pod_interrupted = False
+        """That pod was deleted before it had a final phase."""
         self.ending: Ending | None = None
         """The first ending that this pod reported; no later report changes it."""
         self.stop_cause: StopCause | None = None
         self.stop_sent: object = None
+        self.stop_refusal: str | None = None
+        """Why the cluster does not let it be stopped."""
         self.read_at = float("-inf")
         self.read_due: float | None = None
         self.reading = False
@@ -69,6 +81,7 @@ class Attempt:
         self.job, self.job_missing_since, self.launching = job, None, False
         self.limits = job.limits or self.limits
         self.stop_cause = self.stop_cause or job.stopped
+        self.was_suspended = job.suspended or (self.was_suspended and job.stopped is not None)
         if job.spent and self.spent_since is None:
             self.spent_since = now
         for pod in sorted(self.pods.values(), key=lambda pod: pod.created_at):
@@ -84,6 +97,8 @@ class Attempt:
             self.note, self.pod = None, pod
         if self.pod and self.pod.uid == pod.uid:
             self.pod, self.ending = pod, self.ending or pod.ending
+            self.pod_interrupted |= pod.interrupted
+            self.stop_cause = self.stop_cause or pod.stopped
         self._turn_to_twin()
 
     def lose_pod(self, uid: str, now: float) -> None:
@@ -103,6 +118,7 @@ class Attempt:
         lost = _disrupted(self.ending) or (self.ending is None and self.pod_missing_since is not None)
         if lost and (twin := next((pod for pod in self.twins if not _disrupted(pod.ending)), None)):
             self.pod, self.ending, self.pod_missing_since = twin, twin.ending, None
+            self.pod_interrupted = twin.interrupted
 
     @property
     def exists(self) -> bool:
@@ -118,8 +134,20 @@ class Attempt:
         return [pod for pod in self.pods.values() if pod.live]
 
     @property
+    def may_restart(self) -> bool:
+        """Its Job has lost its pod, and may make another.
+
+        A Job that is suspended or scaled down deletes its pod without counting it as failed, and replaces it later.
+        """
+        if self.pod is None or self.job is None or self.job.spent or not self.job_present:
+            return False
+        return (
+            self.pod_interrupted or _disrupted(self.ending) or (not self.ending and self.pod_missing_since is not None)
+        )
+
+    @property
     def resident(self) -> bool:
-        if self.launching or self.live_pods:
+        if self.launching or self.live_pods or self.may_restart:
             return True
         if self.pod or self.job is None or self.job.spent:
             return False

@@ -6,9 +6,10 @@ from dagrun.api.base import format_duration
 from dagrun.api.names import MAIN_CONTAINER, job_name
 from dagrun.api.phases import EventType, Halt, NodePhase, NodeReason
 from dagrun.engine.admission import CLEAN_SLATE
+from dagrun.engine.advice import workspace_advice
 from dagrun.engine.attempt import Attempt
 from dagrun.engine.commons import Commons
-from dagrun.engine.effects import ReadLog
+from dagrun.engine.effects import Abandon, ReadLog
 from dagrun.engine.facts import AttemptId, Ending, Limits, StopCause
 from dagrun.engine.history import History
 from dagrun.engine.queue import FRONT
@@ -18,6 +19,7 @@ from dagrun.engine.table import Node, Table, earlier_attempts
 from dagrun.engine.text import clip, first_line
 
 _MESSAGE_BYTES = 1024
+_SUSPENDED = "suspended, by a user or by a controller such as Kueue"
 
 _CANCELLATIONS = {
     Halt.CANCEL: (NodeReason.CANCELLED, "the run was cancelled"),
@@ -48,7 +50,10 @@ class Attempts:
         row, run = node.row, self._history.run
         if row.attempt is None:
             return
-        node.attempt = self._commons.residency.of_node(run.uid, node.name).get(row.attempt)
+        known = self._commons.residency.of_node(run.uid, node.name)
+        node.attempt = known.get(row.attempt)
+        for earlier in [each for number, each in known.items() if number < row.attempt and each.resident]:
+            self._commons.stop(earlier, StopCause.LEFTOVER)
         if node.fans_out or row.phase not in (NodePhase.STARTING, NodePhase.RUNNING):
             return
         if row.job is None and not (node.attempt and (node.attempt.followed or node.attempt.exists)):
@@ -79,6 +84,15 @@ class Attempts:
             **CLEAN_SLATE,
         )
         self._history.waves.admit(node)
+
+    def withdraw_unsent(self) -> None:
+        """Takes back the attempts that still wait to create their Job, so that their slots and numbers are free."""
+        for node in self._table:
+            if (attempt := node.attempt) and attempt.launching and not attempt.create_sent:
+                attempt.launching = attempt.followed = False
+                self._commons.effects.append(Abandon(attempt))
+                self._commons.review(attempt)
+                self._table.update(node, attempt=attempt.id.number - 1 or None)
 
     def disown_earlier(self, node: Node) -> None:
         """Stops the attempt before the one that the node waits to begin."""
@@ -153,10 +167,11 @@ class Attempts:
             retry_at=None,
         )
 
-    def add_log(self, attempt_id: AttemptId, tail: str) -> None:
+    def add_log(self, attempt_id: AttemptId, tail: str, has_workspace: bool) -> None:
         node = self._table.find(attempt_id.node)
         if node and node.row.attempt == attempt_id.number and node.phase in (NodePhase.FAILED, NodePhase.BACKOFF):
-            self._table.update(node, message=f"{node.row.message}\n{tail}")
+            advice = workspace_advice(node.definition.work, tail) if has_workspace else ""
+            self._table.update(node, message=f"{node.row.message}{advice}\n{tail}")
 
     def _show(self, node: Node, attempt: Attempt) -> None:
         if attempt.exists and node.row.job is None:
@@ -167,6 +182,8 @@ class Attempts:
             started_at = self._moment(pod.started_at, node.row.admitted_at)
             self._table.update(node, phase=NodePhase.RUNNING, started_at=started_at)
         note = (pod.note if pod else None) or (attempt.note if node.phase is NodePhase.STARTING else None)
+        if attempt.was_suspended and (pod is None or attempt.pod_interrupted):
+            note = f"its Job is {_SUSPENDED}"
         self._table.update(node, message=note and clip(note, _MESSAGE_BYTES))
 
     def _moment(self, reported: float, earliest: float | None) -> float:
@@ -188,11 +205,15 @@ class Attempts:
         if reason is NodeReason.START_FAILED:
             return Ending(reason, cause or "its container could not start")
         summary = f"did not start within {format_duration(limits.start_timeout)}"
-        return Ending(reason, f"{summary}: {cause}" if cause else summary)
+        return Ending(
+            reason, f"{summary}: {cause}" if cause else summary, container=attempt.pod.troubled if attempt.pod else None
+        )
 
     def _conclude(self, node: Node, attempt: Attempt, ending: Ending) -> None:
         attempt.followed = False
         self._let_go(attempt, ending.reason)
+        if ending.reason is NodeReason.DISRUPTED and attempt.was_suspended:
+            ending = replace(ending, message=f"its Job was {_SUSPENDED}")
         row, policy = node.row, node.definition.retries
         finished_at = self._moment(ending.at, row.started_at or row.admitted_at) if ending.at else self._commons.now
         result = {"result_lost": True} if ending.result is None else result_fields(ending.result)

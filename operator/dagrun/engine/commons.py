@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from dagrun.engine.attempt import Attempt
 from dagrun.engine.caps import Caps
-from dagrun.engine.effects import Effect, Read, Stop
+from dagrun.engine.effects import Abandon, Effect, Read, Stop
 from dagrun.engine.facts import StopCause
 from dagrun.engine.keys import Keys
 from dagrun.engine.queue import Queue
@@ -39,6 +39,8 @@ class Commons:
             attempt.reading, attempt.read_due, due = True, None, None
             self.effects.append(Read(attempt.id))
         self.timers.set((Subject.ATTEMPT, attempt.id.job, ""), due)
+        if attempt.launching and not attempt.followed:
+            self.effects.append(Abandon(attempt))
         if (stop := _stop_for(attempt)) and stop != attempt.stop_sent:
             attempt.stop_sent = stop
             self.effects.append(stop)
@@ -47,6 +49,8 @@ class Commons:
 def _stop_for(attempt: Attempt) -> Stop | None:
     if attempt.launching or not attempt.resident:
         return None
+    if attempt.may_restart and (attempt.was_suspended or not attempt.followed):
+        return Stop(attempt, attempt.stop_cause or StopCause.LEFTOVER, (), whole_job=True)
     pods = attempt.live_pods
     if attempt.exited:
         pods = [pod for pod in pods if pod.outlives or pod is not attempt.pod]
@@ -54,6 +58,6 @@ def _stop_for(attempt: Attempt) -> Stop | None:
             return None
     elif attempt.stop_cause is None:
         return None
-    suspend = attempt.job_present and not (pods and all(pod.has_logs for pod in pods))
-    names = () if suspend else tuple(pod.name for pod in pods)
-    return Stop(attempt, attempt.stop_cause or StopCause.LEFTOVER, names, suspend)
+    whole_job = attempt.job_present and not (pods and all(pod.has_logs for pod in pods))
+    names = () if whole_job else tuple(pod.name for pod in pods)
+    return Stop(attempt, attempt.stop_cause or StopCause.LEFTOVER, names, whole_job)

@@ -17,6 +17,13 @@ class Launch:
 
 
 @dataclass(frozen=True, slots=True)
+class Abandon:
+    """Give up creating the attempt's Job, which no node waits for any longer."""
+
+    attempt: Attempt
+
+
+@dataclass(frozen=True, slots=True)
 class Stop:
     """End the attempt's containers, and keep its Job as the record of why."""
 
@@ -24,8 +31,8 @@ class Stop:
     cause: StopCause
     pods: tuple[str, ...]
     """The pods to end in place, so that their logs stay."""
-    suspend: bool
-    """Suspend the Job: nothing has run, and nothing more may start."""
+    whole_job: bool
+    """Disable the Job instead, which deletes its pods: there is no log to keep, and nothing more may start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,4 +71,4 @@ class Crashed:
     error: Exception
 
 
-Effect = Launch | Stop | Read | ReadLog | Store | Load | Crashed
+Effect = Launch | Abandon | Stop | Read | ReadLog | Store | Load | Crashed

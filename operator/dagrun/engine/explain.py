@@ -69,4 +69,6 @@ def run_wait(commons: Commons, execution: Execution) -> str:
 def _stopping(nodes: list[Node]) -> str:
     pods = [pod.name for node in nodes if node.attempt for pod in node.attempt.live_pods]
     holder = f" (pod {pods[0]} holds its slot)" if pods else ""
-    return f"waiting for {some([node.name for node in nodes], 2)} to stop{holder}"
+    refusal = next(filter(None, (node.attempt and node.attempt.stop_refusal for node in nodes)), None)
+    cause = f", which the cluster refuses: {first_line(refusal, 400)}" if refusal else ""
+    return f"waiting for {some([node.name for node in nodes], 2)} to stop{holder}{cause}"

@@ -71,6 +71,8 @@ class JobFact:
     spent: bool
     """It has no pod that runs, and will make none."""
     limits: Limits | None = None
+    suspended: bool = False
+    """Another controller or a user has suspended it, and may resume it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,12 @@ class PodFact:
     """It has a container that nothing will stop when the main one has ended."""
     grace: float = 0.0
     """How long its containers may take to stop."""
+    interrupted: bool = False
+    """It is being deleted, and has no final phase yet. If its Job deleted it, the Job may make another."""
+    stopped: StopCause | None = None
+    """Why dagrun stopped it, where a policy kept that from being recorded on its Job."""
+    troubled: str | None = None
+    """The container whose log explains why the main one does not start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +135,8 @@ class Wish:
     """A malformed request comes as its refusal."""
     clean_up: CleanUp = field(default_factory=CleanUp)
     """For a run without any accepted definition."""
+    warnings: Sequence[str] = ()
+    """What a proposal that is new will not do as its author expects."""
 
 
 @dataclass(frozen=True, slots=True)

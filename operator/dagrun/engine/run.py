@@ -8,8 +8,7 @@ from dagrun.api.phases import EventType, Halt, Outcome, Refusal, RunPhase, RunRe
 from dagrun.api.spec import OnChange, Request
 from dagrun.api.status import Answer, RunStatus, StoredState
 from dagrun.definition.model import CleanUp, Definition
-from dagrun.definition.problems import conflict_message, key_conflict_message
-from dagrun.engine import requests
+from dagrun.engine import edits, requests
 from dagrun.engine.amendment import Amendment, amendment, under_way
 from dagrun.engine.commons import Commons
 from dagrun.engine.course import Course
@@ -17,6 +16,7 @@ from dagrun.engine.ending import RunEnding, ending_of
 from dagrun.engine.facts import Checkpoint, Objection, RunId, Wish
 from dagrun.engine.history import History
 from dagrun.engine.journal import Journal
+from dagrun.engine.outcome_only import OutcomeOnly
 from dagrun.engine.requests import RefusedError
 from dagrun.engine.table import Node
 from dagrun.engine.text import clip, counted
@@ -43,6 +43,9 @@ class Run:
         self.course: Course | None = None
         self.ending = RunEnding.stored_in(status)
         self.ending_stored = self.ending is not None
+        self.outcome_only: OutcomeOnly | None = None
+        if checkpoint.lost and self.ending and self.ending.reason is not RunReason.STATE_LOST:
+            self.outcome_only = OutcomeOnly.of(status, checkpoint.lost)
         self.started_at = status.started_at
         self.expired = bool(state.expired)
         self.purges = 0
@@ -58,11 +61,14 @@ class Run:
         self.history = History(run_id, self.journal, waves, had_job)
         self._commons = commons
         self._heard: Wish | None = None
+        self._warned: set[str] = set()
         self.retired = checkpoint.retired
         self._checkpoint: Checkpoint | None = checkpoint
 
     @property
     def clean_up(self) -> CleanUp:
+        if self.outcome_only:
+            return self.outcome_only.clean_up
         return self.definition.clean_up if self.definition else self.wish.clean_up
 
     @property
@@ -81,7 +87,7 @@ class Run:
     def restore(self) -> None:
         """Goes on from the checkpoint and the Jobs. Every restored run does this before any takes in a spec."""
         checkpoint, self._checkpoint = self._checkpoint, None
-        if checkpoint is None:
+        if checkpoint is None or self.outcome_only:
             return
         if checkpoint.lost:
             self._object(Objection(RunReason.STATE_LOST, checkpoint.lost))
@@ -98,6 +104,8 @@ class Run:
             self.course.advance()  # A request is judged by all that is known.
         if self.wish is not self._heard:
             self._hear(self.wish)
+        elif self._conflict_has_lapsed:
+            self._consider(self.wish.proposal, first=False)
         if self.reused_from and self.ending is None:
             self._follow()
         if self.course and self.ending is None:
@@ -122,7 +130,9 @@ class Run:
         # An ended run has had its say on this generation, even if the template or the key has changed since.
         decided = self.ending and wish.generation == self.generation and not self.awaits_template
         self._heard, self.generation = wish, wish.generation
-        if not (decided or (self.objection and self.objection.reason is RunReason.STATE_LOST)):
+        if self.outcome_only:
+            self.objection = self.objection if decided else self.outcome_only.consider(wish.proposal)
+        elif not (decided or (self.ending and self.ending.reason is RunReason.STATE_LOST)):
             self._consider(wish.proposal, first)
         if self.ending is None and wish.cancel:
             if self.course:
@@ -140,7 +150,17 @@ class Run:
 
     @property
     def _never_ran(self) -> bool:
-        return not (self.history.had_job or self._commons.residency.count(self.id.uid))
+        """No Job exists or may exist. An attempt that only waits to create its Job does not count."""
+        if self.history.had_job:
+            return False
+        attempts = self._commons.residency.of_run(self.id.uid)
+        return not any(each.create_sent if each.launching else each.resident for each in attempts)
+
+    @property
+    def _conflict_has_lapsed(self) -> bool:
+        """An edit was refused because a Job was being created, and the cluster has refused that Job."""
+        conflict = self.objection is not None and self.objection.reason is RunReason.DEFINITION_CONFLICT
+        return conflict and self.course is not None and self.ending is None and self._never_ran
 
     def _consider(self, proposal: Definition | Objection, first: bool) -> None:
         accepted, self.next, self.amendment = self.definition, None, None
@@ -156,16 +176,37 @@ class Run:
             return
         elif self._never_ran and not (self.ending and self.reused_from) and self._corrects(accepted, proposal):
             self.next = proposal
-        elif proposal.fingerprint == accepted.fingerprint:
-            self.definition = proposal
+        elif conflict := edits.change_conflict(accepted, proposal) or self._key_conflict(accepted, proposal):
+            self.objection = earlier_objection
+            self._object(conflict)
+        elif proposal.fingerprint == accepted.fingerprint and not (self.reused_from and proposal.key != accepted.key):
+            self._accept(proposal)
             if self.course:
                 self.course.tune(proposal)
-        elif proposal.on_change is OnChange.REJECT:
-            self.objection = earlier_objection
-            message = conflict_message(accepted.fingerprint, proposal.fingerprint)
-            self._object(Objection(RunReason.DEFINITION_CONFLICT, message))
         else:
             self.next = proposal
+
+    def _key_conflict(self, accepted: Definition, proposal: Definition) -> Objection | None:
+        """For a run with Jobs of its own: another run holds the key that the edit would move it to."""
+        if proposal.key in (None, accepted.key, self.key) or self.reused_from:
+            return None
+        assert proposal.key is not None
+        return edits.key_conflict(self._commons.keys.holder(proposal.key, self._commons.now), proposal, started=True)
+
+    def _accept(self, definition: Definition) -> None:
+        """Follows an edited definition from now on, with its key, and reports the warnings that the edit brings."""
+        earlier, self.definition = self.definition, definition
+        self._warn()
+        if earlier and definition.key != earlier.key:
+            self._commons.wake(*self._commons.keys.release(self.id.uid))
+            self._take_key(definition)
+            self.epoch += 1
+
+    def _warn(self) -> None:
+        for warning in self.wish.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self.journal.notify("DefinitionWarning", clip(warning, 1000), warning=True)
 
     def _corrects(self, accepted: Definition, proposal: Definition) -> bool:
         """For a run without a Job: whether the edit starts it over. Mere tuning keeps its place in the queue."""
@@ -189,6 +230,7 @@ class Run:
         """Starts from nothing: by running, or by waiting for the run that holds the key."""
         commons = self._commons
         if self.course:
+            self.course.execution.attempts.withdraw_unsent()
             table = self.course.table
             self.retired = table.retired | {node.name: node.row.attempt for node in table if node.row.attempt}
         self.close()
@@ -197,12 +239,13 @@ class Run:
         self.history.waves = Waves(self.journal)
         self.epoch += stored_first
         holder = commons.keys.holder(definition.key, commons.now) if definition.key else None
-        if holder and holder.fingerprint != definition.fingerprint:
-            self._object(Objection(RunReason.DEFINITION_CONFLICT, key_conflict_message(holder.run.name)))
+        if conflict := edits.key_conflict(holder, definition, started=False):
+            self._object(conflict)
             return
         self._open()
         self.definition = definition
         self._announce(definition)
+        self._warn()
         if holder:
             self.key, self.reused_from = definition.key, holder.run.name
         else:
@@ -243,6 +286,10 @@ class Run:
         if course is None or self._never_ran:
             self._begin(definition)
             self._commons.wake(self.id.uid)
+        elif self.definition and (conflict := self._late_conflict(self.definition, definition)):
+            self.next = self.amendment = None
+            course.freeze(frozenset())
+            self._object(conflict)
         elif definition.on_change is OnChange.RESTART or self._past_retention():
             if self.ending is None and not course.over:
                 return
@@ -263,13 +310,18 @@ class Run:
             self.journal.notify(EventType.RUN_AMENDED, f"amended; {counted(len(kept + change.added), 'node')} will run")
             self._reopen(course, change.affected, definition)
 
+    def _late_conflict(self, accepted: Definition, waiting: Definition) -> Objection | None:
+        """While an edit waited for its turn, a first Job may have appeared, or another run may have taken its key."""
+        return edits.change_conflict(accepted, waiting) or self._key_conflict(accepted, waiting)
+
     def _reopen(self, course: Course, nodes: Iterable[Node], definition: Definition | None = None) -> None:
         commons, ended = self._commons, self.ending is not None
         if self.key and self._past_retention() and commons.keys.holder(self.key, commons.now):
             commons.keys.release(self.id.uid)
             self.key = None
         if definition:
-            self.definition, self.next, self.amendment = definition, None, None
+            self._accept(definition)
+            self.next = self.amendment = None
         if self.key and self.definition:
             commons.keys.claim(self.id, self.key, self.definition.fingerprint)
         self._open()
@@ -294,6 +346,8 @@ class Run:
             raise RefusedError(Refusal.RUN_REUSED, f"this run only reuses {self.reused_from}; ask that one")
         if self.wish.cancel:
             raise RefusedError(Refusal.RUN_CANCELLED, "spec.cancel is still set")
+        if self.outcome_only:
+            raise RefusedError(Refusal.STATE_LOST, self.outcome_only.cause)
         if self.course is None:
             reason = Refusal.NODE_NOT_RETRYABLE if self.ending else Refusal.RUN_STILL_ACTIVE
             raise RefusedError(
@@ -301,7 +355,7 @@ class Run:
             )
         if self._past_retention():
             raise RefusedError(Refusal.RUN_EXPIRED, "the run is past its retention; its Jobs and workspace are gone")
-        plan = requests.plan(request, self.course.table, self.ending is not None)
+        plan = requests.plan(request, self.course.table, self.ending is not None, self._held_by)
         if plan.recipient:
             self.course.table.update(plan.recipient, inbox=request.message)
             self.epoch += 1
@@ -312,6 +366,13 @@ class Run:
             self.amendment = None
             self._reopen(self.course, plan.reopened)
         return plan.summary
+
+    @property
+    def _held_by(self) -> str | None:
+        """Returns what must happen before any of the run's nodes can start."""
+        if self._suspended:
+            return "when the run is resumed"
+        return self._commons.caps.hold and f"when the queue moves ({self._commons.caps.hold})"
 
     def _report_waves(self, course: Course) -> None:
         self.history.waves.report_started(self._commons.now)  # Adopted attempts, which may have ended already.

@@ -110,6 +110,18 @@ class Scheduler:
             attempt.note = message
             self._changed[attempt] = None
 
+    def note_stop_refusal(self, attempt: Attempt, message: str) -> None:
+        """Records why no way to stop the attempt is allowed."""
+        if attempt.stop_refusal is None:
+            attempt.stop_refusal = message
+            self._changed[attempt] = None
+
+    def note_create(self, attempt: Attempt, *, sent: bool) -> None:
+        """Records that a call to create the attempt's Job goes out, or that it was refused."""
+        attempt.create_sent = sent
+        if not sent:
+            self._changed[attempt] = None
+
     def not_launched(self, attempt: Attempt, refusal: Ending | None) -> None:
         """The attempt has no Job and will get none."""
         if attempt.launching:
@@ -124,7 +136,9 @@ class Scheduler:
 
     def add_log(self, attempt_id: AttemptId, tail: str) -> None:
         if (run := self.runs.get(attempt_id.run.uid)) and run.course:
-            run.course.execution.attempts.add_log(attempt_id, tail)
+            run.course.execution.attempts.add_log(
+                attempt_id, tail, run.course.execution.definition.workspace is not None
+            )
             self.commons.wake(run.id.uid)
 
     def _admit(self) -> dict[str, None]:

@@ -18,6 +18,8 @@ from dagrun.engine.rows import shown_rows
 from dagrun.engine.run import Run
 from dagrun.engine.text import some
 
+_OF_NODES = ("counts", "primary_failure", "nodes", "nodes_truncated", "waves")
+
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
@@ -30,6 +32,8 @@ class Snapshot:
     retired: Mapping[str, int]
     epoch: int
     ending: RunEnding | None
+    outcome_only: bool = False
+    """The run's revisions are lost. Its `state` names them as before, and nothing is stored beside it."""
 
 
 def snapshot(commons: Commons, run: Run, previous: RunStatus, room: int) -> Snapshot:
@@ -41,6 +45,8 @@ def snapshot(commons: Commons, run: Run, previous: RunStatus, room: int) -> Snap
         paged = not shown.whole
         fields |= _of_nodes(course) | {"nodes": shown.rows, "waves": run.history.waves.statuses(course.table)}
         fields["nodes_truncated"] = len(shown.rows) < len(course.table) or None
+    elif run.outcome_only:
+        fields |= {name: getattr(run.outcome_only.status, name) for name in _OF_NODES}
     elif ending:
         fields |= {"counts": ending.counts, "primary_failure": ending.primary_failure}
     if counts := fields.get("counts"):
@@ -52,7 +58,9 @@ def snapshot(commons: Commons, run: Run, previous: RunStatus, room: int) -> Snap
         finished_at=ending and ending.at,
         expires_at=run.expires_at,
         delete_at=run.delete_at,
-        fingerprint=run.definition and run.definition.fingerprint,
+        fingerprint=run.outcome_only.status.fingerprint
+        if run.outcome_only
+        else run.definition and run.definition.fingerprint,
         reused_from=run.reused_from,
         events=run.journal.events(room // 2) or None,
         requests=list(run.answers.values()) or None,
@@ -64,6 +72,8 @@ def snapshot(commons: Commons, run: Run, previous: RunStatus, room: int) -> Snap
         update={"conditions": conditions(verdicts, previous.conditions, run.generation, commons.now)}
     )
     rows, retired = (course.table.rows(), dict(course.table.retired)) if course else ([], run.retired)
+    if run.outcome_only:
+        return Snapshot(status, None, status.nodes or (), False, {}, run.epoch, ending, outcome_only=True)
     return Snapshot(status, run.definition, rows, paged, retired, run.epoch, ending)
 
 
@@ -106,6 +116,8 @@ def _pending_change(run: Run) -> str | None:
 
 
 def _state(run: Run) -> StoredState:
+    if run.outcome_only and (stored := run.outcome_only.status.state):
+        return stored.model_copy(update={"expired": run.expired or None, "keep_jobs": run.clean_up.keep_jobs})
     course = run.course
     halt = course.mode.halt if course else None
     return StoredState(

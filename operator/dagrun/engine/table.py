@@ -21,7 +21,7 @@ def earlier_attempts(row: NodeStatus) -> list[EarlierAttempt] | None:
     if earlier and earlier[-1].attempt == row.attempt:
         return earlier
     times = {name: getattr(row, name) for name in ("queued_at", "admitted_at", "started_at", "finished_at")}
-    first, *later = [*(earlier or ()), EarlierAttempt(attempt=row.attempt, reason=row.reason, **times)]
+    first, *later = [*(earlier or []), EarlierAttempt(attempt=row.attempt, reason=row.reason, **times)]
     return [first, *later[1 - _EARLIER_ATTEMPTS :]]
 
 

@@ -1,42 +1,20 @@
-"""What the operator does to a run's Jobs, pods and Events, besides creating Jobs."""
+"""What the operator does to a run's Jobs, pods and Events, besides creating and stopping Jobs."""
+
+import re
 
 from dagrun.api import names
-from dagrun.api.base import JsonObject, format_time
-from dagrun.engine.effects import Stop
+from dagrun.api.base import format_time
 from dagrun.engine.facts import AttemptId
 from dagrun.engine.journal import Notice
-from dagrun.kube.api import MERGE_PATCH, METADATA_ONLY, Api, ApiError
-from dagrun.kube.kinds import EVENT, JOB, POD, RUN, Kind
+from dagrun.kube.api import MERGE_PATCH, METADATA_ONLY, Api
+from dagrun.kube.kinds import EVENT, POD, RUN, Kind
 from dagrun.kube.owner import Owner
-from dagrun.kube.pod_facts import STOP_DEADLINE
 
 _LOG_LINES = 10
 _LOG_BYTES = 1000
 _LOG_TIMEOUT = 3.0
-
-
-async def stop_attempt(api: Api, namespace: str, stop: Stop) -> None:
-    """The cause goes on the Job first, so that no leader mistakes the stop for a disruption."""
-    job = stop.attempt.id.job
-    cause = {"metadata": {"annotations": {names.ANNOTATION_STOPPED: stop.cause.value}}}
-    suspension = cause | {"spec": {"suspend": True}}
-    await _patch_if_there(api, JOB, namespace, job, suspension if stop.suspend else cause)
-    for pod in stop.pods:
-        try:
-            await _patch_if_there(api, POD, namespace, pod, {"spec": {"activeDeadlineSeconds": STOP_DEADLINE}})
-        except ApiError as error:
-            if error.transient:
-                raise
-            # A policy forbids changing the pod. Suspending deletes it, at the price of its logs.
-            await _patch_if_there(api, JOB, namespace, job, suspension)
-
-
-async def _patch_if_there(api: Api, kind: Kind, namespace: str, name: str, changes: JsonObject) -> None:
-    try:
-        await api.patch(kind, namespace, name, changes)
-    except ApiError as error:
-        if error.status != 404:
-            raise
+# A terminal's control sequences: colours and cursor moves, titles and links, and the short ones.
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 
 
 def pods_of(attempt: AttemptId) -> str:
@@ -46,7 +24,13 @@ def pods_of(attempt: AttemptId) -> str:
 async def log_tail(api: Api, namespace: str, pod: str, container: str) -> str:
     query: dict[str, str | int] = {"container": container, "tailLines": _LOG_LINES, "limitBytes": 2**20}
     text = await api.request("GET", POD.path(namespace, pod, "log"), query=query, accept="*/*", timeout=_LOG_TIMEOUT)
-    tail = str(text).rstrip().encode()[-_LOG_BYTES:].decode(errors="ignore")
+    return as_shown(str(text))
+
+
+def as_shown(log: str) -> str:
+    """Returns the end of a log as a terminal would leave it: without colours, and with a progress bar's last state."""
+    lines = [line.rstrip("\r").rpartition("\r")[2] for line in _ESCAPES.sub("", log).split("\n")]
+    tail = "\n".join(lines).rstrip().encode()[-_LOG_BYTES:].decode(errors="ignore")
     # kubectl prints a status as it is, so a log must not be able to steer the reader's terminal.
     return "".join(each if each.isprintable() or each in "\n\t" else " " for each in tail)
 

@@ -12,6 +12,8 @@ from dagrun.kube.kinds import JOB, POD, RUN, Kind
 
 # Other warnings about a pod do not keep it from starting. Why it is not scheduled is in its own status.
 _OBSTACLES = ("Failed", "NetworkNotReady")
+# With this `activeDeadlineSeconds` a Job can make no pod, whoever resumes it.
+EXPIRED_DEADLINE = 0
 
 
 def seconds(timestamp: str) -> float:
@@ -33,6 +35,14 @@ def attempt_of(metadata: JsonObject, job: str, run_name: str | None = None) -> A
     return AttemptId(RunId(run_uid, run_name or labels.get(names.LABEL_RUN, "")), node, int(number), job)
 
 
+def stop_cause(metadata: JsonObject) -> StopCause | None:
+    """Returns why dagrun stopped this Job or pod."""
+    if cause := metadata["annotations"].get(names.ANNOTATION_STOPPED):
+        with suppress(ValueError):
+            return StopCause(cause)
+    return None
+
+
 def job_fact(job: JsonObject) -> JobFact | None:
     """None for a Job that no run owns."""
     metadata, status = job["metadata"], job.get("status") or {}
@@ -42,15 +52,14 @@ def job_fact(job: JsonObject) -> JobFact | None:
         return None
     if metadata["name"] != names.job_name(attempt.run.name, attempt.run.uid, attempt.node, attempt.number):
         return None
-    stopped = None
-    with suppress(KeyError, ValueError):
-        stopped = StopCause(metadata["annotations"][names.ANNOTATION_STOPPED])
     # The Job controller notes a pod's outcome here before it lets the pod go.
     uncounted = status.get("uncountedTerminatedPods") or {}
     succeeded = bool(status.get("succeeded") or uncounted.get("succeeded"))
     holds = {each["type"] for each in status.get("conditions") or () if each["status"] == "True"}
     over = succeeded or status.get("failed") or uncounted.get("failed") or "Failed" in holds
-    halted = stopped is not None and "Suspended" in holds
+    suspended = bool(job["spec"].get("suspend"))
+    disabled = job["spec"].get("activeDeadlineSeconds") == EXPIRED_DEADLINE
+    halted = disabled and suspended and "Suspended" in holds
     return JobFact(
         attempt=attempt,
         uid=metadata["uid"],
@@ -58,9 +67,10 @@ def job_fact(job: JsonObject) -> JobFact | None:
         requests=pod_requests(job["spec"]["template"]["spec"]),
         limits=_limits(metadata["annotations"]),
         definition=metadata["annotations"].get(names.ANNOTATION_DEFINITION),
-        stopped=stopped,
+        stopped=stop_cause(metadata),
         succeeded=succeeded,
         spent=bool(over or halted) and not (status.get("active") or status.get("terminating")),
+        suspended=suspended and not disabled,
     )
 
 

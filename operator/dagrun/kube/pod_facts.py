@@ -7,7 +7,8 @@ from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeReason
 from dagrun.engine.facts import Ending, PodFact
 from dagrun.engine.resources import pod_requests
-from dagrun.kube.job_facts import attempt_of, controller_of, seconds
+from dagrun.kube.containers import Containers
+from dagrun.kube.job_facts import attempt_of, controller_of, seconds, stop_cause
 from dagrun.kube.kinds import JOB
 
 # dagrun ends a pod by giving it this deadline, which unlike a deletion keeps its logs.
@@ -15,7 +16,6 @@ STOP_DEADLINE = 1
 _DEFAULT_GRACE = 30
 _MESSAGE_BYTES = 4096
 _POD_MESSAGE_BYTES = 12 * 1024
-_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 _HOPELESS_WAITS = ("InvalidImageName",)
 
 
@@ -39,20 +39,23 @@ def pod_fact(pod: JsonObject) -> PodFact | None:
         requests=pod_requests(pod["spec"]),
         live=live,
         grace=pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE),
-        has_logs=any("waiting" not in state for state in reader.states.values()),
+        has_logs=reader.containers.have_logs,
         started_at=reader.started_at,
         note=reader.note if live else None,
         ending=reader.ending,
         sidecars_run=live and any(name and not reader.ended(name) for name in sidecars),
         outlives=live and reader.ended(names.MAIN_CONTAINER) and not all(map(reader.ended, reader.regular)),
+        interrupted=reader.deleted and not reader.terminal,
+        stopped=stop_cause(metadata),
+        troubled=reader.containers.troubled,
     )
 
 
 class _Pod:
     def __init__(self, pod: JsonObject) -> None:
         self.metadata, self.spec, self.status = pod["metadata"], pod["spec"], pod.get("status") or {}
-        statuses = [*self.status.get("initContainerStatuses", ()), *self.status.get("containerStatuses", ())]
-        self.states: dict[str, JsonObject] = {each["name"]: each.get("state") or {"waiting": {}} for each in statuses}
+        self.containers = Containers(self.spec, self.status)
+        self.states = self.containers.states
         self.regular = [each["name"] for each in self.spec["containers"]]
         self.conditions = {each["type"]: each for each in self.status.get("conditions", ())}
         self.terminal = self.status.get("phase") in ("Succeeded", "Failed")
@@ -83,9 +86,7 @@ class _Pod:
         scheduled = self.conditions.get("PodScheduled", {})
         if scheduled.get("status") == "False":
             return _cause(scheduled)
-        waits = (state["waiting"] for state in self.states.values() if "waiting" in state)
-        unusual = next((wait for wait in waits if wait.get("reason") not in (None, *_ORDINARY_WAITS)), None)
-        return _cause(unusual) if unusual and self.started_at is None else None
+        return self.containers.trouble
 
     @property
     def ending(self) -> Ending | None:
@@ -93,9 +94,10 @@ class _Pod:
             return self._exit(container, self.states[container]["terminated"])
         if not self.live:
             return self._interruption(None) or Ending(NodeReason.DISRUPTED, "its pod ended before its container did")
-        waits = (state.get("waiting", {}) for state in self.states.values())
-        hopeless = next((wait for wait in waits if wait.get("reason") in _HOPELESS_WAITS), None)
-        return Ending(NodeReason.START_FAILED, _cause(hopeless)) if hopeless else None
+        for name, state in self.states.items():
+            if state.get("waiting", {}).get("reason") in _HOPELESS_WAITS:
+                return Ending(NodeReason.START_FAILED, self.containers.subject(name) + _cause(state["waiting"]))
+        return None
 
     @property
     def _failed_init(self) -> str | None:
@@ -113,12 +115,10 @@ class _Pod:
             return replace(lost, exit_code=code)
         if interruption := self._interruption(at):
             return replace(interruption, exit_code=code, at=at)
+        subject = self.containers.subject(container)
         if word in ("StartError", "ContainerCannotRun"):
-            return Ending(NodeReason.ERROR, f"exit code {code}: {text}", code, at=at)
-        if container != names.MAIN_CONTAINER:
-            text, subject = "", f"init container {container}: "
-        else:
-            subject = ""
+            return Ending(NodeReason.ERROR, f"{subject}exit code {code}: {text}", code, at=at)
+        text = text if container == names.MAIN_CONTAINER else ""
         # The kubelet cuts without a trace, so a message of exactly the limit must count as cut.
         count = len(self.regular) + len(self.spec.get("initContainers", ()))
         limit = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
@@ -129,7 +129,7 @@ class _Pod:
         if code == 0:
             return Ending(None, None, code, text, at)
         reason = NodeReason.OOM_KILLED if word == "OOMKilled" else NodeReason.ERROR
-        message = f"{subject}exit code {code}{', out of memory' if word == 'OOMKilled' else ''}"
+        message = "; ".join([self.containers.exit_of(container, state), *self.containers.failures_before(state)])
         return Ending(reason, message, code, "" if too_large else text, at, container)
 
     def _interruption(self, exited_at: float | None) -> Ending | None:

@@ -1,5 +1,6 @@
 """An AdmissionReview: the API server's question about an object, and the answer to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
@@ -49,8 +50,8 @@ class Review:
         stored = self._stored if self.kind == RUN.name else None
         return RunDocument.of(stored).status(outline=True) if stored else RunStatus()
 
-    def answer(self, objection: Objection | None = None, warning: str | None = None) -> JsonObject:
-        response: JsonObject = {"uid": self.uid, "allowed": objection is None, "warnings": [warning] if warning else []}
+    def answer(self, objection: Objection | None = None, warnings: Sequence[str] = ()) -> JsonObject:
+        response: JsonObject = {"uid": self.uid, "allowed": objection is None, "warnings": list(warnings)}
         if objection:
             # The message names the reason too, since most clients show nothing else.
             separator = "\n" if "\n" in objection.message else " "

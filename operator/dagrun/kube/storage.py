@@ -2,19 +2,20 @@
 
 Each is an immutable ControllerRevision that is named after its content. A status names the ones that belong to it,
 so the status write alone commits a checkpoint, and a crash before it leaves the previous checkpoint whole.
+Where the cluster refuses to create one, the status embeds its content.
 """
 
 import base64
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
 from pydantic import TypeAdapter
 
-from dagrun.api.base import Json
+from dagrun.api.base import Json, JsonObject
 from dagrun.api.names import GROUP, owned_name
 from dagrun.api.status import STORAGE_FORMAT, NodeStatus
 from dagrun.definition.model import Source
@@ -22,7 +23,10 @@ from dagrun.kube.api import Api
 from dagrun.kube.kinds import REVISION
 from dagrun.kube.owner import Owner
 
-_LABEL_ROLE = f"{GROUP}/holds"
+LABEL_ROLE = f"{GROUP}/holds"
+# The API server can patch only a revision whose `data` was sent without spaces. See revision_migration.py.
+LABEL_ENCODING = f"{GROUP}/encoding"
+COMPACT = "compact"
 # Text that does not compress grows by a third in base64, and a page must stay under 1 MB.
 _PAGE_BYTES = 600_000
 _LARGEST_CONTENT = 16 * 2**20
@@ -42,6 +46,12 @@ class Blob:
     name: str
     role: Role
     content: bytes
+
+    def packed(self) -> str:
+        return base64.b64encode(zlib.compress(self.content)).decode()
+
+
+Embedded = Mapping[str, str] | None
 
 
 @cache
@@ -68,11 +78,16 @@ def page_blobs(owner: Owner, rows: Sequence[NodeStatus]) -> list[Blob]:
 
 
 async def put(api: Api, owner: Owner, blob: Blob) -> None:
-    data = {"format": STORAGE_FORMAT, "zlib": base64.b64encode(zlib.compress(blob.content)).decode()}
     manifest = owner.manifest(REVISION, blob.name)
-    manifest |= {"revision": 1, "data": data}
-    manifest["metadata"]["labels"][_LABEL_ROLE] = blob.role.value
+    # The keys of `data` are in sorted order, as the API server encodes them when it compares.
+    manifest |= {"revision": 1, "data": {"format": STORAGE_FORMAT, "zlib": blob.packed()}}
+    manifest["metadata"]["labels"] |= {LABEL_ROLE: blob.role.value, LABEL_ENCODING: COMPACT}
     await api.ensure(REVISION, owner.namespace, manifest)
+
+
+def backup_name(name: str) -> str:
+    """Returns the name of the copy that stands in for a revision while that is being replaced."""
+    return f"{name}-backup"
 
 
 async def stored_names(api: Api, owner: Owner) -> set[str]:
@@ -80,24 +95,32 @@ async def stored_names(api: Api, owner: Owner) -> set[str]:
     return {revision["metadata"]["name"] for revision in revisions}
 
 
-async def _read(api: Api, namespace: str, name: str) -> Json:
-    revision = await api.get(REVISION, namespace, name)
-    if revision is None:
-        raise StateLostError(f"ControllerRevision {name} is missing")
+async def _find(api: Api, namespace: str, name: str) -> JsonObject:
+    # A replacement may end between the first two reads.
+    for each in (name, backup_name(name), name):
+        if revision := await api.get(REVISION, namespace, each):
+            return revision
+    raise StateLostError(f"ControllerRevision {name} is missing")
+
+
+async def _read(api: Api, namespace: str, name: str, embedded: Embedded) -> Json:
     try:
-        return json.loads(zlib.decompressobj().decompress(base64.b64decode(revision["data"]["zlib"]), _LARGEST_CONTENT))
+        packed = (embedded or {}).get(name) or (await _find(api, namespace, name))["data"]["zlib"]
+        return json.loads(zlib.decompressobj().decompress(base64.b64decode(packed), _LARGEST_CONTENT))
     except (KeyError, TypeError, ValueError, zlib.error) as error:
         raise StateLostError(f"ControllerRevision {name} is unreadable: {error}") from error
 
 
-async def read_source(api: Api, namespace: str, name: str) -> Source:
-    document = await _read(api, namespace, name)
+async def read_source(api: Api, namespace: str, name: str, embedded: Embedded = None) -> Source:
+    document = await _read(api, namespace, name, embedded)
     return Source(document["spec"], document["template"])
 
 
-async def read_page(api: Api, namespace: str, name: str) -> list[NodeStatus]:
-    return _rows().validate_python(await _read(api, namespace, name))
+async def read_page(api: Api, namespace: str, name: str, embedded: Embedded = None) -> list[NodeStatus]:
+    return _rows().validate_python(await _read(api, namespace, name, embedded))
 
 
-async def read_pages(api: Api, namespace: str, names: Sequence[str] | None) -> list[NodeStatus]:
-    return [row for name in names or () for row in await read_page(api, namespace, name)]
+async def read_pages(
+    api: Api, namespace: str, names: Sequence[str] | None, embedded: Embedded = None
+) -> list[NodeStatus]:
+    return [row for name in names or () for row in await read_page(api, namespace, name, embedded)]
