@@ -99,3 +99,11 @@ def test_a_status_that_a_policy_refuses_is_reported_by_an_event_and_a_cancel_sti
         assert "frozen by the platform team" in wait_event(ns, "StatusRefused")
         ns.wait_pod("r", "a", state="terminated")
     assert ns.finished("r").phase == "Cancelled"
+
+
+def test_a_clean_up_that_a_policy_refuses_is_reported_and_leaves_the_outcome_as_it_is(ns):
+    with refusing(ns, "DELETE jobs"):
+        ns.apply(run("r", node("a"), keepJobs="Failed"))
+        assert "frozen by the platform team" in wait_event(ns, "CleanUpRefused")
+        assert ns.succeeded("r").status["message"] == "1 node succeeded"
+    ns.wait_all("jobs", lambda jobs: not jobs, "the Job to go")

@@ -1,9 +1,10 @@
 import asyncio
 from unittest.mock import patch
 
-from dagrun.api.phases import NodePhase
+from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus, RunStatus, StoredState
 from dagrun.controller.shelf import PAGE_ROWS, Shelf
+from dagrun.engine.ending import RunEnding
 from dagrun.engine.snapshot import Snapshot
 from dagrun.kube import storage
 from dagrun.kube.owner import Owner
@@ -41,3 +42,11 @@ def test_a_page_that_was_tidied_away_is_stored_again():
     store(shelf, [])
     assert not api.by_path
     assert asyncio.run(storage.read_pages(api, "ns", store(shelf, ROWS).pages)) == ROWS
+
+
+def test_a_page_that_a_cleaner_deleted_is_stored_again_when_the_run_ends():
+    api, shelf = new_shelf()
+    store(shelf, ROWS)
+    api.by_path.popitem()
+    ended = Snapshot(RunStatus(), None, ROWS, True, {}, 0, RunEnding(RunPhase.SUCCEEDED, None, "", 0))
+    assert asyncio.run(storage.read_pages(api, "ns", asyncio.run(shelf.put(ended))["pages"])) == ROWS

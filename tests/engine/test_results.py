@@ -30,6 +30,7 @@ def test_a_number_arrives_as_it_was_written(text):
         ('{"v": 1.10}', "result.?v.orValue('none')", "1.10"),
         ("1.10", "nodes['a'].result", "1.10"),
         ("1.10", "'v' + string(result)", "v1.10"),
+        ("9" * 40, "'v' + string(result)", "v" + "9" * 40),
         ("1.10", "result > 1.0 ? result : 0.0", "1.10"),
         ("1.10", "{'tag': result}", '{"tag":1.10}'),
         ("[1.1, 1.10]", "result + [2]", "[1.1,1.10,2]"),

@@ -251,3 +251,12 @@ def test_a_full_quota_of_jobs_is_probed_by_few_creates_however_many_nodes_wait()
     world = play({"nodes": [node("a", forEach="45")]}, (0.1, refuse_creating("jobs", calls)), others=others)
     assert set(outcomes(world).values()) == {"Succeeded"}
     assert len(calls) < 35
+
+
+def test_a_job_that_was_suspended_while_no_operator_led_is_a_disruption_too():
+    def preempt(world):
+        world.crash(world.leader, pause=20)
+        world.meddler.suspend_job(world.run_named("r").jobs["a"][0].body, seconds=40)
+
+    world = play({"nodes": [node("a", seconds=30, retryPolicy={"disruptions": 0})]}, (4, preempt))
+    assert outcomes(world) == {"a": "Disrupted"}

@@ -57,6 +57,7 @@ class Launcher:
         self._writer = writer
         self._turns = asyncio.Semaphore(_CREATES_AT_ONCE)
         self._backoff = SharedBackoff()
+        self._epoch = 0
         self._volume: tuple[tuple[Workspace, int], Volume] | None = None
         self._volume_lock = asyncio.Lock()
         self._doubts: dict[Attempt, float] = {}
@@ -67,6 +68,8 @@ class Launcher:
         while _wanted(attempt) and self._writer.stored_epoch < epoch:
             self._writer.written.clear()
             await wait_for(self._writer.written, _LOOK_UP_EVERY)
+        if epoch > self._epoch:  # An edit or a request may have mended the cause.
+            self._epoch, self._backoff = epoch, SharedBackoff()
         if cause := self._backoff.cause or services.job_quota.cause:
             self._note([attempt], cause)
         while _wanted(attempt) and refusal is None:

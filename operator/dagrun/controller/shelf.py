@@ -47,6 +47,9 @@ class Shelf:
     async def put(self, snapshot: Snapshot) -> dict[str, object]:
         """Stores what the snapshot's status will name, and returns the fields of its state that do."""
         self.refusal, self._embedded = None, {}
+        if snapshot.ending and snapshot.paged and self._parts:
+            # This is the last chance to store again what a cleaner has deleted while the run was live.
+            self._names &= await storage.stored_names(self._api, self._owner)
         retired = [NodeStatus(name=name, attempt=attempt) for name, attempt in sorted(snapshot.retired.items())]
         return {
             "definition": snapshot.definition and await self._put_or_embed_definition(snapshot.definition),

@@ -5,8 +5,8 @@ Whatever destroys evidence or tells the world (deleting Jobs, posting Events) co
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from dagrun.api.phases import NodePhase
 from dagrun.api.spec import KeepJobs
@@ -38,6 +38,20 @@ _LEAST_ROOM = 5_000
 _NO_REVISION = "cannot create a ControllerRevision: "
 
 log = logging.getLogger(__name__)
+
+
+class _CleanUpRefusedError(ApiError):
+    """A policy keeps the operator from deleting what is due. That changes nothing about the run's outcome."""
+
+
+@contextmanager
+def _cleaning_up() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if refusals.by_policy(error):
+            raise _CleanUpRefusedError(error.status, error.reason, error.message) from error
+        raise
 
 
 class Writer:
@@ -161,12 +175,13 @@ class Writer:
             for notice in notices:
                 log.info("%s", notice.message, extra=about_run(self._owner))
             services.tasks.spawn(self._post(notices))
-        await self.shelf.tidy(state, taken.ending is not None)
-        if state.keep_jobs is KeepJobs.FAILED:
-            await self._sweep(taken)
-        delete_at = taken.status.delete_at
-        if delete_at is not None and delete_at <= services.now() and taken.ending is run.ending:
-            await self._delete()
+        with _cleaning_up():
+            await self.shelf.tidy(state, taken.ending is not None)
+            if state.keep_jobs is KeepJobs.FAILED:
+                await self._sweep(taken)
+            delete_at = taken.status.delete_at
+            if delete_at is not None and delete_at <= services.now() and taken.ending is run.ending:
+                await self._delete()
 
     async def _write(self, taken: Snapshot) -> StoredState:
         owner, stored, status = self._owner, self.stored, taken.status
@@ -204,7 +219,8 @@ class Writer:
     async def _purge(self) -> None:
         # The Jobs go last: while one is left, a new leader knows that this is unfinished.
         for kind in (CLAIM, JOB):
-            await outlast(actions.purge(self._services.api, self._owner, kind))
+            with _cleaning_up():
+                await outlast(actions.purge(self._services.api, self._owner, kind))
 
     async def _post(self, notices: list[Notice]) -> None:
         """Beside the writes: an Event that hangs must not hold back the next status."""
@@ -242,6 +258,8 @@ class Writer:
             elif error.status in (404, 409):
                 if current := await services.api.get(RUN, owner.namespace, owner.name):
                     services.report(RUN, current)
+            elif isinstance(error, _CleanUpRefusedError):
+                self._warnings.post("CleanUpRefused", f"cannot delete what is due: {refusals.cause_of(error)}")
             elif refusals.by_policy(error) and not (error is self.shelf.refusal and self.stored.finished_at):
                 cause = f"cannot store the run: {refusals.cause_of(error)}"
                 self._warnings.post("StatusRefused", cause)

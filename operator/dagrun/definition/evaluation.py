@@ -14,7 +14,7 @@ from typing import NamedTuple
 from dagrun.api.base import Json
 from dagrun.definition.costs import FAILURE, LIBRARY_CALL, PRICES, STEP, Meter, TooExpensiveError
 from dagrun.definition.library import TAKE, VARIABLES, ExpressionError, Piece
-from dagrun.definition.numbers import WRITTEN, Spellings, plain
+from dagrun.definition.numbers import WRITTEN, Spellings, plain, write_json
 from dagrun.definition.problems import quote
 from dagrun.definition.syntax import Form, Tree, integer
 
@@ -213,8 +213,8 @@ def _read(slot: str | int) -> Step:
 
 
 def _as_written(operand: Step) -> Step:
-    """Gives `string()` the text of a number that remembers it."""
-    return lambda frame: value.text if isinstance(value := operand(frame), WRITTEN) else value
+    """Gives `string()` the text of a number that remembers it, or of an integer, which may not fit 64 bits."""
+    return lambda frame: write_json(value) if type(value := operand(frame)) in (int, *WRITTEN) else value
 
 
 def _look_up(frame: Frame, container: Json, key: Json) -> Json:

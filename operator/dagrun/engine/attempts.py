@@ -118,6 +118,8 @@ class Attempts:
             self.cancel(node, self.halt)
             return None
         ending, deadline = attempt.verdict(), self._deadline(node, attempt)
+        if not ending and node.phase is NodePhase.RUNNING and attempt.was_suspended and attempt.pod is None:
+            ending = Ending(NodeReason.DISRUPTED)  # Its pod went while no operator led.
         if attempt.stop_cause and attempt.stop_cause in _OWN_STOPS.values():
             ending = self._stopped(node, attempt, NodeReason(attempt.stop_cause))
         elif ending and ending.at and attempt.exited and attempt.aftermath and now < ending.at + attempt.patience:

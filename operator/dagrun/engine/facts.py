@@ -72,7 +72,7 @@ class JobFact:
     """It has no pod that runs, and will make none."""
     limits: Limits | None = None
     suspended: bool = False
-    """Another controller or a user has suspended it, and may resume it."""
+    """Another controller or a user has suspended it or scaled it to zero, and may resume it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,7 +70,7 @@ def job_fact(job: JsonObject) -> JobFact | None:
         stopped=stop_cause(metadata),
         succeeded=succeeded,
         spent=bool(over or halted) and not (status.get("active") or status.get("terminating")),
-        suspended=suspended and not disabled,
+        suspended=(suspended or job["spec"].get("parallelism") == 0) and not disabled,
     )
 
 
