@@ -1,6 +1,7 @@
 """A relay on loopback between one operator and the real API server, which a test can make misbehave.
 
-It answers only to a token of its own, because what it passes on carries the tests' credentials.
+It answers only under a secret path, because what it passes on carries the tests' credentials. A token would not do:
+none is sent over plain HTTP.
 """
 
 import http.client
@@ -27,6 +28,7 @@ class Answer:
     status: int
     body: bytes = b""
     content_type: str = "application/json"
+    retry_after: int | None = None
 
 
 HANG_UP = Answer(0)
@@ -47,7 +49,8 @@ class Call:
     def send(self) -> http.client.HTTPConnection:
         request, connection = self._request, self._upstream.connect()
         headers = {name: request.headers[name] for name in ("Accept", "Content-Type") if name in request.headers}
-        connection.request(request.command, request.path, None if self.body is None else json.dumps(self.body), headers)
+        data = None if self.body is None else json.dumps(self.body, separators=(",", ":"))
+        connection.request(request.command, request.path, data, headers)
         return connection
 
     def forward(self) -> Answer:
@@ -86,7 +89,7 @@ class Relay:
         """By method and resource, such as ("PUT", "dagruns"). All other calls are forwarded."""
         self._streams: list[Stream] = []
         self._past_events: list[tuple[str, bytes]] = []
-        self._token = secrets.token_hex(16)
+        self._prefix = f"/{secrets.token_hex(16)}"
         self._directory = tempfile.TemporaryDirectory(prefix="dagrun-relay-")
         self._upstream = Proxy(ns, Path(self._directory.name))
         self._server = _Server(self._serve)
@@ -117,12 +120,13 @@ class Relay:
         self._directory.cleanup()
 
     def _write_kubeconfig(self, namespace: str) -> Path:
+        server = f"http://127.0.0.1:{self._server.server_port}{self._prefix}"
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "relay",
-            "clusters": [{"name": "relay", "cluster": {"server": f"http://127.0.0.1:{self._server.server_port}"}}],
-            "users": [{"name": "relay", "user": {"token": self._token}}],
+            "clusters": [{"name": "relay", "cluster": {"server": server}}],
+            "users": [{"name": "relay", "user": {}}],
             "contexts": [{"name": "relay", "context": {"cluster": "relay", "user": "relay", "namespace": namespace}}],
         }
         path = Path(self._directory.name, "kubeconfig")
@@ -130,9 +134,11 @@ class Relay:
         return path
 
     def _serve(self, request: BaseHTTPRequestHandler) -> None:
+        admitted = request.path.startswith(f"{self._prefix}/")
+        request.path = request.path.removeprefix(self._prefix)
         url, call = urlsplit(request.path), Call(request, self._upstream)
         resource = "".join(url.path.partition("/namespaces/")[2].split("/")[1:2])
-        if request.headers["Authorization"] != f"Bearer {self._token}":
+        if not admitted:
             answer = refusal(401, "Unauthorized")
         elif "watch" in parse_qs(url.query):
             self._relay_watch(request, call, resource)
@@ -140,7 +146,7 @@ class Relay:
         else:
             answer = self.rules.get((request.command, resource), Call.forward)(call)
         if answer is not HANG_UP:
-            _begin(request, answer.status, answer.content_type)
+            _begin(request, answer.status, answer.content_type, answer.retry_after)
             request.wfile.write(answer.body)
 
     def _relay_watch(self, request: BaseHTTPRequestHandler, call: Call, resource: str) -> None:
@@ -154,9 +160,11 @@ class Relay:
                     stream.write(line)
 
 
-def _begin(request: BaseHTTPRequestHandler, status: int, content_type: str) -> None:
+def _begin(request: BaseHTTPRequestHandler, status: int, content_type: str, retry_after: int | None = None) -> None:
     request.send_response_only(status)
     request.send_header("Content-Type", content_type)
+    if retry_after is not None:
+        request.send_header("Retry-After", str(retry_after))
     request.end_headers()
 
 

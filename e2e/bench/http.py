@@ -1,14 +1,13 @@
 """Bare HTTP to the API server, so that neither the floor nor the witness pays for a client library."""
 
 import json
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import aiohttp
 
-from dagrun.kube.connection import connect
+from dagrun.kube.connection import authenticate
 from e2e.cluster.client import FROM_THE_START
 
 
@@ -47,13 +46,13 @@ class Http:
 
 @asynccontextmanager
 async def open_http(kubeconfig: Path) -> AsyncIterator[Http]:
-    os.environ["KUBECONFIG"] = str(kubeconfig)
-    async with connect() as connection:
-        authorization = await connection.authorization()
+    async with authenticate(kubeconfig=str(kubeconfig)) as authenticator:
+        credentials = await authenticator.current()
+        authorization = [("Authorization", credentials.authorization)] if credentials.authorization else []
         async with aiohttp.ClientSession(
-            connection.configuration.host,
-            headers={"Authorization": authorization} if authorization else {},
-            connector=aiohttp.TCPConnector(ssl=connection.ssl_context, limit=0),
+            authenticator.server.url,
+            headers=[*authorization, *authenticator.impersonation],
+            connector=aiohttp.TCPConnector(ssl=credentials.tls, limit=0),
             timeout=aiohttp.ClientTimeout(),
             read_bufsize=1 << 21,
         ) as session:

@@ -73,6 +73,7 @@ def operator(
     options = Options(
         namespaces=sorted(set(namespaces or ())),
         context=context,
+        kubeconfig=kubeconfig,
         lease_seconds=lease_seconds,
         lease_namespace=lease_namespace,
         lease_name=lease_name,

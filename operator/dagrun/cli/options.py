@@ -28,7 +28,7 @@ class Format(StrEnum):
 
 
 def _use_kubeconfig(path: str | None) -> str | None:
-    # Through the environment, since credential plugins and later reloads read it there.
+    # For the programs that a command starts, such as a credential plugin.
     if path:
         os.environ["KUBECONFIG"] = path
     return path

@@ -52,7 +52,7 @@ class Target:
         from dagrun.client.session import open_client
 
         async def connected() -> ExitCode | None:
-            async with open_client(self.context, self.namespace) as client:
+            async with open_client(self.context, self.namespace, self.kubeconfig) as client:
                 return await action(client)
 
         try:

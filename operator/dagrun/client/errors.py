@@ -8,7 +8,7 @@ from enum import Enum, auto
 from pydantic import ValidationError
 
 from dagrun.api.names import GROUP
-from dagrun.kube.api import ApiError
+from dagrun.kube.api import NO_CREDENTIALS, ApiError
 from dagrun.kube.connection import ConfigError
 
 _DENIAL = re.compile(
@@ -71,6 +71,8 @@ def explain(error: ApiError) -> ClientError:
     words = " ".join(error.message.split())
     if error.status == 0:
         return ClientError(Trouble.UNREACHABLE, f"{words}; check that the cluster is up, and KUBECONFIG and --context")
+    if error.reason == NO_CREDENTIALS:
+        return ClientError(Trouble.UNREACHABLE, words)
     if error.status == 401:
         return ClientError(Trouble.UNREACHABLE, "the cluster does not accept your credentials; log in again")
     if error.status == 404:

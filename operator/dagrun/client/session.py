@@ -47,8 +47,10 @@ class Client:
 
 
 @asynccontextmanager
-async def open_client(context: str | None = None, namespace: str | None = None) -> AsyncIterator[Client]:
+async def open_client(
+    context: str | None = None, namespace: str | None = None, kubeconfig: str | None = None
+) -> AsyncIterator[Client]:
     """A failed call leaves the block as a `ClientError`."""
     with explained():
-        async with connect(context) as api:
+        async with connect(context, kubeconfig) as api:
             yield Client(api, namespace or api.namespace)

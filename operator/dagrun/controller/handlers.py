@@ -88,7 +88,7 @@ async def start_watching(
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.AiohttpSession:
         session = watch_session(connection, paths, on_listed, on_answer)
-        return kopf.AiohttpSession(server=connection.configuration.host, aiohttp_session=session)
+        return kopf.AiohttpSession(server=connection.server.url, aiohttp_session=session)
 
     tasks = await kopf.spawn_tasks(
         registry=registry,

@@ -11,7 +11,7 @@ import signal
 import socket
 import time
 from collections.abc import Collection, Coroutine, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +28,7 @@ from dagrun.controller.term import WATCHED, Term, scopes
 from dagrun.controller.webhook import Webhook
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import ApiError
-from dagrun.kube.connection import Connection, connect
+from dagrun.kube.connection import Connection, authenticate
 from dagrun.kube.kinds import CRON, Kind
 
 _KINDS = (*WATCHED, CRON)
@@ -50,21 +50,24 @@ class Options:
     metrics_address: Address | None = None
     webhook_address: Address | None = None
     webhook_name: str = "dagrun"
+    kubeconfig: str | None = None
 
 
 class Operator:
-    def __init__(self, options: Options, connection: Connection, lease_connection: Connection) -> None:
+    def __init__(self, options: Options, connection: Connection, unlimited: Connection) -> None:
+        """The Lease and the watches use `unlimited`, a pool in which no call waits behind a burst of Jobs."""
         self.term: Term | None = None
         self._schedules: Schedules | None = None
         self._options = options
         self._connection = connection
+        self._unlimited = unlimited
         self._health = Health()
         self._watching = asyncio.Event()
         self._stopping = asyncio.Event()
         self._home = options.lease_namespace or connection.namespace
         self._identity = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         name = options.lease_name or lease_name(options.namespaces)
-        self._lease = Lease(lease_connection, self._home, name, self._identity, options.lease_seconds)
+        self._lease = Lease(unlimited, self._home, name, self._identity, options.lease_seconds)
 
     async def run(self) -> None:
         """Until SIGTERM or SIGINT."""
@@ -105,10 +108,10 @@ class Operator:
             asyncio.get_running_loop().add_signal_handler(each, self._stopping.set)
 
     async def _watch(self) -> None:
-        await self._check_access()
+        await self._check_access_when_admitted()
         while True:
             watches = await start_watching(
-                self._connection, _KINDS, self._options.namespaces, self._report, self._watches_begun, self._health
+                self._unlimited, _KINDS, self._options.namespaces, self._report, self._watches_begun, self._health
             )
             # In place of Kopf's own handlers: the Lease must be released before the watches end.
             self._catch_signals()
@@ -133,6 +136,17 @@ class Operator:
                 if isinstance(answer, BaseException):
                     raise answer
 
+    async def _check_access_when_admitted(self) -> None:
+        """Checks the access, and waits for as long as the server says that it is too busy."""
+        while True:
+            try:
+                return await self._check_access()
+            except ApiError as error:
+                if error.status != 429:
+                    raise
+                log.warning("the API server is too busy (%s); trying again", error)
+            await asyncio.sleep(_AFTER_FAULT)
+
     async def _await_access(self) -> None:
         """Outlasts an outage, but not the removal of a CRD."""
         while True:
@@ -142,7 +156,7 @@ class Operator:
             except ApiError as error:
                 if error.status == 404:
                     raise
-                if error.uncertain:
+                if error.uncertain or error.status == 429:
                     continue
             return
 
@@ -200,6 +214,9 @@ async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
 
 
 async def serve(options: Options) -> None:
-    # The Lease has its own connections, so that a renewal never waits behind a burst of Jobs.
-    async with connect(options.context) as connection, connect(options.context) as lease_connection:
-        await Operator(options, connection, lease_connection).run()
+    async with (
+        authenticate(options.context, options.kubeconfig) as authenticator,
+        aclosing(Connection(authenticator, fenced=True)) as connection,
+        aclosing(Connection(authenticator, fenced=True, pool_size=0)) as unlimited,
+    ):
+        await Operator(options, connection, unlimited).run()

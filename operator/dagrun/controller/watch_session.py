@@ -1,5 +1,8 @@
 """The HTTP session that Kopf watches through.
 
+It opens no socket. Each request, always a GET, goes out through the operator's `Connection`, and so with the same
+proxy, credentials and impersonation as every other call.
+
 Before each watch Kopf lists everything, hands it over object by object, and tells neither when that ends nor what
 has gone. A leader must list for itself in any case, so here Kopf's listing is narrowed to nothing. All that it still
 yields is the version to watch from, and the news that a watch has begun again.
@@ -12,9 +15,11 @@ from typing import cast
 import aiohttp
 
 from dagrun.controller.sieve import Sieve
-from dagrun.kube.connection import ConfigError, Connection
+from dagrun.kube.api import ApiError
+from dagrun.kube.connection import Connection
 
 _NOTHING = {"fieldSelector": "metadata.name=dagrun-lists-for-itself"}
+_TIMEOUT = 60
 
 log = logging.getLogger(__name__)
 
@@ -27,37 +32,28 @@ def watch_session(
     `on_answer` gets the path and the status of every request, in the task that made it; 0 stands for no answer.
     """
 
-    async def intercept(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        listed = next((path for path in paths if request.url.path.endswith(path)), None)
-        if watching := "watch" in request.url.query:
-            listed = None
-        elif listed:
-            request.url = request.url.with_query(_NOTHING)
-        request.server_hostname = connection.configuration.tls_server_name
-        if authorization := await connection.authorization():
-            request.headers["Authorization"] = authorization.strip()
+    async def intercept(request: aiohttp.ClientRequest, _: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        url = request.url
+        watching = "watch" in url.query
+        listed = None if watching else next((path for path in paths if url.path.endswith(path)), None)
         try:
-            response = await send(request)
-        except (aiohttp.ClientError, OSError):
-            on_answer(request.url.path, 0)
-            raise
-        on_answer(request.url.path, response.status)
-        if response.status == 401:
-            response.close()
-            try:
-                await connection.reload_credentials()
-            except ConfigError as error:
+            response = await connection.open(
+                url.with_query(_NOTHING) if listed else url, None if watching else _TIMEOUT
+            )
+        except ApiError as error:
+            on_answer(url.path, error.status)
+            if error.status:
                 log.warning("cannot renew the credentials: %s", error)
-            # Kopf tries again after this, whereas after a 401 it would drop the session.
-            raise aiohttp.ClientConnectionError("the cluster does not accept the operator's credentials")
+            raise aiohttp.ClientConnectionError(error.message) from error
+        on_answer(url.path, response.status)
+        if response.status == 401 or 300 <= response.status < 400:
+            response.close()
+            # Kopf tries again after this. It would drop the session after a 401, and follow a redirect.
+            raise aiohttp.ClientConnectionError(f"the cluster answered {response.status}")
         if listed and response.ok:
             on_listed(listed)
         if watching and response.ok:
             response.content = cast(aiohttp.StreamReader, Sieve(response.content))
         return response
 
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=connection.ssl_context),
-        proxy=connection.configuration.proxy,
-        middlewares=[intercept],
-    )
+    return aiohttp.ClientSession(middlewares=[intercept], cookie_jar=aiohttp.DummyCookieJar())

@@ -1,4 +1,4 @@
-"""Calls to the API server, as dictionaries. Every failure is an `ApiError`, and no call is repeated here."""
+"""Calls to the API server, as dictionaries. Every failure is an `ApiError`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
@@ -14,6 +14,8 @@ JSON_PATCH = "application/json-patch+json"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 PAGE_SIZE = 500
 REQUEST_TIMEOUT = 10.0
+NO_CREDENTIALS = "NoCredentials"
+"""The reason of a 401 whose cause is on our side, such as a failed credential plugin. Its message names the cause."""
 
 Query = Mapping[str, str | int]
 

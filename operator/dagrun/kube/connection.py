@@ -1,44 +1,51 @@
-"""The real API server, found as kubectl finds it: KUBECONFIG, then ~/.kube/config, then the pod's service account."""
+"""Calls to the real API server: the one that kubectl would reach, as the same identity.
 
+A call is repeated only where the server has said that it did not carry it out: after a 401 if there are new
+credentials, and after an answer with Retry-After.
+"""
+
+import asyncio
 import json
-import logging
-import os
-import ssl
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from pathlib import Path
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-from kubernetes.aio import config
-from kubernetes.aio.client.api_client import ApiClient
-from kubernetes.aio.client.configuration import Configuration
+from yarl import URL
 
 from dagrun.api.base import Json
-from dagrun.kube.api import JSON, REQUEST_TIMEOUT, Api, ApiError, Query
+from dagrun.kube.api import JSON, NO_CREDENTIALS, REQUEST_TIMEOUT, Api, ApiError, Query
+from dagrun.kube.kubeconfig.credentials import Authenticator, Credentials
+from dagrun.kube.kubeconfig.loading import Files, select
+from dagrun.kube.kubeconfig.schema import ConfigError
+from dagrun.kube.transport import open_session, reporting_failures
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+__all__ = ["ConfigError", "Connection", "authenticate", "connect"]
 
-log = logging.getLogger(__name__)
-
-
-class ConfigError(Exception):
-    """No usable kubeconfig or context."""
+_POOL_SIZE = 100
+_MOST_REPEATS = 10
+_LONGEST_RETRY_AFTER = 60
+_STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=REQUEST_TIMEOUT)
 
 
 class Connection(Api):
-    def __init__(self, configuration: Any, namespace: str, context: str | None) -> None:
-        self.configuration = configuration
-        self.namespace = namespace
+    """A pool of connections. Several may share one `Authenticator`, and so one login."""
+
+    def __init__(self, authenticator: Authenticator, *, pool_size: int = _POOL_SIZE, fenced: bool = False) -> None:
+        """A `pool_size` of 0 sets no limit.
+
+        `fenced` is for a caller that checks its Lease before each write. Such a write is sent at most once, and
+        cannot take effect later than its timeout after the call.
+        """
+        self.namespace = authenticator.selection.namespace
         """The context's namespace, or the pod's own."""
-        self._context = context
-        self._client = ApiClient(configuration)
-        self._client.user_agent = "dagrun"
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self.ssl_context), proxy=configuration.proxy, read_bufsize=2**21
-        )
+        self.kubectl_flags = authenticator.selection.kubectl_flags
+        """The flags that make a kubectl, started by this process, use the same kubeconfig and context."""
+        self.server = authenticator.server
+        self._authenticator = authenticator
+        self._fenced = fenced
+        self._session = open_session(self.server, authenticator.impersonation, pool_size)
 
     async def request(
         self,
@@ -52,130 +59,152 @@ class Connection(Api):
         timeout: float | None = None,
     ) -> Any:
         seconds = timeout or REQUEST_TIMEOUT
+        once = self._fenced and method != "GET"
+        if once and not self._authenticator.ready:
+            seconds -= await self._await_credentials(seconds / 2)
         # The server gives up when we do, so an unanswered write cannot take effect much later.
         query = {**(query or {}), "timeout": f"{seconds:g}s"}
         headers = {"Content-Type": content_type, "Accept": accept}
-        with self._unanswered():
-            response = await self._send(method, path, query, headers, body, aiohttp.ClientTimeout(total=seconds))
-            data = await response.read()
-        return json.loads(data) if response.content_type == JSON else data.decode(errors="replace")
+        # With spaces, a ControllerRevision's data would differ from its re-encoded self, and refuse every patch.
+        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        with reporting_failures(self.server):
+            response = await self._call(method, path, query, headers, data, aiohttp.ClientTimeout(total=seconds), once)
+            answer = await response.read()
+        return json.loads(answer) if response.content_type == JSON else answer.decode(errors="replace")
 
     @asynccontextmanager
     async def stream(self, path: str, query: Query) -> AsyncIterator[AsyncIterator[bytes]]:
         """The chunks of an answer that has no end, such as a watch or a followed log."""
 
         async def chunks() -> AsyncIterator[bytes]:
-            with self._unanswered():
+            with reporting_failures(self.server):
                 async for chunk in response.content.iter_any():
                     yield chunk
 
-        timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_TIMEOUT)
-        with self._unanswered():
-            response = await self._send("GET", path, query, {"Accept": "*/*"}, None, timeout)
+        with reporting_failures(self.server):
+            response = await self._call("GET", path, query, {"Accept": "*/*"}, None, _STREAM_TIMEOUT, once=False)
         try:
             yield chunks()
         finally:
             response.close()
 
-    @property
-    def ssl_context(self) -> ssl.SSLContext:
-        context: ssl.SSLContext = self._client.rest_client.ssl_context
-        return context
+    async def open(self, url: URL, timeout: float | None) -> aiohttp.ClientResponse:
+        """Sends a GET for a caller that handles the answer itself, whatever its status, and closes it."""
+        limits = aiohttp.ClientTimeout(total=timeout, sock_connect=REQUEST_TIMEOUT)
+        with reporting_failures(self.server):
+            return await self._send("GET", url, None, {"Accept": "*/*"}, None, limits, once=False)
 
-    async def authorization(self) -> str | None:
-        """The Authorization header as of now."""
-        header: str | None = await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
-        return header
-
-    async def reload_credentials(self) -> None:
-        """Tokens from an exec plugin expire, and the client library renews none but the pod's."""
-        await _load(self.configuration, self._context)
-
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
-    async def _send(
-        self, method: str, path: str, query: Query, headers: dict[str, str], body: Json, timeout: aiohttp.ClientTimeout
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        query: Query,
+        headers: Mapping[str, str],
+        data: bytes | None,
+        timeout: aiohttp.ClientTimeout,
+        once: bool,
     ) -> aiohttp.ClientResponse:
-        # The body goes around `param_serialize`, which would walk and copy it.
-        _, url, all_headers, _, _ = await self._client.param_serialize(
-            method, path, query_params=list(query.items()), header_params=headers, auth_settings=["BearerToken"]
-        )
-        # With spaces, a ControllerRevision's data would differ from its re-encoded self, and refuse every patch.
-        data = None if body is None else json.dumps(body, separators=(",", ":"))
-        response = await self._session.request(
-            method,
-            url,
-            headers=all_headers,
-            data=data,
-            timeout=timeout,
-            server_hostname=self.configuration.tls_server_name,
-        )
-        if response.status < 400:
-            return response
-        refusal = _refusal(response.status, await response.read())
-        if response.status == 401:
-            try:
-                await self.reload_credentials()
-            except ConfigError as error:
-                log.warning("cannot renew the credentials: %s", error)
-        raise refusal
+        """Returns a successful answer, after waiting out any Retry-After, or raises the refusal."""
+        repeats = 0
+        while True:
+            response = await self._send(method, self.server.url + path, query, headers, data, timeout, once)
+            if response.status < 300 and response.content_type != "text/html":
+                return response
+            refusal = self._refusal(response, await response.read())
+            pause = _retry_after(method, response)
+            if pause is None or repeats == _MOST_REPEATS:
+                raise refusal
+            await asyncio.sleep(pause)
+            if once:
+                raise refusal
+            repeats += 1
 
-    @contextmanager
-    def _unanswered(self) -> Iterator[None]:
+    async def _send(
+        self,
+        method: str,
+        url: str | URL,
+        query: Query | None,
+        headers: Mapping[str, str],
+        data: bytes | None,
+        timeout: aiohttp.ClientTimeout,
+        once: bool,
+    ) -> aiohttp.ClientResponse:
+        """Sends a call with the current credentials, and again if a 401 has led to other ones."""
+
+        async def send_with(credentials: Credentials) -> aiohttp.ClientResponse:
+            header = credentials.authorization
+            return await self._session.request(
+                method,
+                url,
+                params=query,
+                headers={**headers, "Authorization": header} if header else headers,
+                data=data,
+                timeout=timeout,
+                ssl=credentials.tls,
+                # aiohttp would drop the token on the way to another host, and go on anonymously.
+                allow_redirects=False,
+            )
+
         try:
-            yield
-        except (aiohttp.ClientError, OSError) as error:
-            cause = "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-            unsent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-            reason = "Unreachable" if unsent else "NoAnswer"
-            raise ApiError(0, reason, f"no answer from {self.configuration.host}: {cause}") from error
+            used = await self._authenticator.current()
+            response = await send_with(used)
+            if response.status != 401:
+                return response
+            await response.read()
+            renewed = await self._authenticator.replace(used)
+        except ConfigError as error:
+            raise ApiError(401, NO_CREDENTIALS, str(error)) from error
+        return response if once or renewed == used else await send_with(renewed)
+
+    async def _await_credentials(self, limit: float) -> float:
+        """Waits at most `limit` seconds for a renewal, and returns how long that took."""
+        began_at = time.monotonic()
+        try:
+            async with asyncio.timeout(limit):
+                await self._authenticator.current()
+        except (ConfigError, TimeoutError) as error:
+            raise ApiError(401, NO_CREDENTIALS, str(error) or "the credential plugin has not answered yet") from error
+        return time.monotonic() - began_at
+
+    def _refusal(self, response: aiohttp.ClientResponse, data: bytes) -> ApiError:
+        status = response.status
+        if status < 400:
+            location = response.headers.get("Location", "").partition("?")[0]
+            answer = f"redirects to {location}" if location else "answers with a web page"
+            return ApiError(0, "Unreachable", f"the kubeconfig's server {self.server.url} {answer}")
+        if status == 401 and not self.server.uses_tls:
+            advice = f"as with kubectl, none are sent to the kubeconfig's server {self.server.url}; use https://"
+            return ApiError(status, NO_CREDENTIALS, f"the cluster asks for credentials, and {advice}")
+        text = data.decode(errors="replace").strip()
+        try:
+            details = json.loads(text)
+            return ApiError(status, details.get("reason", ""), details["message"])
+        except (ValueError, KeyError, AttributeError):
+            return ApiError(status, "", text or f"HTTP {status}")
 
 
-def _refusal(status: int, data: bytes) -> ApiError:
-    text = data.decode(errors="replace").strip()
-    try:
-        details = json.loads(text)
-        return ApiError(status, details.get("reason", ""), details["message"])
-    except (ValueError, KeyError, AttributeError):
-        return ApiError(status, "", text or f"HTTP {status}")
-
-
-def _proxy_for(server: str) -> str | None:
-    url = urlsplit(server)
-    proxy = None if proxy_bypass(url.hostname or "") else getproxies().get(url.scheme)
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
-
-
-async def _load(configuration: Any, context: str | None) -> str:
-    """Fills the configuration, and returns the default namespace."""
-    paths = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
-    exists = any(Path(path).expanduser().exists() for path in paths.split(os.pathsep) if path)
-    try:
-        if not exists and context is None and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(client_configuration=configuration)
-            return _POD_NAMESPACE.read_text().strip()
-        if not exists:
-            raise ConfigError(f"there is no kubeconfig at {paths}; set KUBECONFIG")
-        loader = await config.load_kube_config(paths, context, configuration, persist_config=False)
-        return str(loader.current_context["context"].get("namespace") or "default")
-    except ConfigError:
-        raise
-    except Exception as error:  # The loader passes on whatever its parsers and plugins raise.
-        raise ConfigError(f"cannot use the kubeconfig at {paths}: {' '.join(str(error).split())}") from error
+def _retry_after(method: str, response: aiohttp.ClientResponse) -> int | None:
+    """Returns the seconds after which the call is to be repeated, or None if it is not to be."""
+    # After any other server error a write may have taken effect.
+    repeatable = response.status in (429, 503) or (response.status >= 500 and method == "GET")
+    seconds = response.headers.get("Retry-After", "")
+    return int(seconds) if repeatable and seconds.isdecimal() and int(seconds) <= _LONGEST_RETRY_AFTER else None
 
 
 @asynccontextmanager
-async def connect(context: str | None = None) -> AsyncIterator[Connection]:
-    configuration = Configuration()
-    namespace = await _load(configuration, context)
-    # Left to aiohttp, each call would look the proxy up again, in a thread.
-    configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
-    try:
-        connection = Connection(configuration, namespace, context)
-    except OSError as error:
-        raise ConfigError(f"cannot use the kubeconfig's certificates: {error}") from error
-    try:
+async def authenticate(context: str | None = None, kubeconfig: str | None = None) -> AsyncIterator[Authenticator]:
+    """Selects the context for good and logs in, or raises `ConfigError`. The arguments are kubectl's two flags."""
+    async with aclosing(Authenticator(select(Files.find(kubeconfig), context))) as authenticator:
+        # A plugin's prompt comes before the command draws anything, and counts against no timeout.
+        await authenticator.current()
+        yield authenticator
+
+
+@asynccontextmanager
+async def connect(context: str | None = None, kubeconfig: str | None = None) -> AsyncIterator[Connection]:
+    """Opens a connection to the cluster of this context, or else of the current one."""
+    async with authenticate(context, kubeconfig) as authenticator, aclosing(Connection(authenticator)) as connection:
         yield connection
-    finally:
-        await connection.close()
