@@ -3,12 +3,13 @@
 from contextlib import suppress
 
 import pytest
+from prometheus_client import REGISTRY
 
 from dagrun.controller.pace import Pace
 from dagrun.definition.expressions import Expression
 from dagrun.engine.execution import Execution
 from dagrun.kube.api import ApiError
-from dagrun.kube.kinds import POD
+from dagrun.kube.kinds import LIMIT_RANGE, POD
 from tests.simulator.scenario import CPU, Scenario, Submission, node
 from tests.simulator.world import BrokenRunError, simulate
 
@@ -260,3 +261,22 @@ def test_a_job_that_was_suspended_while_no_operator_led_is_a_disruption_too():
 
     world = play({"nodes": [node("a", seconds=30, retryPolicy={"disruptions": 0})]}, (4, preempt))
     assert outcomes(world) == {"a": "Disrupted"}
+
+
+def applying(kind, body):
+    return lambda world: world.server.create(kind, "a", {"metadata": {"name": "odd"}} | body)
+
+
+def test_a_limit_range_with_a_vast_quantity_stops_no_run():
+    vast = {"spec": {"limits": [{"type": "Container", "defaultRequest": {"memory": "1e102"}}]}}
+    world = play({"nodes": [node("a", seconds=5)]}, (0.1, applying(LIMIT_RANGE, vast)), (2, crash))
+    assert outcomes(world) == {"a": "Succeeded"}
+
+
+def test_an_object_that_cannot_be_read_is_counted_and_affects_nothing_else():
+    def count():
+        return REGISTRY.get_sample_value("dagrun_unreadable_objects_total", {"kind": "LimitRange"}) or 0
+
+    before = count()
+    world = play({"nodes": [node("a", seconds=5)]}, (0.1, applying(LIMIT_RANGE, {"spec": {"limits": [7]}})), (2, crash))
+    assert (outcomes(world), count() - before) == ({"a": "Succeeded"}, world.terms)

@@ -23,6 +23,7 @@ RUNS_FINISHED = Counter("dagrun_runs_finished", "Runs that ended.", ["phase", "r
 NODES_FINISHED = Counter("dagrun_nodes_finished", "Nodes that ended.", ["phase"])
 SCHEDULED_RUNS = Counter("dagrun_scheduled_runs", "Runs that CronDagRuns created.")
 FAULTS = Counter("dagrun_faults", "Times that a loop or a watch died and was started again.")
+UNREADABLE = Counter("dagrun_unreadable_objects", "Versions of objects that could not be read.", ["kind"])
 REVIEWS = Counter("dagrun_webhook_reviews", "Objects that the webhook was asked about.", ["verdict"])
 API_ERRORS = Counter("dagrun_api_errors", "API calls that failed; code 0 means no answer.", ["method", "code"])
 

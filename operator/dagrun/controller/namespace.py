@@ -18,6 +18,7 @@ from dagrun.controller.mirror import Mirror
 from dagrun.controller.quotas import Quotas
 from dagrun.controller.services import Leadership, Services
 from dagrun.controller.tasks import FreshRead, Tasks, persist, wait_for
+from dagrun.controller.unreadable import skipping_unreadable
 from dagrun.engine.effects import Abandon, Crashed, Effect, Launch, Load, Read, ReadLog, Stop, Store
 from dagrun.engine.facts import AttemptId
 from dagrun.engine.scheduler import Scheduler
@@ -76,9 +77,15 @@ class NamespaceLoop:
 
     def see(self, kind: Kind, body: JsonObject) -> None:
         metadata = body["metadata"]
-        uid, now = metadata["uid"], self._services.now()
-        if not self._mirror.see(kind, uid, int(metadata["resourceVersion"])):
+        if not self._mirror.see(kind, metadata["uid"], int(metadata["resourceVersion"])):
             return
+        with skipping_unreadable(kind, body):
+            self._take_in(kind, body)
+        self._woken.set()
+
+    def _take_in(self, kind: Kind, body: JsonObject) -> None:
+        metadata = body["metadata"]
+        uid, now = metadata["uid"], self._services.now()
         if kind is POD and (pod := pod_fact(body)):
             self._attempts[uid] = pod.attempt
             self.scheduler.see_pod(pod, now)
@@ -93,7 +100,6 @@ class NamespaceLoop:
             self._quotas.see_limit_range(body)
         else:
             self._drop(kind, uid)
-        self._woken.set()
 
     def lose(self, kind: Kind, uid: str, version: int) -> None:
         if self._mirror.lose(kind, uid, version):

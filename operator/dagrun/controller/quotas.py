@@ -7,6 +7,7 @@ from dagrun.api.base import JsonObject
 from dagrun.api.quota import QuotaStatus
 from dagrun.controller.services import Services
 from dagrun.controller.tasks import delays
+from dagrun.controller.unreadable import skipping_unreadable
 from dagrun.engine.caps import Caps
 from dagrun.engine.facts import QuotaFact
 from dagrun.engine.quota_status import quota_status
@@ -36,7 +37,10 @@ class Quotas:
         fact, version = quota_fact(quota), int(quota["metadata"]["resourceVersion"])
         known = self._quotas.get(fact.uid)
         if known is None or known.version < version:
-            self._quotas[fact.uid] = _Quota(fact, version, QuotaStatus.model_validate(quota.get("status") or {}))
+            status = QuotaStatus()
+            with skipping_unreadable(QUOTA, quota):  # The cap must hold whatever its status says.
+                status = QuotaStatus.model_validate(quota.get("status") or {})
+            self._quotas[fact.uid] = _Quota(fact, version, status)
             if known is None or known.fact != fact:
                 self._set_caps()
 

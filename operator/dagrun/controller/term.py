@@ -13,6 +13,7 @@ from dagrun.controller.migration import migrate
 from dagrun.controller.namespace import NamespaceLoop
 from dagrun.controller.services import Leadership
 from dagrun.controller.tasks import Tasks, persist, wait_for
+from dagrun.controller.unreadable import skipping_unreadable
 from dagrun.kube.kinds import EVENT, JOB, LIMIT_RANGE, POD, QUOTA, RUN, TEMPLATE, Kind
 
 # Runs first and pods last: whatever an earlier listing refers to, a later one has.
@@ -96,7 +97,8 @@ class Term:
                 loop.lose(kind, metadata["uid"], int(metadata["resourceVersion"]))
         elif change != "DELETED" and (known := self.loops.get(metadata["namespace"])):
             if kind is EVENT:
-                known.see_warning(body)
+                with skipping_unreadable(kind, body):
+                    known.see_warning(body)
             else:
                 known.see_template(metadata["name"])
 

@@ -13,6 +13,7 @@ Amounts = Mapping[str, int]
 _Requests = tuple[tuple[str, int], ...]
 
 ONE = 1000
+_BEYOND_ANY_CAP = ONE * 10**100
 _MUST_BE_KNOWN = (f"{REQUESTS_PREFIX}cpu", f"{REQUESTS_PREFIX}memory")
 
 
@@ -32,8 +33,16 @@ class PodRequests:
     overhead: _Requests = ()
 
 
+def _amount(quantity: str | float) -> int:
+    """The API server also takes exponents that dagrun's fields refuse, such as `1e102`. No cap has room for them."""
+    try:
+        return parse_quantity(quantity)
+    except ValueError:
+        return _BEYOND_ANY_CAP
+
+
 def requests_of(quantities: JsonObject | None) -> _Requests:
-    return tuple(sorted((REQUESTS_PREFIX + name, parse_quantity(each)) for name, each in (quantities or {}).items()))
+    return tuple(sorted((REQUESTS_PREFIX + name, _amount(each)) for name, each in (quantities or {}).items()))
 
 
 def _declared(holder: JsonObject) -> _Requests:
