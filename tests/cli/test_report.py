@@ -1,14 +1,18 @@
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dagrun.api.phases import NodePhase
+from dagrun.cli.listings import queue_tables
 from dagrun.cli.node_table import node_table
-from dagrun.cli.progress import LineDisplay
-from dagrun.cli.report import frame, report
+from dagrun.cli.progress import Display, LineDisplay
+from dagrun.cli.report import frame, node_report, report
 from dagrun.cli.target import Target
+from dagrun.client.liveness import Liveness, OperatorState
+from dagrun.client.queue import build_queue
 from tests.client.builders import graph, row, view
 
 TARGET = Target("team")
@@ -65,6 +69,7 @@ def test_a_table_fits_the_screen_and_accounts_for_every_node(nodes, width, heigh
         (row("a", "Queued", ticket=1), row("a", "Running"), True),
         (row("a", "Running", attempt=1), row("a", "Running", attempt=2), True),
         (row("a", "Starting"), row("a", "Starting", message="no such image"), True),
+        (row("a", "Running"), row("a", "Running", message="its Job is suspended"), True),
     ],
 )
 def test_plain_lines_tell_each_change_once(before, after, is_told, capsys):
@@ -81,3 +86,59 @@ def test_neighbouring_items_that_read_the_same_share_a_line_unless_all_are_asked
     names = re.findall(r"f\[.*?]", "\n".join(plain(report(shown, TARGET, 0, None))))
     assert names == ["f[0..99]", "f[100]", "f[101..249]"]
     assert sum("f[" in line for line in plain(report(shown, TARGET, 0, None, fold=False))) == 250
+
+
+def failed_run(reason, **fields):
+    failure = {"node": "a", "reason": reason, "message": "it failed"}
+    return view(row("a", "Failed"), **{"phase": "Failed", "primaryFailure": failure} | fields)
+
+
+@pytest.mark.parametrize(
+    ("shown", "advice"),
+    [
+        (failed_run("Error"), ["try again:  dagrun retry r -n team"]),
+        (failed_run("Error", spec={"cancel": True}), ["try again:  dagrun retry r --uncancel -n team"]),
+        (
+            failed_run("OOMKilled"),
+            ["to fix it:  raise the node's resources.limits.memory", "and then:   dagrun retry r -n team"],
+        ),
+        (failed_run("ExpressionError"), ["to fix it:  correct the expression, and apply the run with onChange: Amend"]),
+        (failed_run("Error", state={"expired": True}), []),
+        (replace(failed_run("Error"), deleted=True), []),
+    ],
+)
+def test_a_retry_is_advised_only_where_it_can_help(shown, advice):
+    lines = plain(report(shown, TARGET, 0, None))
+    assert [line.strip() for line in lines if line.startswith("  ")] == advice
+
+
+def test_without_an_operator_a_report_says_since_when_and_its_clocks_stop_there():
+    absent = Liveness(OperatorState.ABSENT, "its Lease was released", since=100, exits={"a": 0})
+    shown = replace(view(row("a", "Running", started_at=90), startedAt=80), liveness=absent)
+    headline, warning, *_, node = plain(report(shown, TARGET, 400, None))
+    assert headline == "r  Running  20s"
+    assert warning == "no operator is at work, since 1970-01-01T00:01:40Z (5m ago): its Lease was released"
+    assert re.search("10s +its pod has ended with exit code 0", node)
+
+
+def test_a_silent_wait_says_once_what_keeps_the_run_from_ending(capsys):
+    display, absent = Display(), replace(view(), liveness=Liveness(OperatorState.ABSENT, "why", since=1))
+    for each in (view(), absent, absent, view(phase="Suspended")):
+        display.tick([each])
+    assert capsys.readouterr().err.splitlines() == [
+        "still waiting: no operator is at work, since 1970-01-01T00:00:01Z: why",
+        "still waiting: DagRun r is suspended",
+    ]
+
+
+def test_what_keeps_a_node_from_starting_is_in_the_queue_and_whole_in_the_node_s_report():
+    node = row("a", "Starting", message="container proxy keeps failing\nno route")
+    assert (
+        "container proxy keeps failing" in plain(queue_tables(build_queue({"r": [node]}, []), "team", 0, None, None))[4]
+    )
+    assert any("no route" in line for line in plain(node_report(view(node), node, [], 0, None)))
+
+
+def test_the_live_view_counts_a_fan_out_as_its_items():
+    items = [row(f"f[{index}]", "Failed" if index < 2 else "Succeeded") for index in range(8)]
+    assert plain(frame(view(row("f", "Failed", items=8), *items), 0, 80, 24))[1].endswith("2 failed, 6 succeeded")

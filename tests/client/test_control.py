@@ -94,3 +94,11 @@ def test_a_run_without_a_spec_is_refused_in_words(steer):
     bare = {key: value for key, value in manifest().items() if key != "spec"}
     with pytest.raises(ClientError, match="has no spec"):
         asyncio.run(steer(Script([bare]).client, "r"))
+
+
+@pytest.mark.parametrize("steer", [control.cancel, control.suspend, control.resume, control.retry])
+def test_a_run_that_took_the_name_of_the_one_that_was_meant_is_left_alone(steer):
+    script = Script([manifest(uid="new")])
+    with pytest.raises(ClientError, match="another run has its name"):
+        asyncio.run(steer(script.client, "r", uid="old"))
+    assert [method for method, *_ in script.calls] == ["GET"]

@@ -74,9 +74,9 @@ def test_a_run_that_no_operator_has_seen_shows_its_declared_nodes_and_says_so():
 
 def test_an_attempt_whose_pod_is_gone_is_still_listed_with_how_it_failed():
     event = {"seq": 1, "time": 1, "type": "NodeRetried", "nodes": ["a"], "attempt": 1, "reason": "Disrupted"}
-    node = row("a", "Running", attempt=2)
+    node = row("a", "Running", attempt=2, queued_at=2, admitted_at=2)
     attempts = shapes.node_details(view(node, events=[event]), node, [])["attempts"]
-    assert attempts == [{"number": 1, "failure": "Disrupted"}, {"number": 2}]
+    assert attempts == [{"number": 1, "phase": "Failed", "reason": "Disrupted"}, {"number": 2, "phase": "Running"}]
 
 
 @pytest.mark.parametrize(("used", "hard", "share"), [("500m", 2, 0.25), (3, 2, 1), (0, 0, 1), (0, "lots", None)])

@@ -1,37 +1,44 @@
 """The tables of `list` and `queue`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import repeat
 
 from rich.text import Text
 
 from dagrun.api.base import JsonObject, format_time
 from dagrun.cli.node_table import phase_text
-from dagrun.cli.report import elapsed
+from dagrun.cli.report import absence, elapsed
 from dagrun.cli.terminal import clean_lines, columns, heading, span, words
+from dagrun.client.counts import progress_of
+from dagrun.client.liveness import Liveness
 from dagrun.client.queue import Queue, Quota
 from dagrun.client.runs import Run
 from dagrun.client.why import why_run
-from dagrun.engine.text import some
+from dagrun.engine.text import first_line, some
 
 _BAR_WIDTH = 10
 
 
-def run_table(runs: Sequence[Run], now: float, width: int | None, *, with_namespace: bool) -> list[Text]:
+def run_table(
+    runs: Sequence[Run], verdicts: Mapping[str, Liveness], now: float, width: int | None, *, with_namespace: bool
+) -> list[Text]:
+    """`verdicts` tells, by uid, whether an operator is at work on a run."""
     rows = [heading("NAMESPACE", "NAME", "PHASE", "PROGRESS", "TIME", "AGE", "MESSAGE")]
-    rows += [
-        [
-            words(run.namespace),
-            words(run.name),
-            phase_text(run.status.phase),
-            Text(run.status.progress or "-"),
-            Text(elapsed(run, now) or "-"),
-            Text(span(now - run.created_at)),
-            words(clean_lines(why_run(run))[0]),
-        ]
-        for run in runs
-    ]
+    rows += [_run_cells(run, verdicts.get(run.uid), now) for run in runs]
     return columns([row if with_namespace else row[1:] for row in rows], width, repeat(1))
+
+
+def _run_cells(run: Run, liveness: Liveness | None, now: float) -> list[Text]:
+    warning = absence(liveness, now)
+    return [
+        words(run.namespace),
+        words(run.name),
+        phase_text(run.status.phase),
+        Text(progress_of(run.status) or "-"),
+        Text(elapsed(run, liveness.as_of(now) if liveness else now) or "-"),
+        Text(span(now - run.created_at)),
+        words(warning, "yellow") if warning else words(clean_lines(why_run(run))[0]),
+    ]
 
 
 def queue_tables(queue: Queue, namespace: str, now: float, width: int | None, most: int | None) -> list[Text]:
@@ -51,6 +58,7 @@ def queue_tables(queue: Queue, namespace: str, now: float, width: int | None, mo
             words(each.node),
             since(each.since),
             phase_text(each.phase) if each.phase else Text("Stopping"),
+            words(first_line(each.message)),
         ]
         for each in queue.residents
     ]
@@ -71,7 +79,7 @@ def queue_tables(queue: Queue, namespace: str, now: float, width: int | None, mo
             if quotas
             else [words(f"Namespace {namespace} has no DagQuota, so nothing waits for a slot.")]
         ),
-        *section("Holding a slot", heading("RUN", "NODE", "TIME", "PHASE"), residents),
+        *section("Holding a slot", heading("RUN", "NODE", "TIME", "PHASE", "DETAIL"), residents),
         *section("Waiting", heading("#", "RUN", "NODE", "TIME", "DETAIL"), waiters),
     ]
 
@@ -112,6 +120,7 @@ def queue_data(queue: Queue) -> JsonObject:
         ],
         "residents": [
             entry(each.since, run=each.run, node=each.node, job=each.job, phase=each.phase and each.phase.value)
+            | entry(None, message=each.message)
             for each in queue.residents
         ],
         "queue": [

@@ -140,7 +140,7 @@ class _Table:
             indexes, _, hidden = sections[-1]
             indexes.append(index)
             for row in members:
-                if row.name not in shown:
+                if row.name not in shown and not row.items:
                     hidden[row.phase] += 1
         return sections
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import aclosing, contextmanager
+from dataclasses import replace
 
 from rich.live import Live
 from rich.text import Text
@@ -13,8 +14,10 @@ from dagrun.api.status import NodeStatus
 from dagrun.cli import terminal
 from dagrun.cli.node_table import detail, phase_text, time_in_phase
 from dagrun.cli.options import ExitCode, Format
-from dagrun.cli.report import frame, notices, report, summary
+from dagrun.cli.report import absence, frame, notices, report, summary
 from dagrun.cli.target import Target
+from dagrun.client.counts import progress_of
+from dagrun.client.errors import ClientError, Trouble
 from dagrun.client.runs import Run
 from dagrun.client.session import Client
 from dagrun.client.views import RunView, watch_run
@@ -26,9 +29,10 @@ _TICK = 0.25
 
 
 class Display:
-    """Shows nothing but an outage and a silent operator, and at the end a summary."""
+    """Shows nothing but what keeps the run from ending by itself, and at the end a summary."""
 
     shows_queue = False
+    shows_notices = False
 
     def __init__(self) -> None:
         self._began = time.monotonic()
@@ -46,6 +50,8 @@ class Display:
         for view in views:
             if self._is_new((view.run.uid, "outage"), bool(view.outage)) and view.outage:
                 terminal.note(f"reconnecting: {view.outage}")
+            if not self.shows_notices:
+                self._note_standstill(view)
             if view.run.seen:
                 self._accounted_for.add(view.run.uid)
             elif view.run.uid not in self._accounted_for and time.monotonic() - self._began > PATIENCE:
@@ -54,6 +60,12 @@ class Display:
 
     def finish(self, view: RunView, target: Target) -> None:
         terminal.show(summary(view, target, time.time()))
+
+    def _note_standstill(self, view: RunView) -> None:
+        suspended = view.run.status.phase is RunPhase.SUSPENDED
+        cause = absence(view.liveness) or (f"DagRun {view.run.name} is suspended" if suspended else "")
+        if self._is_new((view.run.uid, "standstill"), cause) and cause:
+            terminal.note(f"still waiting: {cause}")
 
     def _is_new(self, subject: object, state: object) -> bool:
         before, self._told[subject] = self._told.get(subject), state
@@ -79,12 +91,14 @@ class LineDisplay(Display):
     """A line for each change of a node's phase or of what it waits for; none for a move in the queue."""
 
     shows_queue = True
+    shows_notices = True
 
     def changed(self, view: RunView) -> None:
         now, run = time.time(), view.run
         why = view.why(now)
         lines = []
-        if run.status.phase and not run.ended and self._is_new(run.uid, (run.status.phase, notices(view))):
+        has_news = (run.status.phase and not run.ended) or absence(view.liveness)
+        if has_news and self._is_new(run.uid, (run.status.phase, notices(view))):
             lines.append([phase_text(run.status.phase), terminal.words("; ".join(notices(view)))])
         for row in sorted(view.nodes, key=lambda row: row.wave):
             if self._is_new((run.uid, "node", row.name), _state(row, why.get(row.name))):
@@ -92,13 +106,13 @@ class LineDisplay(Display):
                 place = Text(f"wave {row.wave}", "dim")
                 told = terminal.words(detail(row, why.get(row.name)))
                 lines.append([place, terminal.words(row.name), phase_text(row.phase), Text(took), told])
-        start = [Text(time.strftime("%H:%M:%S"), "dim"), Text(run.name), Text(run.status.progress or "")]
+        start = [Text(time.strftime("%H:%M:%S"), "dim"), Text(run.name), Text(progress_of(view.origin.status))]
         terminal.show(Text("  ").join(part for part in start + line if part) for line in lines)
 
 
 def _state(row: NodeStatus, why: Why | None) -> object:
-    cause = why and why.cause
-    return row.phase, row.attempt, cause, row.message if row.phase is NodePhase.STARTING else None
+    under_way = row.phase in (NodePhase.STARTING, NodePhase.RUNNING) and row.items is None
+    return row.phase, row.attempt, why and (why.text if under_way else why.cause)
 
 
 class LiveDisplay(Display):
@@ -144,13 +158,18 @@ async def follow(
     views: dict[str, RunView] = {}
 
     async def track(run: Run) -> None:
-        changes = watch_run(client.within(run.namespace), run.name, with_queue=display.shows_queue)
-        async with aclosing(changes):
-            async for view in changes:
-                views[run.uid] = view
-                display.changed(view)
-                if view.run.settled and view.run.generation >= run.generation:
-                    return
+        changes = watch_run(client.within(run.namespace), run.name, with_queue=display.shows_queue, with_liveness=True)
+        try:
+            async with aclosing(changes):
+                async for view in changes:
+                    views[run.uid] = view
+                    display.changed(view)
+                    if view.run.settled and view.run.generation >= run.generation:
+                        return
+        except ClientError as error:
+            if error.trouble is Trouble.GONE and run.uid in views:
+                views[run.uid] = replace(views[run.uid], deleted=True, liveness=None)
+            raise
 
     def latest() -> list[RunView]:
         return [views[run.uid] for run in runs if run.uid in views]
@@ -182,7 +201,8 @@ async def follow(
 def outcome(views: Sequence[RunView]) -> ExitCode:
     for view in views:
         if not view.run.settled:
-            terminal.note(f"error: stopped waiting at --timeout; DagRun {view.run.name} goes on")
+            outlook = "waits for an operator" if view.liveness and view.liveness.absent else "goes on"
+            terminal.note(f"error: stopped waiting at --timeout; DagRun {view.run.name} {outlook}")
     if any(view.outage for view in views):
         return ExitCode.UNREACHABLE
     succeeded = all(view.run.settled and view.run.status.phase is RunPhase.SUCCEEDED for view in views)

@@ -11,6 +11,7 @@ from dagrun.cli.options import Commands, ExitCode, Format, Output
 from dagrun.cli.target import Target, targeted
 
 if TYPE_CHECKING:
+    from dagrun.client.liveness import Liveness
     from dagrun.client.session import Client
 
 Everything = Annotated[bool, typer.Option("--all", help="A line for every node, however many.")]
@@ -35,15 +36,19 @@ def list_(
       dagrun list -A --phase failed
     """
     from dagrun.cli import listings, terminal
+    from dagrun.client.liveness import OperatorMonitor, worst
     from dagrun.client.runs import list_runs
 
     async def action(client: "Client") -> None:
         runs = await list_runs(client, all_namespaces=all_namespaces, labels=selector)
         runs = [run for run in runs if not phases or (run.status.phase or RunPhase.PENDING) in phases]
+        verdicts = await OperatorMonitor(client).check(runs)
         if output is not Format.TEXT:
+            _warn_of_absence(worst(verdicts.values()))
             terminal.show_data(terminal.as_list([run.manifest for run in runs]), output)
         elif runs:
-            terminal.show(listings.run_table(runs, time.time(), terminal.width(), with_namespace=all_namespaces))
+            now, width = time.time(), terminal.width()
+            terminal.show(listings.run_table(runs, verdicts, now, width, with_namespace=all_namespaces))
         else:
             place = "any namespace" if all_namespaces else f"namespace {client.namespace}"
             terminal.note(f"No {'such ' if phases or selector else ''}runs in {place}.")
@@ -75,6 +80,8 @@ def get(
 
     async def action(client: "Client") -> None:
         view, now, width = await view_run(client, run), time.time(), terminal.width()
+        if output is not Format.TEXT:
+            _warn_of_absence(view.liveness)
         if node is None and output is Format.TEXT:
             terminal.show(report.report(view, target, now, width, fold=not everything))
         elif node is None:
@@ -130,18 +137,33 @@ def queue(
       dagrun queue -n team-a
       dagrun queue -o json | jq '.queue | length'
     """
-    from dagrun.cli import listings, terminal
-    from dagrun.client.queue import read_queue
+    from dagrun.cli import listings, report, terminal
+    from dagrun.client.liveness import OperatorMonitor, worst
+    from dagrun.client.queue import list_quotas, queue_of
+    from dagrun.client.runs import list_runs
 
     async def action(client: "Client") -> None:
-        found, width = await read_queue(client), terminal.width()
+        quotas, runs = await list_quotas(client), await list_runs(client)
+        found, width = await queue_of(client, runs, quotas), terminal.width()
+        liveness, now = worst((await OperatorMonitor(client).check(runs)).values()), time.time()
         if output is Format.TEXT:
             most = _QUEUE_ROWS if width and not everything else None
-            terminal.show(listings.queue_tables(found, client.namespace, time.time(), width, most))
+            if warning := report.absence(liveness, now):
+                terminal.show([terminal.words(warning, "yellow")])
+            terminal.show(listings.queue_tables(found, client.namespace, now, width, most))
         else:
+            _warn_of_absence(liveness)
             terminal.show_data(listings.queue_data(found), output)
 
     target.run(action)
+
+
+def _warn_of_absence(liveness: "Liveness | None") -> None:
+    """Tells standard error that no operator is at work, where standard output is for a program."""
+    from dagrun.cli import report, terminal
+
+    if warning := report.absence(liveness, time.time()):
+        terminal.note(f"warning: {warning}")
 
 
 COMMANDS: Commands = {"list": targeted(list_)} | {each.__name__: targeted(each) for each in (get, watch, queue)}

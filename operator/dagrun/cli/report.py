@@ -1,7 +1,6 @@
 """A run or a node, for people. A report leads with what went wrong."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 
 from rich.text import Text
@@ -13,10 +12,13 @@ from dagrun.cli.node_table import LOOKS, node_table, phase_text, tally
 from dagrun.cli.target import Target
 from dagrun.cli.terminal import clean_lines, columns, heading, span, words, wrap
 from dagrun.client.attempts import Attempt
+from dagrun.client.counts import count_rows, progress_of
+from dagrun.client.history import AttemptHistory, AttemptRecord
+from dagrun.client.liveness import Liveness
 from dagrun.client.nodes import fan_outs
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
-from dagrun.client.why import why_run
+from dagrun.client.why import remedy, why_run
 from dagrun.engine.results import result_of
 
 # A run of this many lines is still taken in at a glance.
@@ -28,30 +30,41 @@ def elapsed(run: Run, now: float) -> str:
     return span((run.status.finished_at or now) - run.status.started_at) if run.status.started_at else ""
 
 
-def headline(run: Run, now: float) -> Text:
-    phase = phase_text(run.status.phase)
+def absence(liveness: Liveness | None, now: float | None = None) -> str:
+    """Says that no operator is at work, since when, and what shows it; empty unless that is so."""
+    if liveness is None or liveness.since is None:
+        return ""
+    ago = "" if now is None else f" ({span(now - liveness.since)} ago)"
+    scope = " on some runs" if liveness.in_part else ""
+    return f"no operator is at work{scope}, since {format_time(int(liveness.since))}{ago}: {liveness.cause}"
+
+
+def headline(view: RunView, now: float) -> Text:
+    run, gone = view.run, view.deleted or view.run.deleting
+    phase = Text("Deleted", "magenta") if gone else phase_text(run.status.phase)
     phase.stylize("bold")
-    parts = [words(run.name, "bold"), phase, Text(run.status.progress or ""), Text(elapsed(run, now), "dim")]
+    took = "" if gone and not run.ended else elapsed(run, view.as_of(now))
+    parts = [words(run.name, "bold"), phase, Text(progress_of(view.origin.status)), Text(took, "dim")]
     return Text("  ").join(part for part in parts if part)
 
 
 def _progress(rows: Sequence[NodeStatus]) -> Text:
-    by_phase = Counter(row.phase for row in rows)
+    by_phase = count_rows(rows)
     bar, ended = Text(), 0
     for phase in filter(lambda phase: phase.ended, reversed(LOOKS)):
         ended += by_phase[phase]
-        bar.append("━" * (ended * _BAR_WIDTH // len(rows) - len(bar)), LOOKS[phase][1])
+        bar.append("━" * (ended * _BAR_WIDTH // max(by_phase.total(), 1) - len(bar)), LOOKS[phase][1])
     return Text.assemble(bar, ("╌" * (_BAR_WIDTH - len(bar)), "dim"), "  ", tally(by_phase))
 
 
-def notices(view: RunView) -> list[str]:
-    """What the nodes do not tell."""
-    run, found = view.run, []
+def notices(view: RunView, now: float | None = None) -> list[str]:
+    """What the nodes do not tell. Without `now`, the words do not change as time passes."""
+    run, found = view.run, [absence(view.liveness, now)]
     if view.origin is not run:
         found.append(f"reuses DagRun {view.origin.name}, which has the same key; the nodes are that run's")
-    elif not view.nodes or _has_own_cause(run):
+    elif not view.nodes or run.deleting or _has_own_cause(run):
         found.append(why_run(run))
-    if run.status.phase and not run.seen:
+    if run.status.phase and not (run.seen or run.deleting):
         found.append("no operator has answered the latest edit yet")
     if run.refusal and run.refusal.message not in found:
         found.append(f"the latest edit is not accepted: {run.refusal.message}")
@@ -76,25 +89,35 @@ def failure(view: RunView, target: Target) -> list[Text]:
     cause, *log = clean_lines(failed.message.strip())
     lines = [Text.assemble(("✘ ", "red"), words(failed.node, "bold red"), f" failed ({failed.reason}): ", words(cause))]
     lines += [Text.assemble(("  │ ", "red"), words(line)) for line in log]
+    if view.deleted:
+        return lines
     if any(row.name == failed.node and row.started_at for row in view.nodes):
         lines.append(words(f"  whole log:  {target.command('logs', view.origin.name, failed.node)}", "dim"))
-    if not view.origin.status.state or not view.origin.status.state.expired:
-        again = [view.origin.name] if view.origin.ended else [view.origin.name, failed.node]
-        lines.append(words(f"  try again:  {target.command('retry', *again)}", "dim"))
-    return lines
+    return lines + [words(line, "dim") for line in _advice(view.origin, failed.node, target)]
+
+
+def _advice(run: Run, node: str, target: Target) -> list[str]:
+    way = remedy(run)
+    if way is None:
+        return []
+    names = [run.name] if run.ended else [run.name, node]
+    retry = target.command("retry", *names, flags=["--uncancel"] if run.cancel else [])
+    if way.change is None:
+        return [f"  try again:  {retry}"]
+    return [f"  to fix it:  {way.change}", *([f"  and then:   {retry}"] if way.retry else [])]
 
 
 def summary(view: RunView, target: Target, now: float) -> list[Text]:
-    return [headline(view.run, now), *_notice_lines(view), *failure(view, target)]
+    return [headline(view, now), *_notice_lines(view, now), *failure(view, target)]
 
 
-def _notice_lines(view: RunView) -> list[Text]:
-    return [words(line, "yellow") for notice in notices(view) for line in clean_lines(notice)]
+def _notice_lines(view: RunView, now: float) -> list[Text]:
+    return [words(line, "yellow") for notice in notices(view, now) for line in clean_lines(notice)]
 
 
 def report(view: RunView, target: Target, now: float, width: int | None, *, fold: bool = True) -> list[Text]:
     top, height = summary(view, target, now), _REPORT_HEIGHT if width and fold else None
-    table = node_table(view.nodes, view.why(now), now, width, height, ranges=fold)
+    table = [] if view.deleted else node_table(view.nodes, view.why(now), view.as_of(now), width, height, ranges=fold)
     if not table:
         return top
     lines = [*top, Text(), *table]
@@ -105,19 +128,21 @@ def report(view: RunView, target: Target, now: float, width: int | None, *, fold
 
 def frame(view: RunView, now: float, width: int, height: int) -> list[Text]:
     """The live view. It has to fit the screen, so a failure is only its node's row until the run ends."""
-    top = [headline(view.run, now)]
+    top = [headline(view, now)]
     if view.nodes and not view.incomplete:
         top.append(_progress(view.nodes))
     if view.outage:
         top.append(words(f"reconnecting: {view.outage}", "red"))
-    top = [part for line in [*top, *_notice_lines(view)] for part in wrap(line, width, 2)]
-    return [*top, Text(), *node_table(view.nodes, view.why(now), now, width, max(height - len(top) - 1, 2))][:height]
+    top = [part for line in [*top, *_notice_lines(view, now)] for part in wrap(line, width, 2)]
+    table = node_table(view.nodes, view.why(now), view.as_of(now), width, max(height - len(top) - 1, 2))
+    return [*top, Text(), *table][:height]
 
 
 def node_report(
     view: RunView, row: NodeStatus, attempts: Sequence[Attempt], now: float, width: int | None
 ) -> list[Text]:
     why, vertex = view.why(now), view.graph.nodes.get(row.name)
+    warning, now = absence(view.liveness, now), view.as_of(now)
     phases = {each.name: each.phase for each in view.nodes}
     moments = {
         "Queued": row.queued_at,
@@ -128,7 +153,7 @@ def node_report(
     facts = {
         "Why": why[row.name].text if row.name in why and row.phase is not NodePhase.FAILED else None,
         "Reason": row.reason,
-        "Message": row.message if row.phase in (NodePhase.FAILED, NodePhase.BACKOFF) else None,
+        "Message": row.message if _has_more_to_say(row) else None,
         "Result": None if row.result is None else json.dumps(result_of(row), ensure_ascii=False),
         "Inbox": row.inbox,
         "Wave": str(row.wave),
@@ -142,17 +167,27 @@ def node_report(
         if value
         for place, line in enumerate(clean_lines(str(value).strip()))
     ]
-    lines = [Text.assemble(words(row.name, "bold"), "  ", phase_text(row.phase)), *columns(cells, width)]
-    if attempts:
-        table = [heading("ATTEMPT", "TIME", "EXIT", "STATE", "POD"), *(_attempt_cells(each, now) for each in attempts)]
+    lines = [Text.assemble(words(row.name, "bold"), "  ", phase_text(row.phase))]
+    lines += [*([words(warning, "yellow")] if warning else []), *columns(cells, width)]
+    if records := AttemptHistory(view.origin.status).every(row):
+        pods = {each.number: each for each in attempts}
+        table = [heading("ATTEMPT", "TIME", "EXIT", "STATE", "POD")]
+        table += [_attempt_cells(each, pods.get(each.number), now) for each in records]
         lines += [Text(), *columns(table, None)]
     if row.items:
         lines += [Text(), *node_table(fan_outs(view.nodes)[row.name], why, now, width, width and _REPORT_HEIGHT)]
     return lines
 
 
-def _attempt_cells(attempt: Attempt, now: float) -> list[Text]:
-    took = span((attempt.finished_at or now) - attempt.started_at) if attempt.started_at else ""
-    state = attempt.reason or ("Running" if attempt.started else "Pending")
-    exit_code = "" if attempt.exit_code is None else str(attempt.exit_code)
-    return [words(each) for each in (str(attempt.number), took, exit_code, state, attempt.pod)]
+def _has_more_to_say(row: NodeStatus) -> bool:
+    """The row's message has more than the one line that the node's explanation gives."""
+    return row.phase in (NodePhase.FAILED, NodePhase.BACKOFF) or "\n" in (row.message or "").strip()
+
+
+def _attempt_cells(record: AttemptRecord, pod: Attempt | None, now: float) -> list[Text]:
+    timed = pod if pod and record.started_at is None else record
+    took = span((timed.finished_at or now) - timed.started_at) if timed.started_at else ""
+    reason = record.reason or (pod.reason if pod and record.phase is NodePhase.STARTING else None)
+    state = str(record.phase or "Ended") + (f" ({reason})" if reason not in (None, record.phase) else "")
+    exit_code = str(pod.exit_code) if pod and pod.ended else ""
+    return [words(each) for each in (str(record.number), took, exit_code, state, pod.pod if pod else "-")]

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dagrun.api.phases import Outcome, Refusal, RunPhase
+from dagrun.api.phases import Outcome, Refusal
 from dagrun.cli.arguments import RunName, Wait, Watch, complete_nodes, seconds
 from dagrun.cli.options import Commands, ExitCode, Format, Output
 from dagrun.cli.target import Target, targeted
-from dagrun.engine.text import counted
 
 if TYPE_CHECKING:
     from dagrun.api.status import Answer
@@ -184,6 +183,7 @@ async def _follow(client: "Client", target: Target, run: str, output: Format, *,
 
 def _switch(target: Target, act: "Callable[[Client], Awaitable[tuple[Run, bool]]]", output: Format) -> None:
     from dagrun.cli import terminal
+    from dagrun.client.why import standing
 
     async def action(client: "Client") -> None:
         run, changed = await act(client)
@@ -193,18 +193,6 @@ def _switch(target: Target, act: "Callable[[Client], Awaitable[tuple[Run, bool]]
             terminal.show_data(run.manifest, output)
 
     target.run(action)
-
-
-def standing(run: "Run", changed: bool) -> str:
-    """Where a run stands after cancel, suspend or resume."""
-    counts, phase = run.status.counts, run.status.phase
-    residents = counts.starting + counts.running if counts else 0
-    nodes = counted(residents, "node")
-    if run.cancel and not run.ended:
-        return f"{run.name} is being cancelled" + (f"; it still waits for {nodes}" if residents else "")
-    if not changed:
-        return f"{run.name} is {'already ' if run.ended or run.suspend else ''}{phase}; nothing changed"
-    return f"{run.name} is {phase}" + (f"; {nodes} will finish" if phase is RunPhase.SUSPENDED and residents else "")
 
 
 COMMANDS: Commands = {each.__name__: targeted(each) for each in (retry, send, cancel, suspend, resume)}

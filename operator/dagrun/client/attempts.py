@@ -29,10 +29,12 @@ class Attempt:
     exit_code: int | None
     reason: str | None
     """The kubelet's word for why the container waits, or how it ended."""
+    containers: tuple[str, ...] = ()
+    """The names of the pod's containers, in the order in which they start."""
 
     @classmethod
     def parse(cls, pod: JsonObject) -> Self:
-        metadata = pod["metadata"]
+        metadata, spec = pod["metadata"], pod.get("spec", {})
         statuses = pod.get("status", {}).get("containerStatuses") or ()
         state = next((each.get("state") for each in statuses if each["name"] == MAIN_CONTAINER), None) or {}
         details = state.get("terminated") or state.get("running") or state.get("waiting") or {}
@@ -47,6 +49,7 @@ class Attempt:
             finished_at=_time(details.get("finishedAt")),
             exit_code=details.get("exitCode"),
             reason=details.get("reason"),
+            containers=tuple(each["name"] for key in ("initContainers", "containers") for each in spec.get(key, ())),
         )
 
     @property

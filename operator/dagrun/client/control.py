@@ -1,4 +1,7 @@
-"""Steering a run. Each call returns the operator's answer, or raises NO_OPERATOR and leaves its edit in the spec."""
+"""Steering a run. Each call returns the operator's answer, or raises NO_OPERATOR and leaves its edit in the spec.
+
+A caller that names the run's `uid` never steers another run that has taken the name since.
+"""
 
 import asyncio
 import secrets
@@ -9,7 +12,7 @@ from dagrun.api.base import JsonObject, format_duration
 from dagrun.api.spec import MAX_REQUESTS, MAX_TEXT_BYTES, Action
 from dagrun.api.status import Answer
 from dagrun.client.errors import ClientError, Trouble
-from dagrun.client.runs import Run, edit
+from dagrun.client.runs import Run, edit, same_run
 from dagrun.client.session import Client
 from dagrun.client.watching import Changed, Listed, Outage, watch
 from dagrun.kube.kinds import RUN
@@ -19,11 +22,17 @@ ANSWER_TIMEOUT = 20.0
 
 
 async def retry(
-    client: Client, name: str, nodes: Sequence[str] = (), *, uncancel: bool = False, timeout: float = ANSWER_TIMEOUT
+    client: Client,
+    name: str,
+    nodes: Sequence[str] = (),
+    *,
+    uncancel: bool = False,
+    timeout: float = ANSWER_TIMEOUT,
+    uid: str | None = None,
 ) -> Answer:
     """With `uncancel`, the same write clears `cancel`, under which every request is refused."""
     request = {"action": Action.RETRY.value} | ({"nodes": list(nodes)} if nodes else {})
-    return await _ask(client, name, request, uncancel, timeout)
+    return await _ask(client, name, request, uncancel, timeout, uid)
 
 
 async def send(client: Client, name: str, node: str, message: str, *, timeout: float = ANSWER_TIMEOUT) -> Answer:
@@ -35,20 +44,26 @@ async def send(client: Client, name: str, node: str, message: str, *, timeout: f
         limit = f"at most {MAX_TEXT_BYTES // 1024} KiB and no NUL character"
         raise ClientError(Trouble.BAD_INPUT, f"the message becomes an environment variable, which takes {limit}")
     request = {"action": Action.SEND.value, "nodes": [node], "message": message}
-    return await _ask(client, name, request, False, timeout)
+    return await _ask(client, name, request, False, timeout, None)
 
 
-async def cancel(client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT) -> tuple[Run, bool]:
+async def cancel(
+    client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT, uid: str | None = None
+) -> tuple[Run, bool]:
     """The run as the operator left it, and whether this call changed it. It ends when its containers have stopped."""
-    return await _switch(client, name, "cancel", True, timeout)
+    return await _switch(client, name, "cancel", True, timeout, uid)
 
 
-async def suspend(client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT) -> tuple[Run, bool]:
-    return await _switch(client, name, "suspend", True, timeout)
+async def suspend(
+    client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT, uid: str | None = None
+) -> tuple[Run, bool]:
+    return await _switch(client, name, "suspend", True, timeout, uid)
 
 
-async def resume(client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT) -> tuple[Run, bool]:
-    return await _switch(client, name, "suspend", False, timeout)
+async def resume(
+    client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT, uid: str | None = None
+) -> tuple[Run, bool]:
+    return await _switch(client, name, "suspend", False, timeout, uid)
 
 
 async def until(client: Client, run: Run, reached: Callable[[Run], bool], timeout: float | None) -> Run | None:
@@ -93,13 +108,14 @@ def _spec(manifest: JsonObject) -> JsonObject:
     return spec
 
 
-async def _switch(client: Client, name: str, field: str, on: bool, timeout: float) -> tuple[Run, bool]:
+async def _switch(client: Client, name: str, field: str, on: bool, timeout: float, uid: str | None) -> tuple[Run, bool]:
     operations: list[JsonObject] = []
 
     def change(manifest: JsonObject) -> list[JsonObject]:
         operations.clear()
+        current = same_run(manifest, uid)
         # On an ended run the field would do nothing but stand in the way of a later retry.
-        if (_spec(manifest).get(field) is True) != on and not (on and Run.parse(manifest).settled):
+        if (_spec(manifest).get(field) is True) != on and not (on and current.settled):
             operation: JsonObject = {"op": "add", "value": True} if on else {"op": "remove"}
             operations.append(operation | {"path": f"/spec/{field}"})
         return operations
@@ -119,11 +135,13 @@ def _requests(manifest: JsonObject) -> dict[str, JsonObject]:
     return {request["id"]: request for request in _spec(manifest).get("requests") or ()}
 
 
-async def _ask(client: Client, name: str, request: JsonObject, uncancel: bool, timeout: float) -> Answer:
+async def _ask(
+    client: Client, name: str, request: JsonObject, uncancel: bool, timeout: float, uid: str | None
+) -> Answer:
     own_id = f"{request['action'].lower()}-{secrets.token_hex(6)}"
 
     def change(manifest: JsonObject) -> list[JsonObject]:
-        run, requests = Run.parse(manifest), _requests(manifest)
+        run, requests = same_run(manifest, uid), _requests(manifest)
         if own_id in requests:  # The write went through, and its answer was lost.
             return []
         answered = _answers(run)

@@ -60,6 +60,8 @@ class Resident:
     phase: NodePhase | None = None
     """None where only the quota knows of it: its node has ended or its run is deleted, and its pod still stops."""
     since: float | None = None
+    message: str | None = None
+    """What keeps it from starting or ending."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +83,12 @@ class Queue:
 
 
 async def read_queue(client: Client) -> Queue:
-    quotas = [Quota.parse(each) for each in await client.api.items(QUOTA, client.namespace)]
+    quotas = await list_quotas(client)
     return await queue_of(client, await list_runs(client), quotas)
+
+
+async def list_quotas(client: Client) -> list[Quota]:
+    return [Quota.parse(each) for each in await client.api.items(QUOTA, client.namespace)]
 
 
 async def queue_of(client: Client, runs: Iterable[Run], quotas: Iterable[Quota]) -> Queue:
@@ -102,7 +108,9 @@ def build_queue(tables: Mapping[str, Sequence[NodeStatus]], quotas: Sequence[Quo
     """`tables` has every run of the namespace. A fan-out's own row holds no slot and waits for none."""
     rows = [(run, row) for run, table in tables.items() for row in table if row.items is None]
     residents = [
-        Resident(run, row.name, row.job, row.phase, row.admitted_at) for run, row in rows if row.phase in RESIDENT
+        Resident(run, row.name, row.job, row.phase, row.admitted_at, row.message)
+        for run, row in rows
+        if row.phase in RESIDENT
     ]
     residents.sort(key=lambda resident: resident.since or 0)
 

@@ -56,6 +56,11 @@ class Run:
         return Owner(self.namespace, self.name, self.uid)
 
     @property
+    def deleting(self) -> bool:
+        """It is deleted, and only a finalizer keeps it. The operator no longer writes its status."""
+        return "deletionTimestamp" in self.manifest["metadata"]
+
+    @property
     def seen(self) -> bool:
         """An operator has answered the spec as it is now."""
         return self.status.observed_generation >= self.generation
@@ -117,8 +122,16 @@ async def require(client: Client, kind: Kind, name: str) -> JsonObject:
     raise ClientError(Trouble.NOT_FOUND, missing + (advice or "; check the name, or choose a namespace with -n"))
 
 
-async def get_run(client: Client, name: str) -> Run:
-    return Run.parse(await require(client, RUN, name))
+async def get_run(client: Client, name: str, uid: str | None = None) -> Run:
+    """With `uid`, another run that has taken the name since does not count."""
+    return same_run(await require(client, RUN, name), uid)
+
+
+def same_run(manifest: JsonObject, uid: str | None) -> Run:
+    run = Run.parse(manifest)
+    if uid not in (None, run.uid):
+        raise ClientError(Trouble.GONE, f"DagRun {run.name} was deleted, and another run has its name now")
+    return run
 
 
 async def edit(client: Client, kind: Kind, name: str, change: Callable[[JsonObject], list[JsonObject]]) -> JsonObject:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -10,12 +10,13 @@ from dagrun.api.base import JsonObject
 from dagrun.api.status import NodeStatus
 from dagrun.client.errors import ClientError, Trouble, explain, unless_denied
 from dagrun.client.graph import Graph
+from dagrun.client.liveness import CHECK_INTERVAL, Liveness, OperatorMonitor, worst
 from dagrun.client.nodes import read_graph, read_table
 from dagrun.client.queue import Queue, Quota, queue_of, read_queue
 from dagrun.client.runs import Run, find, get_run
 from dagrun.client.session import Client
 from dagrun.client.watching import Mirror, watch
-from dagrun.client.why import Why, why_nodes, why_run
+from dagrun.client.why import Why, why_nodes, why_run, why_stale
 from dagrun.definition.problems import Hints, quote
 from dagrun.engine.results import result_of
 from dagrun.kube.api import ApiError
@@ -41,9 +42,18 @@ class RunView:
     """Why `nodes` has only what the status shows."""
     outage: str | None = None
     """In a watch: why this view is the last known one."""
+    liveness: Liveness | None = None
+    """Whether an operator is at work on it. None for a run that needs none, or where nobody has looked."""
+    deleted: bool = False
+    """After a watch: the run no longer exists."""
 
     def why(self, now: float) -> dict[str, Why]:
-        return why_nodes(self.origin, self.nodes, self.graph, self.queue, now)
+        why = why_nodes(self.origin, self.nodes, self.graph, self.queue, now)
+        return why | why_stale(self.nodes, self.liveness) if self.liveness and self.liveness.absent else why
+
+    def as_of(self, now: float) -> float:
+        """Returns the latest moment that the view is known to be true for."""
+        return self.liveness.as_of(now) if self.liveness else now
 
     def node(self, name: str) -> NodeStatus:
         if row := next((row for row in self.nodes if row.name == name), None):
@@ -71,7 +81,7 @@ def whole_row(row: NodeStatus) -> JsonObject:
 
 
 async def view_run(client: Client, name: str) -> RunView:
-    view = await view_of(client, await get_run(client, name))
+    view = await _judged(await view_of(client, await get_run(client, name)), OperatorMonitor(client))
     if _waits(view.origin):
         with unless_denied():
             return replace(view, queue=await read_queue(client))
@@ -83,6 +93,21 @@ async def view_of(client: Client, run: Run) -> RunView:
     reused = await find(client, RUN, run.status.reused_from) if run.status.reused_from else None
     origin, rows, incomplete = await read_table(client, Run.parse(reused) if reused else run)
     return RunView(run if reused else origin, origin, rows, await read_graph(client, origin), incomplete=incomplete)
+
+
+async def _judged(view: RunView, monitor: OperatorMonitor) -> RunView:
+    runs = [view.run] if view.origin is view.run else [view.run, view.origin]
+    return replace(view, liveness=worst((await monitor.check(runs)).values()))
+
+
+async def next_change(changed: asyncio.Event) -> bool:
+    """Waits for the event and clears it. Returns false if it is time to look at the operator again before that."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(CHECK_INTERVAL):
+            await changed.wait()
+    happened = changed.is_set()
+    changed.clear()
+    return happened
 
 
 def _waits(run: Run) -> bool:
@@ -113,16 +138,18 @@ class _Neighbours:
         return await self._stack.enter_async_context(Mirror(watch(self._client, kind), parse, self._changed))
 
 
-async def watch_run(client: Client, name: str, *, with_queue: bool = True) -> AsyncGenerator[RunView, None]:
+async def watch_run(
+    client: Client, name: str, *, with_queue: bool = True, with_liveness: bool = False
+) -> AsyncGenerator[RunView, None]:
     """The run now and after each change, also past its end. Raises GONE when it is deleted."""
     view = await view_of(client, await get_run(client, name))
     changed = asyncio.Event()
     async with AsyncExitStack() as stack:
         mirror = await stack.enter_async_context(Mirror(watch(client, RUN, name=name), Run.parse, changed))
-        neighbours = _Neighbours(client, stack, changed)
+        neighbours, monitor = _Neighbours(client, stack, changed), OperatorMonitor(client)
         shown: tuple[object, ...] = ()
-        while await changed.wait():
-            changed.clear()
+        while True:
+            has_changed = await next_change(changed)
             run = mirror.objects.get(name)
             if run is None or run.uid != view.run.uid:
                 # With a short `deleteAfter`, a run's end and its deletion come together.
@@ -132,7 +159,7 @@ async def watch_run(client: Client, name: str, *, with_queue: bool = True) -> As
             try:
                 if mirror.outage:
                     view = replace(view, outage=mirror.outage)
-                else:
+                elif has_changed:
                     view = await view_of(client, run)
                     # The run that this one reuses is a neighbour too.
                     if with_queue and (_waits(view.origin) or (run.status.reused_from and not run.ended)):
@@ -142,7 +169,9 @@ async def watch_run(client: Client, name: str, *, with_queue: bool = True) -> As
                     raise
                 view = replace(view, outage=str(explain(error)))
                 asyncio.get_running_loop().call_later(1, changed.set)
-            if (state := (view.run.version, view.origin.version, view.queue, view.outage)) != shown:
+            if with_liveness and not view.outage:
+                view = await _judged(view, monitor)
+            if (state := (view.run.version, view.origin.version, view.queue, view.outage, view.liveness)) != shown:
                 shown = state
                 yield view
             await asyncio.sleep(_PACE)

@@ -8,13 +8,14 @@ from enum import StrEnum
 
 from dagrun.api.base import format_duration
 from dagrun.api.node import Trigger
-from dagrun.api.phases import NodePhase, NodeReason
+from dagrun.api.phases import NodePhase, NodeReason, RunPhase
 from dagrun.api.status import NodeStatus
 from dagrun.client.graph import Graph, Vertex
+from dagrun.client.liveness import Liveness
 from dagrun.client.nodes import fan_outs
 from dagrun.client.queue import RESIDENT, Queue
 from dagrun.client.runs import Run
-from dagrun.engine.text import some
+from dagrun.engine.text import counted, some
 
 _ENDINGS = {
     NodeReason.CONDITION_FALSE: "its condition is false",
@@ -24,6 +25,17 @@ _ENDINGS = {
     NodeReason.CANCELLED: "the run was cancelled",
     NodeReason.FAIL_FAST: "another node failed, and the run fails fast",
     NodeReason.TIMEOUT: "the run timed out",
+}
+# The failures that a plain retry would only repeat. Resources and timeouts can be changed in any run.
+_BEFORE_RETRY = {
+    NodeReason.OOM_KILLED: "raise the node's resources.limits.memory",
+    NodeReason.RESIDENCY_DENIED: "ask for less, or raise the DagQuota",
+    NodeReason.START_FAILED: "remove what kept its Job from starting",
+}
+_INSTEAD_OF_RETRY = {
+    NodeReason.EXPRESSION_ERROR: "correct the expression",
+    NodeReason.INPUT_TOO_LARGE: "pass the large input through the workspace",
+    NodeReason.RESULT_TOO_LARGE: "write the large result to the workspace",
 }
 
 
@@ -37,6 +49,7 @@ class Cause(StrEnum):
     STARTING = "Starting"
     BACKOFF = "Backoff"
     ITEMS = "Items"
+    NO_OPERATOR = "NoOperator"
     ENDED = "Ended"
     OTHER = "Other"
 
@@ -52,8 +65,40 @@ class Why:
     """For a list that has shown the whole text once: only what differs from node to node."""
 
 
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    change: str | None
+    """What has to change first; None where trying again may be enough."""
+    retry: bool
+    """A Retry is the next step."""
+
+
+def remedy(run: Run) -> Remedy | None:
+    """Returns the way past the run's primary failure; None if it has none, or nothing can run again."""
+    failure, state = run.status.primary_failure, run.status.state
+    if failure is None or run.deleting or (state and state.expired):
+        return None
+    if change := _INSTEAD_OF_RETRY.get(failure.reason):
+        return Remedy(f"{change}, and apply the run with onChange: Amend", retry=False)
+    return Remedy(_BEFORE_RETRY.get(failure.reason), retry=True)
+
+
+def standing(run: Run, changed: bool) -> str:
+    """Says where a run stands after cancel, suspend or resume."""
+    counts, phase = run.status.counts, run.status.phase
+    residents = counts.starting + counts.running if counts else 0
+    nodes = counted(residents, "node")
+    if run.cancel and not run.ended:
+        return f"{run.name} is being cancelled" + (f"; it still waits for {nodes}" if residents else "")
+    if not changed:
+        return f"{run.name} is {'already ' if run.ended or run.suspend else ''}{phase}; nothing changed"
+    return f"{run.name} is {phase}" + (f"; {nodes} will finish" if phase is RunPhase.SUSPENDED and residents else "")
+
+
 def why_run(run: Run) -> str:
     """What the run as a whole waits for, or how it ended."""
+    if run.deleting:
+        return f"deleted; finalizers still keep it: {some(run.manifest['metadata'].get('finalizers') or [])}"
     if run.status.observed_generation < 0:
         return "no operator has seen this run yet"
     return run.status.message or run.status.reason or ""
@@ -63,6 +108,17 @@ def why_nodes(run: Run, rows: Sequence[NodeStatus], graph: Graph, queue: Queue |
     """By name. A node that simply runs or has succeeded has no entry."""
     explainer = _Explainer(run, rows, graph, queue, now)
     return {row.name: why for row in rows if (why := explainer.why(row))}
+
+
+def why_stale(rows: Sequence[NodeStatus], liveness: Liveness) -> dict[str, Why]:
+    """Says of each node that is shown as under way that no operator follows it, and how its pod ended if it has."""
+
+    def text(row: NodeStatus) -> str:
+        if row.name in liveness.exits:
+            return f"its pod has ended with exit code {liveness.exits[row.name]}; no operator has recorded that"
+        return "; ".join(filter(None, ["as last recorded; it may have ended since", _first_line(row)]))
+
+    return {row.name: Why(Cause.NO_OPERATOR, text(row)) for row in rows if row.phase in RESIDENT and row.items is None}
 
 
 def _first_line(row: NodeStatus) -> str:

@@ -10,11 +10,12 @@ from typing import TypeVar
 from dagrun.api.base import JsonObject
 from dagrun.client.errors import ClientError, Trouble
 from dagrun.client.following import follow_logs
+from dagrun.client.liveness import Liveness, OperatorMonitor, worst
 from dagrun.client.logs import LogLine, Notice, Selection
 from dagrun.client.queue import Quota, queue_of
 from dagrun.client.runs import Run, get_run, newest_first
 from dagrun.client.session import Client
-from dagrun.client.views import view_of, watch_run
+from dagrun.client.views import next_change, view_of, watch_run
 from dagrun.client.watching import Mirror, watch
 from dagrun.engine.text import clip
 from dagrun.kube.kinds import QUOTA, RUN
@@ -58,35 +59,43 @@ async def batches(source: AsyncGenerator[T, None], *, keep: int, tick: float | N
 
 
 async def runs(client: Client) -> Feed:
-    changed, changes = asyncio.Event(), Changes()
+    changed, changes, monitor = asyncio.Event(), Changes(), OperatorMonitor(client)
     async with Mirror(watch(client, RUN), Run.parse, changed) as mirror:
-        while await changed.wait():
-            changed.clear()
-            summaries = [shapes.run_summary(each) for each in newest_first(list(mirror.objects.values()))]
-            yield changes.of({"runs": Table(summaries), "outage": mirror.outage})
+        verdicts: dict[str, Liveness] = {}
+        while True:
+            has_changed = await next_change(changed)
+            found, before = list(mirror.objects.values()), verdicts
+            verdicts = before if mirror.outage else await monitor.check(found)
+            if has_changed or verdicts != before:
+                summaries = [shapes.run_summary(each, verdicts.get(each.uid)) for each in newest_first(found)]
+                operator = shapes.operator_state(worst(verdicts.values()))
+                yield changes.of({"runs": Table(summaries), "outage": mirror.outage, "operator": operator})
             await asyncio.sleep(_PACE)
 
 
 async def queue(client: Client) -> Feed:
-    changed, changes = asyncio.Event(), Changes()
+    changed, changes, monitor = asyncio.Event(), Changes(), OperatorMonitor(client)
     async with (
         Mirror(watch(client, RUN), Run.parse, changed) as owners,
         Mirror(watch(client, QUOTA), Quota.parse, changed) as quotas,
     ):
         state: JsonObject = {}
-        while await changed.wait():
-            changed.clear()
+        while True:
+            has_changed = await next_change(changed)
             outage = owners.outage or quotas.outage
             if not (outage and state):
-                found = await queue_of(client, owners.objects.values(), list(quotas.objects.values()))
-                state = shapes.queue_state(found)
+                if has_changed:
+                    found = await queue_of(client, owners.objects.values(), list(quotas.objects.values()))
+                    state = shapes.queue_state(found)
+                verdicts = await monitor.check(owners.objects.values())
+                state |= {"operator": shapes.operator_state(worst(verdicts.values()))}
             yield changes.of(state | {"outage": outage})
             await asyncio.sleep(_PACE)
 
 
 async def run(client: Client, name: str) -> Feed:
     changes, view = Changes(), None
-    async with aclosing(batches(watch_run(client, name), keep=1, tick=1)) as views:
+    async with aclosing(batches(watch_run(client, name, with_liveness=True), keep=1, tick=1)) as views:
         async for latest in views:
             view = latest[0] if latest else view
             counts = view.origin.status.counts if view else None
@@ -95,9 +104,9 @@ async def run(client: Client, name: str) -> Feed:
                 yield changes.of(shapes.run_state(view, time.time()))
 
 
-async def log(client: Client, name: str, node: str, attempt: int) -> Feed:
-    view = await view_of(client, await get_run(client, name))
-    followed = follow_logs(client, view, Selection(node, attempt), tail=LOG_LINES)
+async def log(client: Client, name: str, uid: str | None, selection: Selection) -> Feed:
+    view = await view_of(client, await get_run(client, name, uid))
+    followed = follow_logs(client, view, selection, tail=LOG_LINES)
     try:
         async with aclosing(batches(followed, keep=LOG_LINES, tick=None)) as stream:
             async for batch in stream:

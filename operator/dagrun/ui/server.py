@@ -10,13 +10,16 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from dagrun.api.base import JsonObject
+from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.phases import Outcome
 from dagrun.client import control
 from dagrun.client.attempts import list_attempts
 from dagrun.client.errors import ClientError, Trouble, explained, unless_denied
+from dagrun.client.logs import Selection
 from dagrun.client.runs import get_run, list_runs
 from dagrun.client.session import Client
 from dagrun.client.views import view_of
+from dagrun.client.why import standing
 from dagrun.ui import feeds, shapes
 from dagrun.ui.guard import Guard
 
@@ -35,6 +38,8 @@ class Query:
     def __init__(self, client: Client, request: web.Request) -> None:
         self._values = request.query
         self.client = client.within(request.query.get("namespace", client.namespace))
+        self.uid = request.query.get("uid")
+        """The run that the page shows, which may have lost its name to another."""
 
     def text(self, key: str) -> str:
         if key not in self._values:
@@ -63,16 +68,22 @@ async def _namespaces(query: Query) -> JsonObject:
 
 
 async def _node(query: Query) -> JsonObject:
-    view = await view_of(query.client, await get_run(query.client, query.text("run")))
+    view = await view_of(query.client, await get_run(query.client, query.text("run"), query.uid))
     row, attempts = view.node(query.text("node")), []
     with unless_denied():
         attempts = await list_attempts(query.client, view.origin, row.name)
     return shapes.node_details(view, row, attempts)
 
 
+def _log(query: Query) -> feeds.Feed:
+    container, *_ = query.texts("container") or [MAIN_CONTAINER]
+    selection = Selection(query.text("node"), query.number("attempt"), container=container)
+    return feeds.log(query.client, query.text("run"), query.uid, selection)
+
+
 async def _retry(query: Query) -> JsonObject:
     uncancel = query.texts("uncancel") == ["true"]
-    answer = await control.retry(query.client, query.text("run"), query.texts("node"), uncancel=uncancel)
+    answer = await control.retry(query.client, query.text("run"), query.texts("node"), uncancel=uncancel, uid=query.uid)
     if answer.outcome is Outcome.REFUSED:
         raise ClientError(Trouble.REFUSED, ": ".join(filter(None, [answer.reason, answer.message])))
     return {"message": answer.message}
@@ -80,8 +91,8 @@ async def _retry(query: Query) -> JsonObject:
 
 def _switch(action: str) -> Callable[[Query], Awaitable[JsonObject]]:
     async def switch(query: Query) -> JsonObject:
-        run, changed = await _SWITCHES[action](query.client, query.text("run"))
-        return {"changed": changed, "phase": run.status.phase}
+        run, changed = await _SWITCHES[action](query.client, query.text("run"), uid=query.uid)
+        return {"changed": changed, "phase": run.status.phase, "message": standing(run, changed)}
 
     return switch
 
@@ -108,7 +119,8 @@ def _stream(client: Client, open_feed: Callable[[Query], feeds.Feed]) -> Handler
                         if message:
                             await socket.send_json(message)
         except ClientError as error:
-            await socket.send_json({"error": str(error)})
+            missing = error.trouble in (Trouble.GONE, Trouble.NOT_FOUND)
+            await socket.send_json({"error": str(error)} | ({"missing": True} if missing else {}))
         else:
             await socket.send_json({"done": True})
 
@@ -146,7 +158,7 @@ def build_app(client: Client, guard: Guard) -> web.Application:
         "runs": lambda query: feeds.runs(query.client),
         "queue": lambda query: feeds.queue(query.client),
         "run": lambda query: feeds.run(query.client, query.text("run")),
-        "log": lambda query: feeds.log(query.client, query.text("run"), query.text("node"), query.number("attempt")),
+        "log": _log,
     }
     questions = {"context": _context, "namespaces": _namespaces, "node": _node}
     actions = {"retry": _retry} | {action: _switch(action) for action in _SWITCHES}

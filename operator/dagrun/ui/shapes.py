@@ -4,40 +4,55 @@ import json
 from collections.abc import Sequence
 
 from dagrun.api.base import JsonObject
-from dagrun.api.phases import EventType
+from dagrun.api.names import short_hash
+from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
 from dagrun.client.attempts import Attempt
+from dagrun.client.counts import count_work
 from dagrun.client.graph import Vertex
+from dagrun.client.history import AttemptHistory
+from dagrun.client.liveness import Liveness
 from dagrun.client.nodes import fan_outs
 from dagrun.client.queue import Queue, Quota
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
-from dagrun.client.why import Cause, Why, why_run
+from dagrun.client.why import Cause, Why, remedy, why_run
 from dagrun.definition.graph import waves
 from dagrun.engine.results import result_of
 from dagrun.ui.changes import Table
-from dagrun.ui.timeline import Timeline
+from dagrun.ui.timeline import Mark, Timeline
 
 
 def _present(**fields: object) -> JsonObject:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def run_summary(run: Run) -> JsonObject:
-    status = run.status
+def operator_state(liveness: Liveness | None) -> JsonObject | None:
+    if liveness is None:
+        return None
+    return _present(state=liveness.state, cause=liveness.cause, since=liveness.since, inPart=liveness.in_part)
+
+
+def run_summary(run: Run, liveness: Liveness | None = None) -> JsonObject:
+    status, work, way = run.status, count_work(run.status), remedy(run)
     return _present(
         name=run.name,
+        uid=run.uid,
         phase=status.phase or "Pending",
         reason=status.reason,
         why=why_run(run),
-        counts=status.counts and status.counts.dump(),
+        counts=status.counts and {"total": work.total()} | {phase.lower(): work[phase] for phase in NodePhase},
         createdAt=run.created_at,
         startedAt=status.started_at,
         finishedAt=status.finished_at,
         failure=status.primary_failure and status.primary_failure.dump(),
+        remedy=way and way.change and way.change + (", and then retry" if way.retry else ""),
         refusal=run.refusal and run.refusal.message,
         reusedFrom=status.reused_from,
         ended=run.ended,
+        expired=status.state and status.state.expired,
+        deleting=run.deleting or None,
+        unattendedSince=liveness and liveness.since,
         seen=run.seen,
         suspend=run.suspend,
         cancel=run.cancel,
@@ -45,23 +60,28 @@ def run_summary(run: Run) -> JsonObject:
 
 
 def run_state(view: RunView, now: float) -> JsonObject:
-    rows, why = view.nodes, view.why(now)
+    rows, why, origin = view.nodes, view.why(now), view.origin
     if not rows and not view.run.ended:
         depths = waves({name: vertex.depends_on for name, vertex in view.graph.nodes.items()})
         rows = [NodeStatus(name=name, wave=wave) for name, wave in depths.items()]
         why = dict.fromkeys(depths, Why(Cause.OTHER, why_run(view.run)))
-    start = view.origin.status.started_at or view.origin.created_at
-    timeline = Timeline(rows, view.graph, start)
+    start = origin.status.started_at or origin.created_at
+    timeline = Timeline(rows, view.graph, start, AttemptHistory(origin.status))
     parents = {item.name: name for name, items in fan_outs(rows).items() for item in items}
-    nodes = [_node(row, why.get(row.name), parents.get(row.name), timeline.ready_at.get(row.name)) for row in rows]
+    nodes = [_node(row, why.get(row.name), parents.get(row.name), timeline.stages[row.name]) for row in rows]
+    critical = timeline.critical_path(now)
     return {
         "run": run_summary(view.run),
+        "origin": origin.uid,
         "start": start,
+        "end": origin.status.finished_at,
         "graph": [_vertex(name, vertex) for name, vertex in view.graph.nodes.items()],
         "nodes": Table(nodes),
-        "critical": timeline.critical_path(now),
+        "critical": critical,
+        "criticalStages": timeline.path_stages(critical),
         "incomplete": view.incomplete and str(view.incomplete),
         "outage": view.outage,
+        "operator": operator_state(view.liveness),
     }
 
 
@@ -71,7 +91,7 @@ def _vertex(name: str, vertex: Vertex) -> JsonObject:
     return _present(name=name, dependsOn=vertex.depends_on, group=group, trigger=vertex.trigger)
 
 
-def _node(row: NodeStatus, why: Why | None, parent: str | None, ready_at: float | None) -> JsonObject:
+def _node(row: NodeStatus, why: Why | None, parent: str | None, stages: Sequence[Mark]) -> JsonObject:
     return _present(
         name=row.name,
         phase=row.phase,
@@ -81,7 +101,9 @@ def _node(row: NodeStatus, why: Why | None, parent: str | None, ready_at: float 
         attempt=row.attempt,
         why=why and why.text,
         cause=why and why.cause,
-        readyAt=ready_at,
+        # The panel asks for the whole message again when this changes. A waiting node's changes all the time.
+        messageHash=short_hash(row.message) if row.message and row.admitted_at else None,
+        stages=stages,
         queuedAt=row.queued_at,
         admittedAt=row.admitted_at,
         startedAt=row.started_at,
@@ -105,26 +127,29 @@ def node_details(view: RunView, row: NodeStatus, attempts: Sequence[Attempt]) ->
 
 
 def _attempts(run: Run, row: NodeStatus, attempts: Sequence[Attempt]) -> list[JsonObject]:
-    """Of an attempt whose pod is gone, the run's events may still tell how it ended."""
-    pods = {attempt.number: attempt for attempt in attempts}
-    failures = {
-        event.attempt: event.reason
-        for event in run.status.events or ()
-        if event.type in (EventType.NODE_FAILED, EventType.NODE_RETRIED) and event.nodes == [row.name]
-    }
+    """The status tells how each attempt ended, and its pod, if that is still there, the rest."""
+    pods = {attempt.number: _pod(attempt) for attempt in attempts}
     return [
-        _present(number=number, failure=failures.get(number)) | (_pod(pods[number]) if number in pods else {})
-        for number in range(1, (row.attempt or 0) + 1)
+        pods.get(each.number, {})
+        | _present(
+            number=each.number,
+            phase=each.phase,
+            reason=each.reason,
+            startedAt=each.started_at,
+            finishedAt=each.finished_at,
+        )
+        for each in AttemptHistory(run.status).every(row)
     ]
 
 
 def _pod(attempt: Attempt) -> JsonObject:
     return _present(
         pod=attempt.pod,
+        containers=attempt.containers,
         startedAt=attempt.started_at,
         finishedAt=attempt.finished_at,
         exitCode=attempt.exit_code,
-        reason=attempt.reason,
+        waiting=None if attempt.ended else attempt.reason,
     )
 
 
@@ -132,7 +157,8 @@ def queue_state(queue: Queue) -> JsonObject:
     return {
         "quotas": [_quota(quota) for quota in queue.quotas],
         "residents": [
-            _present(run=each.run, node=each.node, phase=each.phase, since=each.since) for each in queue.residents
+            _present(run=each.run, node=each.node, phase=each.phase, since=each.since, why=each.message)
+            for each in queue.residents
         ],
         "waiters": [
             _present(position=each.position, run=each.run, nodes=each.nodes, since=each.since, why=each.message)

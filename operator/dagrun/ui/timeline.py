@@ -1,33 +1,125 @@
-"""Where a run's time went: when each node's dependencies let it go, and the chain that decided the run's length."""
+"""Where a run's time went: the stages of each node, and the chain of nodes that decided the run's length.
 
-from collections.abc import Mapping, Sequence
+A list of stages has no gaps, since each stage lasts until the next begins. So they always add up to the whole.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
+from itertools import groupby
+from typing import NamedTuple
 
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
 from dagrun.client.graph import Graph
+from dagrun.client.history import AttemptHistory
 from dagrun.client.nodes import fan_outs
 from dagrun.definition import graph as graphs
 
 
+class Stage(StrEnum):
+    """From the furthest from running to running. The page has their names, in static/js/run/stages.js."""
+
+    DEPENDENCIES = "dependencies"
+    HELD = "held"
+    UNRECORDED = "unrecorded"
+    BACKOFF = "backoff"
+    QUEUED = "queued"
+    STARTING = "starting"
+    RUNNING = "running"
+
+
+class Mark(NamedTuple):
+    """The moment at which a stage begins."""
+
+    at: float
+    stage: Stage
+    outcome: NodePhase | None = None
+    """For a running stage, the phase of its attempt."""
+
+
 class Timeline:
-    def __init__(self, rows: Sequence[NodeStatus], graph: Graph, started_at: float) -> None:
+    def __init__(self, rows: Sequence[NodeStatus], graph: Graph, started_at: float, history: AttemptHistory) -> None:
         self._rows = {row.name: row for row in rows}
         self._items = {name: items for name, items in fan_outs(rows).items() if items}
+        self._parents = {item.name: name for name, items in self._items.items() for item in items}
         self._edges = {
             name: [each for each in vertex.depends_on if each in self._rows]
             for name, vertex in graph.nodes.items()
             if name in self._rows
         }
-        self._started_at = started_at
+        self._started_at, self._history = started_at, history
         self.ready_at: Mapping[str, float] = self._ready_times()
         """When the last dependency ended. A node that still waits for one has no entry."""
+        self.stages = {row.name: self._own_stages(row) for row in rows if row.name not in self._items}
+        """By node, from the run's start. The last stage lasts until the node's end, or until now."""
+        self.stages |= {name: self._furthest_stages(items) for name, items in self._items.items()}
 
     def critical_path(self, now: float) -> list[str]:
         """The chain to what ended last or is still under way. A fan-out is on it as its last item."""
         spent = {name: self._spent(self._rows[name], now) for name in self._edges}
         chain = [self._rows[name] for name in graphs.critical_path(self._edges, spent) if spent[name]]
-        last = [max(self._items.get(row.name, [row]), key=lambda each: self._end(each, now)) for row in chain]
+        last = [max(self._items.get(row.name, [row]), key=self._lateness) for row in chain]
         return [row.name for row in last]
+
+    def path_stages(self, path: Sequence[str]) -> list[Mark]:
+        """Returns the stages of the whole run: each moment belongs to the node of the path that had the turn."""
+        marks, start = [], self._started_at
+        for name in path:
+            end, own = self._end(self._rows[name], math.inf), self.stages[name]
+            for mark, until in _within(own, start, end):
+                if mark.stage is Stage.HELD and name in self._parents:
+                    # What holds an item back is the other items, so their stages say where that time went.
+                    marks += [each for each, _ in _within(self.stages[self._parents[name]], mark.at, until)]
+                else:
+                    marks.append(mark)
+            start = max(start, end)
+        marks += [Mark(start, Stage.HELD)] if start < math.inf else []
+        return _tidy([Mark(each.at, Stage.HELD if each.stage is Stage.DEPENDENCIES else each.stage) for each in marks])
+
+    def _own_stages(self, row: NodeStatus) -> list[Mark]:
+        ready_at = math.inf if row.phase is NodePhase.SKIPPED else self.ready_at.get(row.name, math.inf)
+        marks: list[Mark] = []
+        idle_since, number, failed = self._started_at, 0, False
+
+        def wait(until: float, attempts_before: int) -> None:
+            stage = Stage.UNRECORDED if attempts_before > number else Stage.BACKOFF if failed else Stage.HELD
+            if ready_at > idle_since:
+                marks.append(Mark(idle_since, Stage.DEPENDENCIES))
+            if ready_at < until:
+                marks.append(Mark(max(ready_at, idle_since), stage))
+
+        for attempt in self._history.timed(row):
+            queued_at = attempt.queued_at or idle_since
+            wait(queued_at, attempt.number - 1)
+            marks.append(Mark(queued_at, Stage.QUEUED))
+            marks += [Mark(attempt.admitted_at, Stage.STARTING)] if attempt.admitted_at else []
+            marks += [Mark(attempt.started_at, Stage.RUNNING, attempt.phase)] if attempt.started_at else []
+            if attempt.finished_at is None:
+                return _tidy(marks)
+            idle_since, number = attempt.finished_at, attempt.number
+            failed = attempt.phase in (NodePhase.FAILED, NodePhase.CANCELLED)
+        if idle_since < (end := self._end(row, math.inf)):
+            wait(end, row.attempt or 0)
+        return _tidy(marks)
+
+    def _furthest_stages(self, items: Sequence[NodeStatus]) -> list[Mark]:
+        """Returns the stages of a fan-out: at each moment, that of the item which was furthest along."""
+        changes = [
+            change
+            for item in items
+            for mark, until in _within(self.stages[item.name], self._started_at, self._end(item, math.inf))
+            for change in ((mark.at, mark.stage, 1), (until, mark.stage, -1))
+            if change[0] < math.inf
+        ]
+        present: Counter[Stage] = Counter()
+        marks, furthest_first = [], list(reversed(Stage))
+        for moment, together in groupby(sorted(changes), lambda change: change[0]):
+            for _, stage, step in together:
+                present[stage] += step
+            marks.append(Mark(moment, next((stage for stage in furthest_first if present[stage]), Stage.HELD)))
+        return _tidy(marks)
 
     def _ready_times(self) -> dict[str, float]:
         ready = {}
@@ -42,9 +134,31 @@ class Timeline:
     def _end(row: NodeStatus, now: float) -> float:
         return (row.finished_at or 0) if row.phase.ended else now
 
+    def _lateness(self, item: NodeStatus) -> tuple[float, bool]:
+        return self._end(item, math.inf), item.phase.active
+
     def _spent(self, row: NodeStatus, now: float) -> int:
         # A skip can be put off until the run is quiet, and holds nothing up.
-        if row.name not in self.ready_at or row.phase in (NodePhase.SKIPPED, NodePhase.PENDING):
+        idle = row.phase is NodePhase.SKIPPED or (row.phase is NodePhase.PENDING and not row.attempt)
+        if row.name not in self.ready_at or idle:
             return 0
         # In whole milliseconds, so that chains that reach the same moment tie exactly and the path does not flicker.
         return max(round(self._end(row, now) * 1000) - round(self.ready_at[row.name] * 1000), 0)
+
+
+def _within(marks: Sequence[Mark], start: float, end: float) -> Iterator[tuple[Mark, float]]:
+    """Yields the part of each stage that lies between the two moments, with its end."""
+    for mark, following in zip(marks, [*(each.at for each in marks[1:]), end], strict=False):
+        if (at := max(mark.at, start)) < (until := min(following, end)):
+            yield Mark(at, mark.stage, mark.outcome), until
+
+
+def _tidy(marks: Sequence[Mark]) -> list[Mark]:
+    """Drops the stages that took no time, and joins neighbours that are alike."""
+    tidy: list[Mark] = []
+    for mark in marks:
+        if tidy and mark.at <= tidy[-1].at:
+            mark = mark._replace(at=tidy.pop().at)
+        if not tidy or tidy[-1][1:] != mark[1:]:
+            tidy.append(mark)
+    return tidy

@@ -1,0 +1,33 @@
+"""Counts a run's work by phase. A fan-out that has items does no work of its own, so only its items count."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from dagrun.api.phases import NodePhase
+from dagrun.api.status import NodeStatus, RunStatus
+
+
+def count_rows(rows: Iterable[NodeStatus]) -> Counter[NodePhase]:
+    return Counter(row.phase for row in rows if not row.items)
+
+
+def count_work(status: RunStatus) -> Counter[NodePhase]:
+    """Returns the counts of the whole run, also where the status leaves out rows."""
+    if status.counts is None:
+        return Counter()
+    if status.counts.fan_outs:
+        fan_outs = Counter({NodePhase(name.title()): count for name, count in status.counts.fan_outs})
+    else:
+        # Release 0.1.0 does not count the fan-outs, so those among the rows are all that is known of them.
+        fan_outs = Counter(
+            row.phase if row.phase.ended else NodePhase.PENDING for row in status.nodes or () if row.items
+        )
+    return Counter({phase: getattr(status.counts, phase.lower()) for phase in NodePhase}) - fan_outs
+
+
+def progress_of(status: RunStatus) -> str:
+    """Returns the ended work over all work, as in 3/8; empty for a run that has no nodes yet."""
+    if status.counts is None:
+        return ""
+    work = count_work(status)
+    return f"{sum(count for phase, count in work.items() if phase.ended)}/{work.total()}"
