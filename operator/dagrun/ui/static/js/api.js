@@ -25,6 +25,8 @@ export class Feed {
   state = null;
   error = null;
   done = false;
+  /** What it follows does not exist, or no longer does. */
+  missing = false;
   #socket;
   #timer;
 
@@ -52,6 +54,7 @@ export class Feed {
       else if (message.error) error = message.error;
       else this.state = state = reduce(state, message);
       this.error = error;
+      this.missing = message.missing ?? (this.missing && Boolean(error));
       redraw();
     };
     this.#socket.onclose = () => {

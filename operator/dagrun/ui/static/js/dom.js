@@ -82,7 +82,8 @@ function setProp(node, name, before, value) {
     }
   } else if (name.startsWith("on")) {
     // Wrapped, since a handler that happened to return false would cancel the event.
-    node[name] = value && ((event) => void value(event));
+    // An element that was removed while the event was on its way holds an old state, and must not act on it.
+    node[name] = value && ((event) => void (node.isConnected && value(event)));
   } else if (name === "value") {
     node.value = value;
   } else if (value == null || (value === false && !name.startsWith("aria-"))) {

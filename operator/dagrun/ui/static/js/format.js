@@ -1,4 +1,15 @@
-export const now = () => Date.now() / 1000;
+// Times, numbers and names as the page words them.
+
+const wallClock = () => Date.now() / 1000;
+let stoppedAt = null;
+
+/** The time that durations count up to. It stands still while the page shows a state that may be out of date. */
+export const now = () => stoppedAt ?? wallClock();
+
+/** Stops every duration at this time, or at the present one if it is `true`. Anything false lets them run again. */
+export function stopClocks(time) {
+  stoppedAt = time === true ? now() : time || null;
+}
 
 export function span(seconds) {
   const whole = Math.floor(Math.max(seconds, 0));
@@ -16,11 +27,21 @@ export function elapsed(from, to) {
 }
 
 export function ago(time) {
-  return now() - time < 5 ? "just now" : `${elapsed(time).split(" ")[0]} ago`;
+  const seconds = Math.floor(wallClock() - time);
+  return seconds < 5 ? "just now" : `${span(seconds).split(" ")[0]} ago`;
 }
 
 export const moment = (time) => new Date(time * 1000).toLocaleString();
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${(share * 100).toFixed(3)}%`;
-export const matches = (name, search) => name.toLowerCase().includes(search.trim().toLowerCase());
+export const matches = (name, search = "") => name.toLowerCase().includes(search.trim().toLowerCase());
+
+/** The item that Enter opens: the one of that very name, or else the first that starts so, or else the first. */
+export function bestMatch(items, search = "") {
+  const wanted = search.trim().toLowerCase();
+  return items.find(({ name }) => name === search.trim())
+    ?? items.find(({ name }) => name.toLowerCase() === wanted)
+    ?? items.find(({ name }) => name.toLowerCase().startsWith(wanted))
+    ?? items[0];
+}

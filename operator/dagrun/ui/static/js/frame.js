@@ -2,8 +2,12 @@
 
 let draw = () => {};
 let asked = false;
+let drawnHash = null;
 const sizes = new ResizeObserver(() => redraw());
 const watched = new WeakSet();
+
+/** Whether the window is so narrow that the side panel covers the view. The style sheets have the same limit. */
+export const isNarrow = () => matchMedia("(width < 860px)").matches;
 
 export function drawWith(callback) {
   draw = callback;
@@ -13,15 +17,18 @@ export function drawWith(callback) {
 export function redraw() {
   if (asked) return;
   asked = true;
-  requestAnimationFrame(() => {
-    asked = false;
-    draw();
-  });
+  requestAnimationFrame(() => asked && redrawNow());
 }
 
 /** At once, for a key press whose effect the next one builds on. */
 export function redrawNow() {
+  [asked, drawnHash] = [false, location.hash];
   draw();
+}
+
+/** Draws at once if anything has changed since the page was last drawn. */
+export function catchUp() {
+  if (asked || drawnHash !== location.hash) redrawNow();
 }
 
 export function redrawOnResize(element) {

@@ -13,6 +13,7 @@ const PATHS = {
   Failed: `${RING}M5.9 5.9l4.2 4.2M10.1 5.9l-4.2 4.2`,
   Skipped: "M3.5 4l4 4-4 4M8.5 4l4 4-4 4",
   Cancelled: `${RING}M3.75 12.25l8.5-8.5`,
+  Ended: `${RING}M5.5 8h5`,
   Suspended: `${RING}M6.5 5.75v4.5M9.5 5.75v4.5`,
   close: "M4 4l8 8M12 4l-8 8",
   fit: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",

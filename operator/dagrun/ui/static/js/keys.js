@@ -1,7 +1,6 @@
 // Single-key shortcuts. A key acts on the element that names it in `data-shortcut`, so it does what a click would.
 
 import { h } from "./dom.js";
-import { redrawNow } from "./frame.js";
 import { showDialog } from "./overlays.js";
 
 const HELP = [
@@ -10,7 +9,7 @@ const HELP = [
   [["/"], "Find a run or a node"],
   [["←", "↑", "↓", "→"], "Move through a list or the graph"],
   [["Enter"], "Open what has the focus"],
-  [["Esc"], "Close the side panel"],
+  [["Esc"], "Leave a field, or close the side panel"],
   [["+", "-", "0"], "Zoom in, zoom out, fit the graph"],
   [["Shift", "arrow"], "Pan the graph"],
 ];
@@ -21,8 +20,8 @@ export function showHelp() {
 }
 
 export function handleShortcut(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, dialog")) return;
-  redrawNow();
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.closest("input") || document.querySelector("dialog[open]")) return;
   const key = event.key === "=" ? "+" : event.key;
   const target = [...document.querySelectorAll("[data-shortcut]")].find((each) => each.dataset.shortcut === key);
   if (target) {

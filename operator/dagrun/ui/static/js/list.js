@@ -1,7 +1,7 @@
 // A list of links of any length: only the rows in sight exist. It is one stop for Tab, and arrows move within it.
 
 import { h } from "./dom.js";
-import { redraw, redrawNow, redrawOnResize } from "./frame.js";
+import { isNarrow, redraw, redrawNow, redrawOnResize } from "./frame.js";
 
 const SPARE_ROWS = 8;
 
@@ -9,23 +9,32 @@ export class List {
   #element = null;
   #cursor = null;
   #revealed = {};
-  #height;
+  #top = 0;
+  #heights;
   #keyOf;
 
+  /** `rowHeight` is in pixels: one number, or one for a wide window and one for a narrow one. */
   constructor(rowHeight, keyOf = (item) => item.name) {
-    this.#height = rowHeight;
+    this.#heights = [rowHeight].flat();
     this.#keyOf = keyOf;
+  }
+
+  get #height() {
+    return this.#heights.at(isNarrow() ? -1 : 0);
   }
 
   /** `row(item)` gives a link. The item whose key is `selected` is brought into sight when it becomes so. */
   view(label, items, row, selected) {
-    const top = this.#element?.isConnected ? this.#element.scrollTop : 0;
+    if (this.#element?.isConnected) this.#top = this.#element.scrollTop;
+    const top = this.#top;
     const count = Math.ceil(innerHeight / this.#height) + 2 * SPARE_ROWS;
     const first = Math.max(Math.min(Math.floor(top / this.#height) - SPARE_ROWS, items.length - count), 0);
     const cursor = Math.max(items.findIndex((item) => this.#keyOf(item) === this.#cursor), 0);
     const shown = new Set(items.slice(first, first + count).map((_, offset) => first + offset));
     if (items.length) shown.add(cursor);
     const after = (element) => {
+      // A list that is shown again, as after going back, is where the reader left it.
+      if (element !== this.#element) element.scrollTop = top;
       redrawOnResize((this.#element = element));
       this.#reveal(element, selected, items);
     };

@@ -3,7 +3,10 @@
 
 import { ask } from "./api.js";
 import { h, render } from "./dom.js";
+import { stopClocks } from "./format.js";
 import { drawWith, redraw } from "./frame.js";
+import { freshness } from "./freshness.js";
+import { guardInput } from "./input.js";
 import { handleShortcut } from "./keys.js";
 import { overlays } from "./overlays.js";
 import { QueuePage } from "./queue.js";
@@ -11,7 +14,6 @@ import { currentRoute } from "./route.js";
 import { RunPage } from "./run/page.js";
 import { RunsPage } from "./runs.js";
 import { restoreTheme, topbar } from "./topbar.js";
-import { notice } from "./widgets.js";
 
 restoreTheme();
 const context = await ask("context");
@@ -23,19 +25,24 @@ function draw() {
   const key = JSON.stringify([route.namespace, route.page, route.run]);
   if (key !== pageKey) {
     page?.close();
+    stopClocks(false);
     const Page = route.run ? RunPage : route.page === "queue" ? QueuePage : RunsPage;
     [page, pageKey] = [new Page(route, context), key];
   }
-  const { feed } = page;
+  const fresh = freshness(page.feed);
+  // In the list of runs, an operator may be at work on some of them, so each has its own clock.
+  const stale = page instanceof RunsPage ? Boolean(page.feed.trouble) : fresh.staleSince;
+  stopClocks(stale);
   document.title = `${page.title()} · dagrun`;
   render(document.getElementById("app"), [
-    topbar(route, feed),
-    feed.state && feed.trouble && notice("Backoff", h("b", null, "Showing the last known state: "), feed.trouble),
-    h("main", { key }, page.view(route)),
+    topbar(route, fresh),
+    fresh.warning,
+    h("main", { key, class: stale && "stale" }, page.view(route)),
     overlays(),
   ]);
 }
 
+guardInput();
 addEventListener("hashchange", redraw);
 addEventListener("keydown", handleShortcut);
 setInterval(redraw, 1000);

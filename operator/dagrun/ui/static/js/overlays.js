@@ -17,6 +17,12 @@ export function showDialog({ title, body, dismiss = "Close", confirm }) {
   });
 }
 
+/** Closes the dialog as if it had been dismissed. */
+export function dismissDialog() {
+  dialog?.resolve(false);
+  dialog = null;
+}
+
 /** A failure stays until it is dismissed. */
 export function showToast(text, failed = false) {
   const own = (toast = { text, failed });

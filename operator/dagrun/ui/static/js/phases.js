@@ -15,13 +15,14 @@ const urgency = (node) => BY_URGENCY.indexOf(node.phase);
 export const urgentFirst = (nodes) => nodes.toSorted((one, other) => urgency(one) - urgency(other));
 export const mostUrgent = (nodes) => nodes.reduce((most, each) => (urgency(each) < urgency(most) ? each : most));
 
-/** As in a run's `status.counts`, a fan-out that waits for its items is pending: it holds no slot. */
-export const countedPhase = (node) => (node.items && !hasEnded(node) ? "Pending" : node.phase);
+/** A fan-out that has items does no work of its own, so counts and filters have its items in its place. */
+export const isWork = (node) => !node.items;
 
 /** In the form of a run's `status.counts`. */
 export function countPhases(nodes) {
-  const counts = { total: nodes.length };
-  for (const phase of nodes.map(countedPhase)) counts[phase.toLowerCase()] = (counts[phase.toLowerCase()] ?? 0) + 1;
+  const work = nodes.filter(isWork);
+  const counts = { total: work.length };
+  for (const { phase } of work) counts[phase.toLowerCase()] = (counts[phase.toLowerCase()] ?? 0) + 1;
   return counts;
 }
 

@@ -9,8 +9,8 @@ import { link } from "./route.js";
 import { badge, empty, name, placeholder } from "./widgets.js";
 
 export class QueuePage {
-  #waiters = new List(56, (waiter) => `${waiter.run}/${waiter.nodes[0]}`);
-  #residents = new List(56, (resident) => `${resident.run}/${resident.node}`);
+  #waiters = new List([56, 84], (waiter) => `${waiter.run}/${waiter.nodes[0]}`);
+  #residents = new List([56, 84], (resident) => `${resident.run}/${resident.node}`);
 
   constructor({ namespace }) {
     this.feed = new Feed("queue", { namespace });
@@ -70,7 +70,7 @@ function waiterRow(namespace, { run, nodes, position, why, since }) {
   return entry({ namespace, run, node: nodes[0] }, place, nodes, why ?? "waits its turn", since);
 }
 
-function residentRow(namespace, { run, node, phase, since }) {
-  const why = phase?.toLowerCase() ?? "its pod is stopping";
+function residentRow(namespace, { run, node, phase, since, why: message }) {
+  const why = message?.split("\n")[0] ?? phase?.toLowerCase() ?? "its pod is stopping";
   return entry({ namespace, run, node }, phaseIcon(phase ?? "Cancelled"), [node], why, since);
 }

@@ -2,19 +2,22 @@
 
 import { Feed } from "./api.js";
 import { h } from "./dom.js";
-import { ago, elapsed, matches, moment, number } from "./format.js";
+import { ago, bestMatch, elapsed, matches, moment, number } from "./format.js";
 import { List } from "./list.js";
 import { endedCount } from "./phases.js";
 import { link } from "./route.js";
-import { badge, empty, name, phaseFilters, placeholder, progressBar, searchBox } from "./widgets.js";
+import { badge, deletedBadge, empty, name, phaseFilters, placeholder, progressBar, searchBox } from "./widgets.js";
 
 const RUN_PHASES = ["Running", "Suspended", "Pending", "Failed", "Cancelled", "Succeeded"];
+// By namespace. They outlive the page, so that going back finds the list where it was.
+const lists = new Map();
 
 export class RunsPage {
-  search = "";
-  #list = new List(52);
+  #list;
 
   constructor({ namespace }) {
+    if (!lists.has(namespace)) lists.set(namespace, new List([52, 88]));
+    this.#list = lists.get(namespace);
     this.feed = new Feed("runs", { namespace });
   }
 
@@ -26,34 +29,40 @@ export class RunsPage {
     this.feed.close();
   }
 
-  view({ namespace, phase }) {
+  view(route) {
+    const { namespace, phase, search } = route;
     if (!this.feed.state) return placeholder(this.feed);
     const all = this.feed.state.runs.rows;
     if (!all.length) {
       return empty(`No runs in namespace ${namespace}`, "Start one with ",
         h("code", null, `dagrun submit FILE -n ${namespace}`), ", or choose another namespace above.");
     }
-    const shown = all.filter((run) => (!phase || run.phase === phase) && matches(run.name, this.search));
-    const counts = RUN_PHASES.map((each) => [each, all.filter((run) => run.phase === each).length]);
-    const openFirst = () => shown.length && (location.hash = link({ namespace, run: shown[0].name }));
+    const shown = all.filter((run) => (!phase || phaseOf(run) === phase) && matches(run.name, search));
+    const counts = RUN_PHASES.map((each) => [each, all.filter((run) => phaseOf(run) === each).length]);
+    const openFirst = () => shown.length && (location.hash = link({ namespace, run: bestMatch(shown, search).name }));
     return h("div.page", null,
       h("div.page-head", null,
         h("h1", null, "Runs"),
-        phaseFilters(counts.filter(([each, count]) => count || each === phase), phase, (each) => link({ namespace, phase: each })),
-        searchBox(this, "Find a run", openFirst)),
+        phaseFilters(counts.filter(([each, count]) => count || each === phase), phase, (each) => link({ ...route, phase: each })),
+        searchBox(route, "Find a run", openFirst)),
       h("div.sheet.runs", null,
         h("div.row.heading", null, ["Run", "Phase", "Progress", "Status", "Duration", "Created"].map((each) => h("span", null, each))),
         shown.length ? this.#list.view("Runs", shown, (run) => row(namespace, run)) : empty("No run matches")));
   }
 }
 
+/** A deleted run that a finalizer keeps is in no phase's filter. */
+const phaseOf = (run) => (run.deleting ? null : run.phase);
+
 function row(namespace, run) {
-  const { counts } = run;
-  return h("a.row", { href: link({ namespace, run: run.name }) },
+  const { counts, unattendedSince } = run;
+  const why = unattendedSince ? `no operator is at work; last recorded: ${run.why}` : run.why;
+  const took = run.deleting && !run.ended ? "" : elapsed(run.startedAt, run.finishedAt ?? unattendedSince);
+  return h("a.row", { href: link({ namespace, run: run.name }), class: unattendedSince && "stale" },
     name(run.name),
-    h("span", null, badge(run.phase)),
+    h("span", null, run.deleting ? deletedBadge() : badge(run.phase)),
     h("span.measure", null, counts?.total > 0 && [progressBar(counts), `${number(endedCount(counts))}/${number(counts.total)}`]),
-    h("span.why", { title: run.why }, run.why),
-    h("span.time", null, elapsed(run.startedAt, run.finishedAt)),
+    h("span.why", { title: why }, why),
+    h("span.time", null, took),
     h("span.time", { title: moment(run.createdAt) }, ago(run.createdAt)));
 }

@@ -1,6 +1,6 @@
 import { ask } from "./api.js";
 import { h } from "./dom.js";
-import { redraw } from "./frame.js";
+import { redraw, redrawNow } from "./frame.js";
 import { showHelp } from "./keys.js";
 import { link } from "./route.js";
 import { iconButton } from "./widgets.js";
@@ -29,6 +29,7 @@ function namespacePicker({ namespace, page }) {
   // It empties on focus, since a browser offers only the choices that match what the field holds.
   const onfocus = async () => {
     type("");
+    redrawNow();
     ({ namespaces } = await ask("namespaces").catch(() => ({ namespaces })));
     redraw();
   };
@@ -36,24 +37,27 @@ function namespacePicker({ namespace, page }) {
     if (target.value.trim()) location.hash = link({ namespace: target.value.trim(), page });
     target.blur();
   };
+  const onkeydown = ({ key, target }) => {
+    // Emptied first, since leaving the field would choose what it holds.
+    if (key === "Escape") target.value = "";
+    if (key === "Escape" || (key === "Enter" && !target.value.trim())) target.blur();
+  };
   return h("label.namespace", null, h("span", null, "Namespace"),
     h("input", {
       list: "namespaces", value: typed ?? namespace, placeholder: namespace, spellcheck: "false", autocomplete: "off",
-      onfocus, onchange, oninput: ({ target }) => type(target.value), onblur: () => type(null),
+      onfocus, onchange, onkeydown, oninput: ({ target }) => type(target.value), onblur: () => type(null),
     }),
     h("datalist", { id: "namespaces" }, namespaces.map((each) => h("option", { key: each, value: each }))));
 }
 
-export function topbar(route, feed) {
+export function topbar(route, { label, tone, title }) {
   const { namespace, page } = route;
-  const live = Boolean(feed.state) && !feed.trouble;
   return h("header.topbar", null,
     h("a.brand", { href: link({ namespace }) }, h("img", { src: "logo.svg", alt: "" }), h("span", null, "dagrun")),
     h("nav.pages", { "aria-label": "Pages" },
       h("a", { href: link({ namespace }), "aria-current": !page, "data-shortcut": "r" }, "Runs"),
       h("a", { href: link({ namespace, page: "queue" }), "aria-current": page === "queue", "data-shortcut": "q" }, "Queue")),
-    h("span.connection", { "data-phase": live ? "Succeeded" : feed.trouble ? "Failed" : "Pending" },
-      live ? "Live" : feed.trouble ? "Not live" : "Connecting"),
+    h("span.connection", { "data-phase": tone, title }, label),
     namespacePicker(route),
     iconButton("theme", "Switch between light and dark", switchTheme),
     iconButton("help", "Keyboard shortcuts", showHelp, "?"));

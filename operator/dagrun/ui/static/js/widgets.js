@@ -2,16 +2,18 @@
 
 import { h } from "./dom.js";
 import { number } from "./format.js";
-import { redraw } from "./frame.js";
 import { icon, phaseIcon } from "./icons.js";
 import { presentPhases } from "./phases.js";
+import { setSearch } from "./route.js";
 
 const LONG_NAME = 24;
 const NAME_PARTS = /^(.{8,}[./](?=.{4}))?(.*?)(\[?\d{1,4}\]?)?$/su;
 
-export function badge(phase) {
-  return h("span.badge", { "data-phase": phase }, icon(phase), phase);
+export function badge(phase, label = phase) {
+  return h("span.badge", { "data-phase": phase }, icon(phase), label);
 }
+
+export const deletedBadge = () => badge("Cancelled", "Deleted");
 
 export function progressBar(counts) {
   const parts = presentPhases(counts);
@@ -40,14 +42,11 @@ export function phaseFilters(counts, chosen, hrefOf) {
       phaseIcon(phase), h("b", null, number(count)), ` ${phase.toLowerCase()}`)));
 }
 
-/** Keeps what is typed in `holder.search`. */
-export function searchBox(holder, label, onEnter) {
-  const type = (text) => {
-    holder.search = text;
-    redraw();
-  };
+/** Keeps what is typed in the address, as `search`. */
+export function searchBox(route, label, onEnter) {
+  const type = (text) => setSearch(route, text);
   const onkeydown = (event) => {
-    if (event.key === "Enter") onEnter();
+    if (event.key === "Enter" && !event.isComposing) onEnter();
     if (event.key !== "Escape") return;
     event.stopPropagation();
     type("");
@@ -56,7 +55,7 @@ export function searchBox(holder, label, onEnter) {
   return h("label.search", null, icon("search"),
     h("input", {
       type: "search", placeholder: label, "aria-label": label, "data-shortcut": "/", spellcheck: "false",
-      value: holder.search, oninput: (event) => type(event.target.value), onkeydown,
+      value: route.search ?? "", oninput: (event) => type(event.target.value), onkeydown,
     }),
     h("kbd", { "aria-hidden": true }, "/"));
 }

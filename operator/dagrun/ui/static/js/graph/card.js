@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { number } from "../format.js";
 import { phaseIcon } from "../icons.js";
-import { countPhases, endedCount, hasEnded, mostUrgent } from "../phases.js";
+import { countPhases, endedCount, hasEnded, isWork, mostUrgent } from "../phases.js";
 import { explanation, timeSpent } from "../run/words.js";
 import { name, progressBar, shortName } from "../widgets.js";
 import { groupBy } from "./folding.js";
@@ -29,7 +29,7 @@ export function summarize({ cards, cardOf }, graph, { byName }) {
     if (!card.members) {
       return { phase: own.phase, speaker: own, why: own.cause === "Dependency" ? `waits for ${awaited([own])}` : explanation(own) };
     }
-    const members = card.members.map((each) => byName.get(each));
+    const members = card.members.map((each) => byName.get(each)).filter(isWork);
     const speaker = mostUrgent(members);
     const counts = countPhases(members);
     const why = speaker.cause === "Dependency"

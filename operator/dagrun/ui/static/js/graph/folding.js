@@ -46,6 +46,7 @@ export function foldGraph(nodes, graph, unfolded) {
     for (const fold of foldsOf(wave, members)) {
       folds.set(fold.id, fold);
       if (!unfolded.has(fold.id)) for (const name of fold.members) shownBy.set(name, [fold]);
+      fold.members = fold.members.flatMap((name) => [name, ...(items.get(name) ?? []).map((item) => item.name)]);
     }
   }
   const cardOf = new Map();

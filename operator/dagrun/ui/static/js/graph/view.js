@@ -71,7 +71,7 @@ export class GraphView {
         [...boxes.add(cursor)].map(card)),
       h("div.waves", { "aria-hidden": true }, COLUMN * camera.scale > 64 && columns.map(([{ x, card: { wave } }]) =>
         h("span", { key: wave, style: { left: `${camera.x + (x + CARD_WIDTH / 2) * camera.scale}px` } }, `Wave ${wave}`)))),
-      h("div.zoom", null,
+      h("div.zoom", { "data-repeats": true },
         iconButton("minus", "Zoom out", () => camera.zoom(1 / ZOOM_STEP), "-"),
         iconButton("plus", "Zoom in", () => camera.zoom(ZOOM_STEP), "+"),
         iconButton("fit", "Fit the whole graph", fit, "0")));

@@ -3,28 +3,34 @@
 import { ask } from "../api.js";
 import { h } from "../dom.js";
 import { redraw } from "../frame.js";
+import { isDeleted } from "../freshness.js";
 import { icon } from "../icons.js";
-import { showDialog, showToast } from "../overlays.js";
+import { dismissDialog, showDialog, showToast } from "../overlays.js";
 
-const DONE = {
-  retry: "The retry was accepted.",
-  cancel: "Cancelled. The run ends when its containers have stopped.",
-  suspend: "Suspended. Nodes that run will finish, and no other starts.",
-  resume: "Resumed.",
-};
+const canReopen = (run) => !run.reusedFrom && !run.expired;
 
 export class Actions {
   #target;
   #waiting = new Set();
+  #asking = false;
 
-  constructor({ namespace, run }) {
-    this.#target = { namespace, run };
+  /** They act on the run with this `uid`, and on no other that takes its name. */
+  constructor({ namespace, run }, uid) {
+    this.#target = { namespace, run, uid };
   }
 
-  forRun(run) {
+  /** Withdraws the question about cancelling, if it is open. */
+  close() {
+    if (this.#asking) dismissDialog();
+  }
+
+  forRun(feed) {
+    const { run } = feed.state;
+    if (isDeleted(feed) || run.ended || run.cancel) this.close();
+    if (isDeleted(feed)) return null;
     if (run.ended) {
-      const retryable = run.phase !== "Succeeded" && run.counts?.total > 0 && !run.reusedFrom;
-      return retryable && this.#button("Retry", "Backoff", "primary", () => this.#retry(run));
+      const retryable = run.phase !== "Succeeded" && run.counts?.total > 0 && canReopen(run);
+      return retryable && this.#button("Retry", "Backoff", run.remedy ? null : "primary", () => this.#retry(run));
     }
     if (run.cancel) return h("span.quiet", null, "Cancelling…");
     return [
@@ -35,20 +41,22 @@ export class Actions {
     ];
   }
 
-  forNode(run, node) {
-    const retryable = ["Failed", "Cancelled"].includes(node.phase) && !run.reusedFrom;
-    return retryable && this.#button("Retry node", "Backoff", "primary", () => this.#retry(run, node.name));
+  forNode(feed, node) {
+    const { run } = feed.state;
+    const retryable = ["Failed", "Cancelled"].includes(node.phase) && canReopen(run) && !isDeleted(feed);
+    return retryable && this.#button("Retry node", "Backoff", "primary", () => this.#retry(run, node.name), node.name);
   }
 
   // Not `disabled` while it waits, which would take the keyboard's focus away.
-  #button(label, symbol, look, act) {
-    const waiting = this.#waiting.has(label);
+  #button(label, symbol, look, act, subject = "") {
+    const task = `${label} ${subject}`;
+    const waiting = this.#waiting.has(task);
     const onclick = async () => {
-      if (this.#waiting.has(label)) return;
-      this.#waiting.add(label);
+      if (this.#waiting.has(task)) return;
+      this.#waiting.add(task);
       redraw();
       await act();
-      this.#waiting.delete(label);
+      this.#waiting.delete(task);
       redraw();
     };
     return h("button.button", { class: look, "aria-busy": waiting, onclick }, icon(waiting ? "Running" : symbol), label);
@@ -59,19 +67,21 @@ export class Actions {
   }
 
   async #cancel(run) {
+    this.#asking = true;
     const confirmed = await showDialog({
       title: `Cancel ${run.name}?`,
       body: h("p", null, "Its containers are stopped, and its unfinished nodes end as Cancelled. What has succeeded is kept for a retry."),
       dismiss: "Keep it running",
       confirm: "Cancel the run",
     });
+    this.#asking = false;
     if (confirmed) await this.#send("cancel");
   }
 
   async #send(action, query) {
     try {
-      const { message, changed, phase } = await ask(action, { ...this.#target, ...query }, "POST");
-      showToast(changed === false ? `Nothing changed: the run is ${phase}.` : message ? `Accepted: ${message}` : DONE[action]);
+      const { message } = await ask(action, { ...this.#target, ...query }, "POST");
+      showToast(action === "retry" ? ["Accepted", message].filter(Boolean).join(": ") : message);
     } catch (error) {
       showToast(error.message, true);
     }

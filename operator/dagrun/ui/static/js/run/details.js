@@ -2,39 +2,45 @@
 
 import { ask } from "../api.js";
 import { h } from "../dom.js";
-import { elapsed, number } from "../format.js";
+import { elapsed, now, number } from "../format.js";
 import { redraw, remembered } from "../frame.js";
 import { phaseIcon } from "../icons.js";
-import { hasEnded, urgentFirst } from "../phases.js";
+import { urgentFirst } from "../phases.js";
 import { link, selecting } from "../route.js";
 import { name } from "../widgets.js";
 import { Log } from "./log.js";
 import { breakdown, stagesOf } from "./stages.js";
 
 const MOST_LINKS = 8;
+const MAIN = "main";
+const POD_POLL_SECONDS = 2;
 
 export class NodeDetails {
   #query;
   #logLines;
   #found = {};
   #asked = 0;
+  #waiting = false;
+  #polls = 0;
   #log = null;
   /** The attempt that the reader chose; until then the log is the latest one's. */
   #chosen = null;
+  #container = MAIN;
 
   #refresh = remembered(async () => {
     const own = ++this.#asked;
+    this.#waiting = true;
     const found = await ask("node", this.#query).catch((error) => ({ ...this.#found, error: error.message }));
-    if (own === this.#asked) this.#found = found;
+    if (own === this.#asked) [this.#found, this.#waiting] = [found, false];
     redraw();
   });
-  #openLog = remembered((attempt) => {
+  #openLog = remembered((attempt, container) => {
     this.#log?.close();
-    this.#log = attempt ? new Log({ ...this.#query, attempt }, this.#logLines) : null;
+    this.#log = attempt ? new Log({ ...this.#query, attempt, container }, this.#logLines) : null;
   });
 
-  constructor({ namespace, run, node }, { logLines }) {
-    this.#query = { namespace, run, node };
+  constructor({ namespace, run, node }, uid, { logLines }) {
+    this.#query = { namespace, run, uid, node };
     this.#logLines = logLines;
   }
 
@@ -43,34 +49,49 @@ export class NodeDetails {
   }
 
   view({ route, feed }, node) {
-    const { run, start } = feed.state;
+    const { run } = feed.state;
     const attempt = this.#chosen ?? node.attempt;
-    if (run.counts?.total) this.#refresh(node.phase, node.attempt, node.finishedAt, run.failure?.message, Boolean(feed.trouble));
-    this.#openLog(attempt);
     const { attempts = [], error } = this.#found;
-    const pod = attempts[attempt - 1]?.pod;
-    const stages = stagesOf(node, start);
+    const { pod, containers = [] } = attempts[attempt - 1] ?? {};
+    const container = containers.includes(this.#container) ? this.#container : MAIN;
+    // Nothing in the row tells when a starting node's pod has appeared.
+    if (node.phase === "Starting" && !pod && !this.#waiting) this.#polls = Math.floor(now() / POD_POLL_SECONDS);
+    if (run.counts?.total && !feed.missing) {
+      this.#refresh(node.phase, node.attempt, node.finishedAt, node.messageHash, run.ended, this.#polls, Boolean(feed.trouble));
+    }
+    this.#openLog(attempt, container);
+    const stages = stagesOf(node);
     return h("div.details", { class: node.items > 0 && "brief" },
       reason(route, node, this.#found),
       error && !feed.trouble && h("p.problem", null, error),
       relations(route, feed.state, node),
-      stages.length > 0 && !node.items && section("Time", breakdown(stages)),
+      stages.length > 0 && section("Time", breakdown(stages)),
       result(this.#found),
       attempts.length > 0 && section("Attempts", h("div.attempts", null, attempts.map((each) => this.#attempt(each, attempt, node)))),
       this.#log && h("section.log-section", { key: `log ${attempt}` },
         h("h3", null, node.attempt > 1 ? `Log of attempt ${attempt}` : "Log", pod && h("code", { title: `Pod ${pod}` }, pod)),
-        this.#log.view(node)));
+        containers.length > 1 && this.#containerChoice(containers, container),
+        this.#log.view(node, feed.missing)));
+  }
+
+  #containerChoice(containers, shown) {
+    const choose = (container) => () => {
+      this.#container = container;
+      redraw();
+    };
+    return h("div.containers", { role: "group", "aria-label": "Container" }, containers.map((each) =>
+      h("button.chip", { key: each, "aria-pressed": each === shown, onclick: choose(each) }, each)));
   }
 
   #attempt(attempt, shown, node) {
-    const [phase, outcome] = attemptOutcome(attempt, node);
     const onclick = () => {
       this.#chosen = attempt.number === node.attempt ? null : attempt.number;
       redraw();
     };
-    const took = phase === "Running" || attempt.finishedAt ? elapsed(attempt.startedAt, attempt.finishedAt) : "";
+    const took = attempt.phase === "Running" || attempt.finishedAt ? elapsed(attempt.startedAt, attempt.finishedAt) : "";
     return h("button.attempt", { key: attempt.number, "aria-pressed": attempt.number === shown, onclick },
-      phaseIcon(phase), h("b", null, `Attempt ${attempt.number}`), h("span.why", null, outcome), h("span.time", null, took));
+      phaseIcon(attempt.phase ?? "Ended"), h("b", null, `Attempt ${attempt.number}`),
+      h("span.why", null, attemptOutcome(attempt)), h("span.time", null, took));
   }
 }
 
@@ -78,19 +99,18 @@ function section(title, content) {
   return h("section", { key: title }, h("h3", null, title), content);
 }
 
-function attemptOutcome({ number: count, failure, exitCode, reason: state }, node) {
-  const code = exitCode != null && `exit code ${exitCode}`;
-  if (failure || exitCode) return ["Failed", [failure !== "Error" && failure, code].filter(Boolean).join(", ") || failure];
-  if (code) return ["Succeeded", code];
-  if (count === node.attempt && (hasEnded(node) || ["Starting", "Running"].includes(node.phase))) {
-    return [node.phase, state ?? node.phase.toLowerCase()];
-  }
-  return ["Skipped", "its pod is gone"];
+function attemptOutcome({ phase, reason: cause, exitCode, waiting, pod }) {
+  const words = [
+    phase === "Cancelled" && "cancelled",
+    !["Error", "Cancelled"].includes(cause) && cause,
+    exitCode == null ? waiting : `exit code ${exitCode}`,
+  ];
+  return words.filter(Boolean).join(", ") || phase?.toLowerCase() || (pod ? "ended" : "its pod is gone");
 }
 
 function reason(route, node, { message }) {
   if (!node.why) return null;
-  const rest = ["Failed", "Backoff"].includes(node.phase) && message?.split("\n").slice(1).join("\n").trim();
+  const rest = message?.split("\n").slice(1).join("\n").trim();
   return h("div.reason", { "data-phase": node.phase },
     h("p", null, node.why),
     rest && h("pre", null, rest),

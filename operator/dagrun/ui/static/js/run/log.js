@@ -5,11 +5,12 @@ import { h } from "../dom.js";
 import { number } from "../format.js";
 import { hasEnded } from "../phases.js";
 
-const COLOURS = /\x1b\[[0-9;]*[mK]/g;
+// What programs write for a terminal: colours and cursor moves, titles and links, and the character set that `tput` resets.
+const TERMINAL_CODES = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[()][0-9A-Z]|[78=>])/g;
 
 // A progress bar redraws its line after a carriage return, and only its last state is worth reading.
 function plain(line) {
-  return line.replace(COLOURS, "").split("\r").findLast(Boolean) ?? "";
+  return line.replace(TERMINAL_CODES, "").split("\r").findLast(Boolean) ?? "";
 }
 
 export class Log {
@@ -30,8 +31,11 @@ export class Log {
     this.#feed.close();
   }
 
-  view(node) {
-    const { state, error, done } = this.#feed;
+  /** With `deleted`, the run is gone: what was read stays, and nothing more is asked for. */
+  view(node, deleted) {
+    if (deleted) this.close();
+    const { state, done } = this.#feed;
+    const error = deleted ? !state?.lines.length && "The log was deleted with the run." : this.#feed.error;
     const lines = state?.lines ?? [];
     const onscroll = ({ target }) => (this.#atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 24);
     const after = (element) => this.#atEnd && (element.scrollTop = element.scrollHeight);
@@ -39,6 +43,6 @@ export class Log {
     return h("div.log", { role: "log", "aria-label": "Log", "aria-live": "off", tabindex: 0, onscroll, after },
       lines.length === this.#most && h("p", null, `Only the last ${number(this.#most)} lines. dagrun logs prints them all.`),
       lines,
-      (error || !lines.length) && h("p", null, error ?? nothing));
+      (error || !lines.length) && h("p", null, error || nothing));
   }
 }

@@ -2,10 +2,11 @@
 
 import { h } from "../dom.js";
 import { counted } from "../format.js";
+import { isNarrow } from "../frame.js";
 import { MOST_UNFOLDED, nodeId } from "../graph/folding.js";
 import { phaseIcon } from "../icons.js";
 import { List } from "../list.js";
-import { countPhases, urgentFirst } from "../phases.js";
+import { countPhases, isWork, urgentFirst } from "../phases.js";
 import { selecting } from "../route.js";
 import { badge, empty, iconButton, name, progressBar } from "../widgets.js";
 import { NodeDetails } from "./details.js";
@@ -34,15 +35,19 @@ export class Panel {
     const opened = key !== this.#key;
     if (opened) {
       this.close();
-      [this.#key, this.#members] = [key, new List(52)];
+      [this.#key, this.#members] = [key, new List([52, 68])];
     }
     if (key == null) return null;
     const node = feed.state.nodes.byName.get(route.node);
     const fold = folding.folds.get(key);
-    if (node) this.#details ??= new NodeDetails(route, this.#context);
+    if (node) this.#details ??= new NodeDetails(route, feed.state.run.uid, this.#context);
     const title = route.node ?? fold?.title ?? "Fold";
     // A link inside the panel is gone once it is followed, and the focus would be lost with it.
-    const after = (panel) => opened && document.activeElement === document.body && panel.focus();
+    // Nor may the focus stay on what the panel covers, as it does the whole view in a narrow window.
+    const after = (panel) => {
+      const covered = isNarrow() && (opened || document.activeElement.closest("[inert]"));
+      if (covered || (opened && document.activeElement === document.body)) panel.focus();
+    };
     return h("aside.panel", { key, "aria-label": `Details of ${title}`, tabindex: -1, after },
       h("header", null,
         h("h2", null, title),
@@ -50,7 +55,7 @@ export class Panel {
         h("div.subtitle", null,
           node && badge(node.phase),
           (node ?? fold) && h("span.quiet", null, `Wave ${(node ?? fold).wave}`),
-          node && this.#actions.forNode(feed.state.run, node),
+          node && this.#actions.forNode(feed, node),
           this.#foldButton(scene, fold ?? foldAround(scene, node)))),
       node && this.#details.view(scene, node),
       fold && this.#memberList(scene, fold),
@@ -63,7 +68,7 @@ export class Panel {
   }
 
   #memberList({ route, feed }, fold) {
-    const members = urgentFirst(fold.members.map((each) => feed.state.nodes.byName.get(each)));
+    const members = urgentFirst(fold.members.map((each) => feed.state.nodes.byName.get(each)).filter(isWork));
     const row = (node) =>
       h("a.row.entry", { href: selecting(route, { node: node.name }) },
         phaseIcon(node.phase),

@@ -7,7 +7,7 @@ import { badge, empty, name } from "../widgets.js";
 import { explanation, timeSpent } from "./words.js";
 
 export class TableView {
-  #list = new List(40);
+  #list = new List([40, 76]);
 
   view({ route, shown }) {
     const row = (node) =>

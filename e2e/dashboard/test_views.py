@@ -1,83 +1,15 @@
-"""`dagrun ui` in Chromium, against live runs. A script error or a breach of the page's policy fails a test."""
+"""What the dashboard shows of a run: its graph, its counts, its timeline and its logs."""
 
 import re
-import shutil
-import subprocess
-from contextlib import contextmanager
-from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from e2e.harness import HOLD, held, node, quota, run
-from e2e.harness.commands import TIMEOUT, tied
-
-_CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+from e2e.dashboard.browsing import card, press
+from e2e.harness import HOLD, IMAGE, node, quota, run
 
 
-@contextmanager
-def serving(commands):
-    """The process, and the address that it printed."""
-    arguments = tied("dagrun", "ui", "--port=0")
-    with subprocess.Popen(arguments, env=commands.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as ui:
-        try:
-            address = ui.stdout.readline().strip()
-            assert address, ui.stderr.read()
-            yield ui, address
-        finally:
-            ui.terminate()
-        _, said = ui.communicate(timeout=TIMEOUT)
-        assert (ui.returncode, "Traceback" in said) == (0, False), said
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("the dashboard's tests need chromium on the PATH")
-    expect.set_options(timeout=TIMEOUT * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=_CHROMIUM_FLAGS)
-
-
-@pytest.fixture
-def page(browser):
-    opened, faults = browser.new_page(viewport={"width": 1440, "height": 900}, reduced_motion="reduce"), []
-    opened.set_default_timeout(TIMEOUT * 1000)
-    opened.on("pageerror", lambda error: faults.append(error.stack))
-    opened.on("console", lambda message: re.search("Policy|Trusted", message.text) and faults.append(message.text))
-    yield opened
-    opened.close()
-    assert faults == []
-
-
-@pytest.fixture(scope="module")
-def address(cluster):
-    with serving(cluster) as (_, printed):
-        yield printed
-
-
-@pytest.fixture
-def visit(page, address):
-    return lambda ns, **route: page.goto(f"{address}#{urlencode({'namespace': ns.name, **route})}")
-
-
-def card(page, name):
-    return page.locator(f".card[data-node='{name}']")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
+@pytest.mark.core
 def test_a_live_run_shows_why_each_node_waits_and_then_where_its_time_went(ns, page, visit):
     talker = node("first", script=f"echo before\n{HOLD}echo after; echo '[12345678901234567890]' >$DAGRUN_RESULT")
     ns.apply(quota(1), run("r", talker, node("second"), node("last", "second")))
@@ -103,33 +35,6 @@ def test_a_live_run_shows_why_each_node_waits_and_then_where_its_time_went(ns, p
         "aria-label", re.compile("Queued: .*Starting: ")
     )
     expect(page.locator("[data-node=last] .track")).to_have_attribute("aria-label", re.compile("^Waiting for depend"))
-
-
-def test_a_failed_run_is_retried_and_a_live_one_cancelled_only_after_asking(ns, page, visit):
-    flaky = node("flaky", script=f'echo "try $DAGRUN_ATTEMPT"\n[ $DAGRUN_ATTEMPT != 1 ] || exit 3\n{HOLD}')
-    ns.apply(run("r", flaky, node("after", "flaky")))
-    visit(ns, run="r")
-    expect(card(page, "after")).to_have_attribute("data-phase", "Skipped")
-    expect(page.locator(".notice")).to_contain_text("flaky failed: exit code 3")
-    page.get_by_role("button", name="Retry", exact=True).click()
-    expect(card(page, "flaky")).to_contain_text("running on attempt 2")
-
-    card(page, "flaky").click()
-    expect(page.get_by_role("log")).to_have_text("try 2")
-    page.get_by_role("button", name="Attempt 1 exit code 3").click()
-    expect(page.get_by_role("log")).to_have_text("try 1")
-
-    page.get_by_role("button", name="Cancel", exact=True).click()
-    page.get_by_role("button", name="Keep it running").click()
-    expect(page.get_by_role("button", name="Cancel", exact=True)).to_have_attribute("aria-busy", "false")
-    assert "cancel" not in ns.get("dagrun", "r")["spec"]
-    page.get_by_role("button", name="Cancel", exact=True).click()
-    page.get_by_role("button", name="Cancel the run").click()
-    assert ns.finished("r").phase == "Cancelled"
-
-    expect(page.locator(".run-head .badge")).to_have_text("Cancelled")
-    page.get_by_role("button", name="Retry node").click()
-    ns.wait_run("r", lambda seen: seen.node("flaky")["attempt"] == 3)
 
 
 def test_an_image_error_and_the_time_left_in_a_backoff_are_on_the_cards(ns, page, visit):
@@ -160,36 +65,6 @@ def test_names_results_and_logs_stay_text(ns, page, visit):
         press(page, key)
         expect(page.locator(f"{view} .name")).to_have_text(names)
         expect(page.locator("main img, #bold")).to_have_count(0)
-
-
-@pytest.mark.any_kubelet
-def test_the_keyboard_reaches_a_run_its_nodes_and_its_actions(ns, page, visit):
-    ns.apply(quota(suspend=True), run("r", node("a"), node("b", "a"), node("c", "a"), node("d", "b", "c")))
-    ns.wait_node("r", "a", "Queued")
-    visit(ns)
-    expect(page.locator("a.row")).to_have_count(1)
-    press(page, "ArrowDown", "Enter")
-    expect(card(page, "a")).to_be_visible()
-    for key, name in (("ArrowRight", "a"), ("ArrowRight", "b"), ("ArrowDown", "c"), ("ArrowRight", "d")):
-        press(page, key)
-        expect(card(page, name)).to_be_focused()
-    press(page, "Enter")
-    expect(page.locator(".reason")).to_have_text("waits for b, c")
-    press(page, "Tab", "Escape")
-    expect(page.locator(".panel")).to_have_count(0)
-    expect(card(page, "d")).to_be_focused()
-    press(page, "/", "c", "Enter")
-    expect(page.locator(".panel h2")).to_have_text("c")
-
-    page.get_by_role("button", name="Suspend").focus()
-    press(page, "Enter")
-    expect(page.get_by_role("button", name="Resume")).to_be_focused()
-    press(page, "Enter")
-    ns.wait_run("r", lambda seen: seen.phase == "Running")
-    press(page, "?")
-    expect(page.get_by_role("dialog", name="Keyboard")).to_be_visible()
-    press(page, "Escape", "q")
-    expect(page.locator(".quota")).to_contain_text("Suspended")
 
 
 @pytest.mark.any_kubelet
@@ -244,21 +119,6 @@ def test_no_card_covers_another_and_the_graph_pans_and_zooms(ns, page, visit):
 
 
 @pytest.mark.any_kubelet
-def test_the_page_says_what_is_missing_an_operator_the_run_or_its_own_server(bare_ns, page):
-    with serving(bare_ns) as (ui, own_address):
-        page.goto(own_address)
-        expect(page.get_by_role("heading", name=f"No runs in namespace {bare_ns.name}")).to_be_visible()
-        page.goto(f"{own_address}#run=r")
-        expect(page.locator(".empty")).to_contain_text("there is no DagRun r")
-        bare_ns.apply(run("r", held("a")))
-        expect(card(page, "a")).to_contain_text("no operator has seen this run yet")
-        ui.terminate()
-        expect(page.locator(".notice")).to_contain_text("No answer from dagrun ui")
-        expect(card(page, "a")).to_be_visible()
-        ui.wait(TIMEOUT)
-
-
-@pytest.mark.any_kubelet
 def test_the_theme_follows_the_system_until_it_is_switched(bare_ns, page, visit):
     light, dark = "rgb(246, 247, 249)", "rgb(13, 16, 21)"
     visit(bare_ns)
@@ -270,12 +130,72 @@ def test_the_theme_follows_the_system_until_it_is_switched(bare_ns, page, visit)
     expect(page.locator("body")).to_have_css("background-color", light)
 
 
-@pytest.mark.any_kubelet
-def test_the_namespace_can_be_changed_in_the_page(bare_ns, new_ns, page, visit):
-    other = new_ns()
-    other.apply(run("elsewhere", node("a")))
-    visit(bare_ns)
-    page.get_by_role("combobox", name="Namespace").click()
-    expect(page.locator(f"option[value={other.name}]")).to_be_attached()
-    page.keyboard.type(f"{other.name}\n")
-    expect(page.locator("a.row")).to_contain_text("elsewhere")
+def seconds(text):
+    return sum(float(count) * {"m": 60, "s": 1}[unit] for count, unit in re.findall(r"([\d.]+)([ms])", text))
+
+
+def legend(scope):
+    """Returns the seconds of each stage in a breakdown."""
+    entries = scope.locator(".legend li:has(b)").all()
+    return {each.locator("i").get_attribute("data-stage"): seconds(each.locator("b").inner_text()) for each in entries}
+
+
+def test_the_stages_cover_every_attempt_and_item_and_add_up_to_the_run_s_time(ns, page, visit):
+    flaky = node("flaky", script="test $DAGRUN_ATTEMPT = 2", retries=1, retryPolicy={"delay": "2s"})
+    ns.apply(quota(suspend=True), run("r", flaky, node("each", "flaky", forEach=3, maxParallel=1)))
+    visit(ns, run="r", view="nodes")
+    expect(page.locator("a.row", has_text="flaky").first.locator(".time").last).to_have_text(
+        re.compile(r"^[3-9]s|\d\d")
+    )
+    ns.patch("dagquota", "default", suspend=False)
+    ns.succeeded("r")
+
+    expect(page.locator(".run-head .badge")).to_have_text("Succeeded")
+    page.get_by_role("link", name="Timeline").click()
+    track = page.locator("[data-node=flaky] .track")
+    expect(track).to_have_attribute("aria-label", re.compile("Queued: .*Between attempts: .*Starting: "))
+    stages = legend(page.locator(".path-summary"))
+    assert stages["queued"] >= 3
+    assert stages["backoff"] >= 2
+    took = seconds(page.locator(".facts div", has_text="Took").locator("dd").inner_text())
+    assert sum(stages.values()) == pytest.approx(took, abs=1.5)
+
+    visit(ns, run="r", node="each")
+    expect(page.locator(".panel .legend")).to_contain_text("Starting")
+
+
+@pytest.mark.core
+def test_a_fan_out_counts_as_its_items_and_a_filter_has_the_rows_with_that_badge(ns, page, visit):
+    script = f"test $I -ge 2\n[ $I = 2 ] || exit 0\n{HOLD}"
+    ns.apply(run("r", node("each", forEach=4, inputs={"I": "index"}, script=script)))
+    visit(ns, run="r", view="nodes")
+    chips, badges = page.locator(".toolbar .chip"), page.locator(".node-table a.row .badge")
+    expect(chips).to_have_text(["1 succeeded", "2 failed", "1 running"])
+    ns.release("r", "each[2]")
+    expect(page.locator(".run-head .badge")).to_have_text("Failed")
+    expect(chips).to_have_text(["2 succeeded", "2 failed"])
+    page.get_by_role("link", name="2 failed").click()
+    expect(badges).to_have_text(["Failed", "Failed"])
+    expect(page.locator(".facts")).to_contain_text("4/4")
+
+    visit(ns)
+    expect(page.locator("a.row .progress")).to_have_attribute("aria-label", "2 succeeded, 2 failed")
+    assert re.search(r"r +Failed +4/4", ns.dagrun("list").stdout)
+    assert ns.dagrun("get", "r").stdout.startswith("r  Failed  4/4")
+
+
+def test_terminal_codes_are_dropped_from_a_log_and_from_a_failure(ns, page, visit):
+    link = r"\033[2K\033[?25l\033[38:5:9m\033]8;;x\007link\033]8;;\007\033(B\033[m"
+    script = rf"printf '{link}\n\033[31mERROR\033[0m\n'; false"
+    ns.apply(run("r", node("a", script=script)))
+    visit(ns, run="r", node="a")
+    expect(page.get_by_role("log").locator("div")).to_have_text(["link", "ERROR"])
+    expect(page.locator(".notice code")).to_have_text("ERROR")
+
+
+def test_the_log_of_any_container_can_be_read_while_it_keeps_main_from_starting(ns, page, visit):
+    setup = {"name": "setup", "image": IMAGE, "command": ["sh", "-c", f"echo setting up\n{HOLD}"]}
+    ns.apply(run("r", node("a", podTemplate={"spec": {"initContainers": [setup]}})))
+    visit(ns, run="r", node="a")
+    page.get_by_role("group", name="Container").get_by_role("button", name="setup").click()
+    expect(page.get_by_role("log")).to_have_text("setting up")
