@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from e2e.dashboard.browsing import serving
 from e2e.harness.commands import TIMEOUT
+from e2e.harness.needs import require
 
 _CHROMIUM_FLAGS = [
     "--disable-gpu",
@@ -22,9 +23,7 @@ _CHROMIUM_FLAGS = [
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("the dashboard's tests need chromium on the PATH")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or require("chromium")
     expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=_CHROMIUM_FLAGS)

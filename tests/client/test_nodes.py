@@ -21,7 +21,7 @@ def revision(content):
 
 def test_a_page_that_a_newer_status_replaced_is_read_from_that_status():
     newer = manifest(version="2", state={"pages": ["new"]}, nodesTruncated=True)
-    script = Script([MISSING, newer, revision([{"name": "a"}, {"name": "b"}])])
+    script = Script([*[MISSING] * 3, newer, revision([{"name": "a"}, {"name": "b"}])])
     view = asyncio.run(view_of(script.client, run(state={"pages": ["old"]})))
     assert view.run.version == "2"
     assert [row["name"] for row in view.manifest()["status"]["nodes"]] == ["a", "b"]
@@ -49,3 +49,10 @@ def test_the_graph_is_the_accepted_one_and_not_a_refused_edit_s():
     script = Script([revision({"spec": accepted, "template": None})])
     view = asyncio.run(view_of(script.client, run(spec=SPEC, state={"definition": "d"})))
     assert list(view.graph.nodes) == ["first"]
+
+
+def test_revisions_that_the_cluster_refused_are_read_from_the_status():
+    accepted = {"spec": {"defaults": {"image": "i"}, "nodes": [{"name": "first"}]}, "template": None}
+    embedded = {"p": revision([{"name": "first"}])["data"]["zlib"], "d": revision(accepted)["data"]["zlib"]}
+    view = asyncio.run(view_of(Script().client, run(state={"pages": ["p"], "definition": "d", "embedded": embedded})))
+    assert [row.name for row in view.nodes] == list(view.graph.nodes) == ["first"]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from dagrun.api.status import NodeStatus
+from dagrun.api.status import NodeStatus, StoredState
 from dagrun.client.errors import ClientError, Trouble, explain, unless_denied
 from dagrun.client.graph import Graph, accepted_graph, declared_graph
 from dagrun.client.runs import Run, find
@@ -19,7 +19,7 @@ from dagrun.kube.kinds import RUN
 async def read_table(client: Client, run: Run) -> tuple[Run, list[NodeStatus], ClientError | None]:
     """The run, possibly newer, and all its nodes; or only those in its status, and what keeps the others away."""
     while run.status.state and run.status.state.pages:
-        read = partial(storage.read_page, client.api, run.namespace)
+        read = partial(storage.read_page, client.api, run.namespace, embedded=run.status.state.embedded)
         try:
             pages = [await client.pages.get(name, partial(read, name)) for name in run.status.state.pages]
         except storage.StateLostError as error:
@@ -39,10 +39,11 @@ async def read_table(client: Client, run: Run) -> tuple[Run, list[NodeStatus], C
 
 async def read_graph(client: Client, run: Run) -> Graph:
     """The accepted graph, which differs from the spec's after a refused edit or under `from`."""
-    stored = run.status.state and run.status.state.definition
+    state = run.status.state or StoredState()
+    stored = state.definition
 
     async def load(name: str) -> Graph:
-        return accepted_graph(await storage.read_source(client.api, run.namespace, name))
+        return accepted_graph(await storage.read_source(client.api, run.namespace, name, state.embedded))
 
     if stored:
         # An operator of a later release may accept what this one's `resolve` does not.
