@@ -2,13 +2,16 @@
 
 import re
 import shlex
+import time
 from pathlib import Path
 
 import pytest
+from prometheus_client import REGISTRY
 from typer.main import get_command
 from typer.testing import CliRunner
 
 from dagrun.cli.main import build_app
+from dagrun.controller.metrics import Gauges
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,11 +61,19 @@ def test_a_call_of_the_command_has_only_options_that_exist_and_examples_that_exi
     assert [each for each in arguments if each.startswith("examples/") and not (ROOT / each).exists()] == []
 
 
+def test_every_metric_is_described():
+    families = [*REGISTRY.collect(), *Gauges(lambda: None, time.time).collect()]
+    names = [each.name + "_total" * (each.type == "counter") for each in families if each.name.startswith("dagrun_")]
+    page = prose(ROOT / "docs" / "operating.md")
+    described = [name for name in names if f"`{name.removeprefix('dagrun_')}`" in page]
+    assert described == names != []
+
+
 def test_the_make_targets_exist():
-    named = {each for page in PAGES for each in re.findall(r"`make ([a-z0-9-]+)", prose(page))}
+    named = {each for page in PAGES for each in re.findall(r"`make ([a-z0-9.-]+)", prose(page))}
     named |= {call.removeprefix("-s ").split()[0] for call in calls("make")}
     assert "demo" in named
-    assert named <= set(re.findall(r"^([a-z0-9-]+):", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE))
+    assert named <= set(re.findall(r"^([a-z0-9.-]+):", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
