@@ -5,6 +5,7 @@ import sys
 
 from e2e.cluster.tools import CHECKOUT
 from e2e.harness.commands import tied
+from e2e.harness.needs import not_applicable
 
 
 def bench(*arguments):
@@ -20,6 +21,8 @@ def table(report, title):
 
 
 def test_many_runs_keep_the_cap_and_only_dagrun_stores_anything():
+    if sys.platform != "linux":
+        not_applicable("the benchmark reads the use of CPU and memory from Linux's /proc")
     done = bench("--only=many", "--size=0.004", "--repeats=1")
     assert done.returncode == 0, done.stderr
     workload = "4 runs of 5 nodes under a cap of 2"

@@ -7,7 +7,7 @@ import pytest
 from e2e import first_release
 from e2e.cluster.tools import CHECKOUT, ClusterError, call, install_crds
 from e2e.harness import held, node, quota, run
-from e2e.steering import ask, failing, skipped, tries
+from e2e.steering import ask, catch_up, failing, skipped, tries
 
 CAP = 3
 QUEUED = ("queued-z", "queued-a", "queued-m")
@@ -31,7 +31,7 @@ class Upgrade:
         assert self._old.terminate() == 0
 
     def start_new(self):
-        self._operators.start(self._ns).wait_log("leading")
+        return self._operators.start(self._ns)
 
 
 @pytest.fixture
@@ -104,6 +104,36 @@ def test_runs_left_queued_running_failed_paged_and_keyed_are_finished_with_nothi
     }
     assert all(len(each.pods) == 1 for each in ns.observer.attempts())
     assert ns.observer.peak() == CAP
+
+
+@pytest.mark.exclusive
+@pytest.mark.timeout(1200)
+def test_what_the_first_release_stored_can_be_labelled_and_orphaned_after_the_upgrade(bare_ns, upgrade):
+    ns = bare_ns
+    ns.apply(
+        run("ended", node("a"), *MORE_THAN_A_PAGE), run("live", held("a"), node("b", "a")), run("stuck", node("a"))
+    )
+    ns.succeeded("ended")
+    ns.succeeded("stuck")
+    ns.wait_node("live", "a", "Running")
+    assert "immutable" in ns.kubectl("label", "controllerrevisions", "--all", "team=data", check=False).stderr
+    ns.kubectl("delete", "dagrun", "stuck", "--cascade=orphan", "--wait=false")
+    stored = {each["metadata"]["name"]: each["data"] for each in ns.get("controllerrevisions")["items"]}
+
+    upgrade.stop_old()
+    upgrade.start_new().wait_log("ControllerRevisions that could not be patched")
+
+    ns.wait_gone("dagruns", "stuck")
+    ns.kubectl("label", "controllerrevisions", "--all", "team=data")
+    assert len(rows(ns, "ended")) == 1 + len(MORE_THAN_A_PAGE)
+    ns.kubectl("delete", "dagruns", "ended", "live", "--cascade=orphan")
+    revisions, jobs = (ns.get(kind)["items"] for kind in ("controllerrevisions", "jobs"))
+    assert {each["metadata"]["name"]: each["data"] for each in revisions} == stored
+    assert [each["metadata"].get("ownerReferences") for each in revisions + jobs] == [None] * (len(stored) + 3)
+    ns.release("live", "a")
+    ns.wait_pod("live", "a", state="terminated")
+    catch_up(ns)
+    assert tries(ns, "live") == {"a": [1]}
 
 
 def test_a_shallow_clone_is_told_how_to_get_the_first_release(tmp_path):
