@@ -1,17 +1,14 @@
 """The commands that need a cluster, as a user types them."""
 
 import json
-import os
-import pty
 import re
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
 
 import pytest
 import yaml
 
+from e2e.background import background_commands
 from e2e.harness import HOLD, IMAGE, held, manifest, node, quota, run
 
 
@@ -23,56 +20,13 @@ def row_of(name, text):
     return next(line for line in text.splitlines() if re.match(rf"[\d ]+\S {re.escape(name)} ", line))
 
 
-class Background:
-    """A command whose output, standard error included, is read as it comes."""
-
-    def __init__(self, ns, arguments, terminal, env):
-        self._source, sink = pty.openpty() if terminal else os.pipe()
-        self.process = subprocess.Popen(
-            ["dagrun", *arguments], env=ns.env | env, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink
-        )
-        os.close(sink)
-        self._read = b""
-
-    @property
-    def output(self):
-        return self._read.decode(errors="replace")
-
-    def _more(self):
-        with suppress(OSError):  # A terminal reports its end as an error.
-            chunk = os.read(self._source, 65536)
-            self._read += chunk
-            return bool(chunk)
-        return False
-
-    def expect(self, pattern):
-        while not re.search(pattern, self.output):
-            assert self._more(), f"it ended without {pattern!r}:\n{self.output}"
-
-    def exit_code(self):
-        while self._more():
-            pass
-        assert "Traceback" not in self.output
-        return self.process.wait()
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._source)
-
-
 @pytest.fixture
 def start():
-    with ExitStack() as stack:
-
-        def begin(ns, *arguments, terminal=False, **env):
-            command = Background(ns, arguments, terminal, env)
-            stack.callback(command.close)
-            return command
-
-        yield begin
+    with background_commands() as start:
+        yield start
 
 
+@pytest.mark.core
 def test_a_flow_file_runs_with_its_params_and_is_told_line_by_line(ns, tmp_path):
     (tmp_path / "greet.flow").write_text(f"""
         workflow "greet" {{
@@ -117,6 +71,7 @@ def test_a_template_runs_under_a_new_name_and_a_key_reuses_the_outcome(ns):
     assert 'did you mean "nightly"' in misspelt.stderr
 
 
+@pytest.mark.core
 def test_a_failure_leads_the_report_and_each_attempt_keeps_its_log(ns):
     script = r"""printf 'attempt %s \033]0;title\007[bold]\n' $DAGRUN_ATTEMPT; test "$DAGRUN_MESSAGE" = 'go $(on)' """
     failed = submit(ns, run("r", node("load", script=script), node("after", "load")), flags=["--wait"], check=False)
@@ -166,6 +121,7 @@ def test_get_and_queue_say_why_each_node_is_not_running(ns):
     assert re.search(table, ns.dagrun("queue").stdout)
 
 
+@pytest.mark.core
 def test_logs_follow_a_run_through_new_nodes_and_attempts(ns, start):
     flaky = node("flaky", "first", script="echo try $DAGRUN_ATTEMPT; test $DAGRUN_ATTEMPT = 2", retries=1)
     many = node("many", "first", forEach=2, inputs={"I": "index"}, script="echo item $I; seq 5000")
@@ -185,6 +141,33 @@ def test_logs_follow_a_run_through_new_nodes_and_attempts(ns, start):
     assert (len(cut.stdout.splitlines()), cut.stderr) == (1, "")
 
 
+def test_a_long_line_that_is_written_slowly_is_followed_once(ns, start):
+    piece = "head -c 25000 /dev/zero | tr '\\0' x"
+    submit(ns, run("r", node("a", script=f"echo before\n{HOLD}{piece}; sleep 2; {piece}; echo; echo after")))
+    logs = start(ns, "logs", "r", "a", "-f")
+    logs.expect("before")
+    ns.release("r", "a")
+    assert logs.exit_code() == 0
+    assert logs.output.partition("before\n")[2] == "x" * 50_000 + "\nafter\n"
+
+
+@pytest.mark.core
+def test_the_log_of_any_container_can_be_read_while_main_cannot_start(ns, start):
+    setup = {"name": "setup", "image": IMAGE, "command": ["echo", "set up"]}
+    proxy = {"name": "proxy", "image": IMAGE, "command": ["sh", "-c", "echo no config; exit 3"]}
+    proxy |= {"restartPolicy": "Always", "startupProbe": {"exec": {"command": ["false"]}}}
+    submit(ns, run("r", node("a", podTemplate={"spec": {"initContainers": [setup, proxy]}})))
+    followed = start(ns, "logs", "r", "a", "-c", "proxy", "-f")
+    ns.wait_all("pods", lambda pods: pods[0]["status"]["initContainerStatuses"][1]["restartCount"])
+    followed.expect("no config\n")
+    assert ns.dagrun("logs", "r", "a", "-c", "setup").stdout == "set up\n"
+    assert ns.dagrun("logs", "r", "--container", "proxy").stdout == "a | no config\n"
+    assert "--container gives the log of setup, proxy" in ns.dagrun("logs", "r", "a", check=False).stderr
+    unknown = ns.dagrun("logs", "r", "a", "-c", "proxi", check=False)
+    assert (unknown.returncode, "its pods have setup, proxy, main" in unknown.stderr) == (2, True)
+
+
+@pytest.mark.core
 def test_suspend_resume_and_cancel_report_the_operator_s_answer(ns):
     submit(ns, run("r", held("a"), held("b", "a")))
     ns.wait_node("r", "a", "Running")

@@ -69,9 +69,9 @@ def build_app(wanted: str = "") -> typer.Typer:
 
 def _all_commands() -> Commands:
     """In the order of the help."""
-    from dagrun.cli import logs, operator, reading, steering, submit, ui
+    from dagrun.cli import debug, logs, operator, reading, steering, submit, ui
 
-    modules = (submit, reading, logs, steering, ui, offline, operator)
+    modules = (submit, reading, logs, debug, steering, ui, offline, operator)
     return {name: command for module in modules for name, command in module.COMMANDS.items()}
 
 
