@@ -27,6 +27,7 @@ def test_what_no_operator_has_seen_reads_as_in_progress(bare_ns):
     assert [health(each) for each in bare_ns.get("dagruns,dagquotas,crondagruns")["items"]] == [IN_PROGRESS] * 3
 
 
+@pytest.mark.core
 def test_a_run_reads_rightly_in_every_phase_and_never_healthy_before_it_has_succeeded(ns):
     history = ns.watch("dagruns")
     ns.apply(manifest("DagRun", "r", **{"from": "t"}))
@@ -94,6 +95,7 @@ def test_a_manifest_that_was_exported_with_a_status_applies_without_conflict(ns)
     assert ns.get("dagrun", "r")["status"] == ended.status
 
 
+@pytest.mark.core
 def test_nothing_that_a_run_makes_inherits_its_tracking_labels(ns):
     tracking = {"app.kubernetes.io/instance": "shop", "kustomize.toolkit.fluxcd.io/name": "shop"}
     document = run("r", node("a"))
