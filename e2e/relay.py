@@ -87,6 +87,8 @@ class Relay:
     def __init__(self, ns: Namespace) -> None:
         self.rules: dict[tuple[str, str], Callable[[Call], Answer]] = {}
         """By method and resource, such as ("PUT", "dagruns"). All other calls are forwarded."""
+        self.watch_refusals: list[Answer] = []
+        """Each answers one of the next requests for a watch."""
         self._streams: list[Stream] = []
         self._past_events: list[tuple[str, bytes]] = []
         self._prefix = f"/{secrets.token_hex(16)}"
@@ -141,8 +143,11 @@ class Relay:
         if not admitted:
             answer = refusal(401, "Unauthorized")
         elif "watch" in parse_qs(url.query):
-            self._relay_watch(request, call, resource)
-            return
+            try:
+                answer = self.watch_refusals.pop(0)
+            except IndexError:
+                self._relay_watch(request, call, resource)
+                return
         else:
             answer = self.rules.get((request.command, resource), Call.forward)(call)
         if answer is not HANG_UP:

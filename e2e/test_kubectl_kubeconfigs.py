@@ -3,16 +3,19 @@
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 
+from e2e.cluster.daemon import poll
 from e2e.cluster.tools import search_path
-from e2e.harness import node, run
-from e2e.harness.commands import TIMEOUT
+from e2e.harness import held, node, run
+from e2e.harness.commands import TIMEOUT, tied
 from e2e.relay import Answer, Relay, refusal
-from tests.kube.kubeconfig.cases import CASES, TOKEN, credential, one, plugin, write
+from tests.kube.kubeconfig.cases import CASES, TOKEN, config, credential, one, plugin, write
 from tests.kube.kubeconfig.servers import Caller, Servers
 
 PROGRAMS = {"kubectl": ["get", "pods"], "dagrun": ["list"]}
@@ -69,10 +72,10 @@ def test_a_plugin_is_told_what_kubectl_tells_it(provide, servers, tmp_path):
 
 def kubeconfig_with(ns, folder, user, **cluster):
     """Writes the namespace's kubeconfig with other fields, and returns the environment that selects it."""
-    config = json.loads(ns.kubeconfig.read_text())
-    config["users"][0]["user"] = user
-    config["clusters"][0]["cluster"] |= cluster
-    (folder / "config").write_text(json.dumps(config))
+    changed = json.loads(ns.kubeconfig.read_text())
+    changed["users"][0]["user"] = user
+    changed["clusters"][0]["cluster"] |= cluster
+    (folder / "config").write_text(json.dumps(changed))
     return {"KUBECONFIG": str(folder / "config")}
 
 
@@ -136,14 +139,62 @@ def test_the_operator_and_its_watches_use_the_proxy_the_plugin_and_the_impersona
 
 
 @pytest.mark.any_kubelet
-@pytest.mark.parametrize("program", ["list", "operator"])
-def test_a_429_at_the_start_is_waited_out(program, bare_ns, operators):
-    busy = refusal(429, "TooManyRequests")
-    answers = [Answer(429, busy.body, retry_after=1)] + ([busy] if program == "operator" else [])
+def test_the_dashboard_writes_to_its_first_cluster_after_the_context_and_the_token_have_changed(ns, servers, tmp_path):
+    ns.apply(run("r", held("a")))
+    ns.kubectl("create", "rolebinding", "own", "--clusterrole=cluster-admin", f"--serviceaccount={ns.name}:default")
+    ns.kubectl("create", "secret", "generic", "login")
+    bound = ["--bound-object-kind=Secret", "--bound-object-name=login"]
+    first, second = (ns.kubectl("create", "token", "default", *flags).stdout.strip() for flags in (bound, []))
+    write(tmp_path / "answer", credential(token=first), {})
+    write(tmp_path / "other", config(name="prod", current=""), servers.values)
+    env = kubeconfig_with(ns, tmp_path, plugin(f"echo >> {tmp_path}/runs; cat {tmp_path}/answer"))
+    env["KUBECONFIG"] += f":{tmp_path}/other"
+    servers.reset()
+
+    def suspend(_):
+        with closing(HTTPConnection(address.netloc, timeout=TIMEOUT)) as browser:
+            browser.request("POST", f"{address.path}api/suspend?run=r")
+            return json.load(browser.getresponse()).get("error")
+
+    command = tied("dagrun", "ui", "--port=0", "--no-open")
+    with subprocess.Popen(command, env=ns.env | env, stdout=subprocess.PIPE, text=True) as dashboard:
+        try:
+            address = urlsplit(dashboard.stdout.readline().strip())
+            ns.kubectl("config", "use-context", "prod", env=env)
+            write(tmp_path / "answer", credential(token=second), {})
+            ns.kubectl("delete", "secret", "login")
+            poll(lambda: ns.kubectl("get", "pods", f"--token={first}", check=False).returncode, "the token's end")
+            with ThreadPoolExecutor(12) as clicks:
+                assert list(clicks.map(suspend, range(12))) == [None] * 12
+        finally:
+            dashboard.kill()
+    assert ns.get("dagrun", "r")["spec"]["suspend"] is True
+    assert (servers.callers, len((tmp_path / "runs").read_text())) == ([], 2)
+
+
+BUSY = refusal(429, "TooManyRequests")
+BUSY_FOR_A_SECOND = Answer(429, BUSY.body, retry_after=1)
+
+
+@pytest.mark.any_kubelet
+def test_the_command_waits_out_a_429(bare_ns):
+    answers = [BUSY_FOR_A_SECOND]
+    with closing(Relay(bare_ns)) as relay:
+        relay.rules["GET", "dagruns"] = lambda call: answers.pop() if answers else call.forward()
+        bare_ns.dagrun("list", env=relay.env)
+    assert answers == []
+
+
+@pytest.mark.any_kubelet
+def test_the_operator_waits_out_a_429_at_its_start_and_on_its_watches(bare_ns, operators):
+    answers = [BUSY_FOR_A_SECOND, BUSY]
     with closing(Relay(bare_ns)) as relay:
         relay.rules["GET", "dagruns"] = lambda call: answers.pop(0) if answers else call.forward()
-        if program == "operator":
-            operators.start(bare_ns, env=relay.env).kill()
-        else:
-            bare_ns.dagrun("list", env=relay.env)
-    assert answers == []
+        relay.watch_refusals += [BUSY_FOR_A_SECOND] * 8
+        operator = operators.start(bare_ns, env=relay.env)
+        operator.wait_log("watching again")
+        bare_ns.apply(run("r", node("a")))
+        bare_ns.succeeded("r")
+        operator.kill()
+    assert (answers, relay.watch_refusals) == ([], [])
+    assert "a watch has ended" not in operator.log

@@ -225,7 +225,9 @@ PLUGINS = {
     "v1alpha1 is gone": answering("exec.apiVersion", TOKEN, apiVersion="client.authentication.k8s.io/v1alpha1"),
     "a plugin answers in the version that was asked": answering("exec.apiVersion", credential(V1BETA1, token="t")),
     "a failed plugin is not anonymous": answering("exit code 7", TOKEN, script='cat "$HOME/answer"; exit 7'),
-    "a missing plugin shows its hint": answering("brew it", TOKEN, command="no-such-plugin", installHint="brew it"),
+    "a missing plugin shows its hint": answering(
+        r"brew it\x1b[2J", TOKEN, command="no-such-plugin", installHint="brew\nit\x1b[2J"
+    ),
     "a plugin must print credentials": answering("neither a token", credential()),
     "a plugin must print an ExecCredential": answering("ExecCredential", "Welcome!"),
     "a plugin must print both halves": answering("clientKeyData", credential(clientCertificateData="$alice")),

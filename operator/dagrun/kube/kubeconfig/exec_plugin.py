@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, Field
 
+from dagrun.definition.problems import printable
 from dagrun.kube.kubeconfig.schema import ConfigError, Exec, Secret, Section, parse
 from dagrun.kube.kubeconfig.server import Server
 
@@ -58,7 +59,7 @@ async def run_plugin(plugin: Exec, server: Server) -> ExecStatus:
     try:
         code, output = await run_program([plugin.command, *plugin.args], variables, interactive=interactive)
     except FileNotFoundError as error:
-        hint = f"; {' '.join(plugin.install_hint.split())}" if plugin.install_hint else ""
+        hint = f"; {printable(' '.join(plugin.install_hint.split()))}" if plugin.install_hint else ""
         raise ConfigError(f"exec.command: {plugin.command} is not installed{hint}") from error
     except (OSError, ValueError) as error:
         raise ConfigError(f"exec.command: cannot start {plugin.command}: {error}") from error
