@@ -8,6 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from e2e import image
 from e2e.cluster import packages, tools
 from e2e.cluster.simulated import Simulated
 from e2e.cluster.tools import ClusterError
@@ -93,3 +94,13 @@ def test_what_a_mac_lacks_for_the_simulated_cluster_is_named(monkeypatch):
     assert Simulated.obstacle() is None
     with pytest.raises(ClusterError, match=r"package manager: etcd$"):
         packages.install_etcd()
+
+
+def test_where_a_docker_engine_answers_it_builds_the_image_without_root_or_debian(monkeypatch, prefix, tmp_path):
+    script = f'#!/bin/sh\necho "$@" >>"{tmp_path}/asked"\n[ "$1" != save ] || echo saved >"${{2#--output=}}"\n'
+    (tmp_path / "docker").write_text(script)
+    (tmp_path / "docker").chmod(0o755)
+    monkeypatch.setattr(image, "_KEPT", prefix / "images")
+    assert image.obstacle() is None
+    assert image.build().read_text() == "saved\n"
+    assert f"build --tag={image.REPOSITORY}:{image.TAG} {tools.CHECKOUT}\n" in (tmp_path / "asked").read_text()

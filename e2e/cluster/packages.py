@@ -11,7 +11,7 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -86,8 +86,10 @@ def install_for_tests(version: str) -> None:
     # Debian 12 has both programs in the package prometheus. conda-forge's package has no promtool.
     for program in ("prometheus", "promtool"):
         if shutil.which("apt-get") and not _installed(program):
-            with suppress(ClusterError):
+            try:
                 _unpack_from_apt(program)
+            except ClusterError as error:
+                say(str(error))
     for program in ("chromium", "prometheus", "promtool"):
         if not _installed(program):
             say(f"{program} is not installed, so its tests will be skipped, or under CI fail.")
