@@ -65,6 +65,18 @@ def test_a_run_that_is_malformed_in_a_way_that_the_schema_allows_fails_alone_wit
     ns.succeeded("after")
 
 
+def test_the_status_names_the_equivalent_of_a_foreign_field_and_the_field_that_a_refused_edit_changed(ns):
+    ns.apply(run("argo", node("a", withItems=[1], inputs={"U": "s3://b/x"})), run("edited", node("a")))
+    message = refusal(ns, "argo")
+    assert "use forEach" in message
+    assert "text needs quotes" in message
+
+    ns.succeeded("edited")
+    ns.apply(run("edited", node("a", command=["false"])))
+    refused = ns.wait_run("edited", lambda seen: seen.condition("Accepted")["status"] == "False")
+    assert '(command of node "a")' in refused.condition("Accepted")["message"]
+
+
 def test_a_run_that_never_started_is_corrected_by_applying_it_again(ns):
     ns.apply(run("r", node("a"), node("b", "missing")))
     assert "missing" in refusal(ns, "r")

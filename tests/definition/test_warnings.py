@@ -49,6 +49,7 @@ def schedule(when, run, **fields):
         (one_node(command=["echo", "$X"], inputs={"X": "1"}), "spec.nodes[0].command[1]", "write $(X)"),
         (one_node(script="echo $(X)", inputs={"X": "1"}), "spec.nodes[0].script", "write $X"),
         (one_node(env=[{"name": "X", "value": "2"}], inputs={"X": "1"}), "spec.nodes[0].env[0]", "has no effect"),
+        (one_node(inputs={"DAY": "2026-01-31"}), "spec.nodes[0].inputs.DAY", "text needs quotes"),
         (one_node(resources={"limits": {"memory": "512m"}}), "spec.nodes[0].resources.limits.memory", "512Mi?"),
         (one_node() | {"retention": "7d", "deleteAfter": "1h"}, "spec.deleteAfter", "before its retention of 7d"),
     ],
@@ -118,6 +119,8 @@ def test_history_limits_that_undercut_retention_get_a_warning():
         "spec.successfulJobsHistoryLimit: is 3 by default, so a run can be deleted about 3h after it ends, "
         "before its retention of 1d; raise the limit to 24"
     ]
+    assert "raise the limit to 16" in schedule("@every 90m", {"retention": "1d"})[0]
+    assert schedule("0 0 30 2 1,*", {"retention": "1d"}) == []
     assert "as soon as it ends" in schedule("@daily", {"retention": "1h"}, failedJobsHistoryLimit=0)[0]
     assert schedule("@daily", {"retention": "1d"}) == schedule("@hourly", {}) == []
 

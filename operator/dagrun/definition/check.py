@@ -9,10 +9,11 @@ from dagrun.api.spec import DagRunSpec, DagTemplateSpec
 from dagrun.definition.draft import SPEC, read_draft
 from dagrun.definition.examine import examine
 from dagrun.definition.fields import as_stored, field_problems, wrong_type
+from dagrun.definition.images import image_problems
 from dagrun.definition.problems import Hints, InvalidDefinitionError, Problem, quote
 from dagrun.definition.schedule import cron_expression, schedule_fault, time_zone_fault
 
-__all__ = ["check_object", "cron_expression", "field_problems"]
+__all__ = ["check_object", "cron_expression", "field_problems", "object_name_fault"]
 
 FindTemplate = Callable[[str], JsonObject | None]
 
@@ -28,7 +29,7 @@ def check_object(document: JsonObject, find_template: FindTemplate) -> list[Prob
     spec = document.get("spec")
     match document.get("kind"):
         case "DagRun":
-            problems += _run_problems(spec, find_template)
+            problems += _run_problems(spec, find_template, is_scheduled=_is_scheduled(document))
         case "DagTemplate":
             problems += _definition_problems(spec, None, DagTemplateSpec, is_partial=True)
         case "DagQuota":
@@ -58,26 +59,47 @@ def _envelope_problems(document: JsonObject) -> Iterator[Problem]:
     elif metadata and (name := metadata.get("name")) not in (None, ""):
         if not isinstance(name, str):
             yield Problem(("metadata", "name"), wrong_type("text", name))
-        elif len(name) > 253 or not _OBJECT_NAME.fullmatch(name):
-            rule = "use up to 253 lower-case letters, digits, - and ., with a letter or a digit at each end"
-            yield Problem(("metadata", "name"), f"{quote(name)} is no valid object name; {rule}")
+        elif fault := object_name_fault(name):
+            yield Problem(("metadata", "name"), fault)
 
 
-def _run_problems(spec: Json, find_template: FindTemplate) -> list[Problem]:
+def object_name_fault(name: str) -> str | None:
+    """Returns why the API server would refuse this as the name of an object, if it would."""
+    if len(name) <= 253 and _OBJECT_NAME.fullmatch(name):
+        return None
+    rule = "use up to 253 lower-case letters, digits, - and ., with a letter or a digit at each end"
+    return f"{quote(name)} is no valid object name; {rule}"
+
+
+def _is_scheduled(run: JsonObject) -> bool:
+    """Returns whether a CronDagRun made this run, from a definition that an earlier release may have accepted."""
+    metadata = run.get("metadata")
+    owners = metadata.get("ownerReferences") if isinstance(metadata, dict) else None
+    return isinstance(owners, list) and any(
+        isinstance(each, dict) and each.get("kind") == "CronDagRun" for each in owners
+    )
+
+
+def _run_problems(spec: Json, find_template: FindTemplate, *, is_scheduled: bool = True) -> list[Problem]:
     name = spec.get("from") if isinstance(spec, dict) else None
     template = find_template(name) if isinstance(name, str) and name else None
-    return _definition_problems(spec, template, DagRunSpec, is_partial=name is not None and template is None)
+    is_partial = name is not None and template is None
+    checks_images = not is_scheduled and not is_partial
+    return _definition_problems(spec, template, DagRunSpec, is_partial=is_partial, checks_images=checks_images)
 
 
 def _definition_problems(
-    spec: Json, template: Json, model: type[DagTemplateSpec], *, is_partial: bool
+    spec: Json, template: Json, model: type[DagTemplateSpec], *, is_partial: bool, checks_images: bool = False
 ) -> list[Problem]:
     try:
         draft = read_draft(spec, template, model=model, is_partial=is_partial)
-        examine(draft)
+        structure, bodies, _ = examine(draft)
     except InvalidDefinitionError as error:
         return error.problems
-    return draft.problems()
+    problems = draft.problems()
+    if problems or not checks_images:
+        return problems
+    return list(dict.fromkeys(image_problems(draft, structure.edges, bodies)))
 
 
 def _cron_problems(spec: Json, find_template: FindTemplate) -> list[Problem]:

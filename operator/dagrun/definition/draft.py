@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from dagrun.api.base import Json, JsonObject, stored_size
-from dagrun.api.spec import CONTROL_FIELDS, DagRunSpec, DagTemplateSpec
+from dagrun.api.spec import CONTROL_FIELDS, MAX_NODES, DagRunSpec, DagTemplateSpec
 from dagrun.definition.fields import MOST_PROBLEMS, as_stored, field_problems, wrong_type
 from dagrun.definition.problems import Hints, InvalidDefinitionError, Path, Problem, quote
 
@@ -127,6 +127,9 @@ def read_draft(
         advice = "move what nodes repeat into templates, or use forEach"
         message = f"{subject} {size:,} bytes as the cluster stores it; the most is {MAX_SOURCE_BYTES:,}; {advice}"
         raise InvalidDefinitionError([Problem(SPEC, message)])
+    # Said before each node is checked, which would take long for a list that is far too long.
+    if isinstance(nodes := spec.get("nodes"), list) and len(nodes) > 2 * MAX_NODES:
+        raise InvalidDefinitionError([Problem((*SPEC, "nodes"), too_many_nodes(len(nodes)))])
     draft = Draft(defining, template, is_partial)
     if template is not None:
         draft.reject(field_problems(DagTemplateSpec, template, _TEMPLATE))
@@ -134,6 +137,10 @@ def read_draft(
     draft.reject(field_problems(model, spec, SPEC))
     draft.add_spec(spec, SPEC)
     return draft
+
+
+def too_many_nodes(count: int) -> str:
+    return f"has {count:,} nodes; the most is {MAX_NODES:,}"
 
 
 def read_run(spec: JsonObject, template: JsonObject | None) -> Draft:

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dagrun.api.base import Json
-from dagrun.definition.problems import Hints, Path, Problem, quote, shorten
+from dagrun.definition.equivalents import equivalent, shape_advice
+from dagrun.definition.problems import BOOLEAN_WORDS, Hints, Path, Problem, quote, shorten
 
 DEEPEST = 64
 # Checking stops here. It is enough for two problems in each node of the largest run.
@@ -48,6 +49,8 @@ def describe(value: Json) -> str:
 
 def wrong_type(expected: str, value: Json) -> str:
     advice = "; put it in quotes" if expected == "text" and isinstance(value, int | float) else ""
+    if advice and isinstance(value, bool):
+        advice += f", since YAML also reads {BOOLEAN_WORDS[describe(value)]} as {describe(value)}"
     return f"must be {expected}, not {describe(value)}{advice}"
 
 
@@ -115,9 +118,11 @@ def _message(errors: list[ErrorDetails], known: Collection[str], hints: Hints) -
     error = next((each for each in errors if each["type"] not in _EXPECTED), errors[0])
     kind, value, context = error["type"], error["input"], error.get("ctx", {})
     if kind in _EXPECTED:
-        return wrong_type(" or ".join(dict.fromkeys(_EXPECTED[each["type"]] for each in errors)), value)
+        expected = " or ".join(dict.fromkeys(_EXPECTED[each["type"]] for each in errors))
+        return wrong_type(expected, value) + (shape_advice(error["loc"][-1], value) if error["loc"] else "")
     if kind == "extra_forbidden":
-        return "unknown field" + hints.nearest(str(error["loc"][-1]), known)
+        name = str(error["loc"][-1])
+        return "unknown field" + (equivalent(name, known) or hints.nearest(name, known))
     if kind in ("enum", "literal_error"):
         return wrong_type(context["expected"].replace("'", ""), value)
     return shorten(_RULES[kind].format_map(context) if kind in _RULES else error["msg"], 400)

@@ -10,6 +10,7 @@ from dagrun.api.base import Json, JsonObject, parse_duration
 from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.spec import MAX_NODES, MAX_TEXT_BYTES
 from dagrun.definition.draft import Draft, Part
+from dagrun.definition.expression_advice import explained
 from dagrun.definition.expressions import Expression, ExpressionError, compile_expression, constant_expression
 from dagrun.definition.pods import main_container, merge, pod_problems
 from dagrun.definition.problems import Path
@@ -129,7 +130,8 @@ class Layers:
             expression = self._compile(value, path) if isinstance(value, str) else constant_expression(value)
             types, wanted = _TYPES.get(place[0], ((), ""))
             if isinstance(expression, ExpressionError):
-                self._draft.report(path, f"invalid expression: {expression}")
+                cause = explained(value, str(expression), is_input=place[0] == "inputs")
+                self._draft.report(path, f"invalid expression: {cause}")
             elif types and expression.type_name not in (*types, "dyn"):
                 self._draft.report(path, f"must give {wanted}, and its type is {expression.type_name}")
             else:

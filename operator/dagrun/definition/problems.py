@@ -105,6 +105,9 @@ class Hints:
         if self._characters_left <= 0 or self._comparisons_left <= 0:
             return ""
         name = name[:256].casefold()
+        for stored, words in BOOLEAN_WORDS.items():
+            if stored in known and name in re.split(", | or ", words):
+                return f"; YAML reads an unquoted {words} as {stored}, so put that key in quotes"
         pairs = _pairs(name)
         self._characters_left -= sum(len(each) + 8 for each in known)
         # difflib is quadratic in the length of a name, so it only judges the few that share the most.

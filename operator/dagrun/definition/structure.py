@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dagrun.api.base import JsonObject
 from dagrun.api.spec import MAX_NAME_LENGTH, MAX_NODES
-from dagrun.definition.draft import Draft, Part, read_run
+from dagrun.definition.draft import Draft, Part, read_run, too_many_nodes
 from dagrun.definition.graph import find_cycles
 from dagrun.definition.problems import InvalidDefinitionError, Path, quote
 
@@ -47,7 +47,7 @@ def read_structure(draft: Draft) -> Structure:
     if not declared and not may_be_supplied and not owner.is_malformed("nodes"):
         draft.report((*owner.path, "nodes"), "a run needs at least one node")
     if len(declared) > MAX_NODES:
-        draft.give_up((*owner.path, "nodes"), f"has {len(declared):,} nodes; the most is {MAX_NODES:,}")
+        draft.give_up((*owner.path, "nodes"), too_many_nodes(len(declared)))
     nodes = _by_name(draft, declared)
     edges = {}
     for node in declared:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from dagrun.api.names import API_VERSION, short_hash, slug
 from dagrun.api.node import Node, NodeBody
 from dagrun.api.spec import MAX_NAME_LENGTH, DagRunSpec
+from dagrun.definition.equivalents import equivalent
 from dagrun.definition.problems import Hints, quote
 from dagrun.flow.diagnostics import Diagnostic, InputError, Source
 from dagrun.flow.located import Located, repeated
@@ -61,6 +62,12 @@ def _camel(name: Name) -> str:
     if name.quoted or not name.text.islower() or not first:
         return name.text
     return first + "".join(word.upper() if word in _ACRONYMS else word.capitalize() for word in rest)
+
+
+def _equivalent(name: str, known: Mapping[str, str]) -> str:
+    """Returns what stands in place of another engine's property, with the fields spelt as in a flow."""
+    spellings = {field: name for name, field in (_BODY | dict(known)).items()}
+    return re.sub(r"\b[a-z]+[A-Z]\w+", lambda found: spellings.get(found[0], found[0]), equivalent(name, known))
 
 
 class _Compiler:
@@ -121,7 +128,8 @@ class _Compiler:
             if field := known.get(name.text):
                 self._add(fields, field, name, self._field(field, each.value), f"the property {quote(name.text)}")
             else:
-                advice = self._hints.nearest(name.text, known) or f"; expected one of {', '.join(sorted(known))}"
+                advice = _equivalent(name.text, known) or self._hints.nearest(name.text, known)
+                advice = advice or f"; expected one of {', '.join(sorted(known))}"
                 self._fault(name.offset, f"{owner} has no property {quote(name.text)}{advice}")
         return fields
 

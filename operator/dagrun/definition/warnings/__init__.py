@@ -6,6 +6,7 @@ The command, the webhook and a run's Events all ask here. A warning never refuse
 from collections.abc import Callable, Iterator
 
 from dagrun.api.base import JsonObject
+from dagrun.definition.fields import as_stored
 from dagrun.definition.problems import Problem
 from dagrun.definition.warnings.containers import container_findings
 from dagrun.definition.warnings.findings import Finding, fold
@@ -22,7 +23,7 @@ def object_warnings(document: JsonObject, find_template: Callable[[str], JsonObj
 
     There are at most 20, and a cause that repeats is reported once, at its first place.
     """
-    spec, kind = document.get("spec") or {}, document.get("kind")
+    spec, kind = as_stored(document.get("spec") or {}, ())[0], document.get("kind")
     if kind == "DagQuota":
         return []
     is_schedule = kind == "CronDagRun"

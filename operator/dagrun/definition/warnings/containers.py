@@ -19,6 +19,8 @@ _IMAGE = re.compile(
 )
 _SHEBANG = re.compile(r"\s{0,80}#![ \t]{0,80}(\S[^\r\n]{0,200})")
 _STOPS_AT_FAILURE = re.compile(r"(?:\A#!\S+(?: sh)?|\nset) -[a-z]{0,8}e")
+# A date, a padded number or a version.
+_TEXT_AS_ARITHMETIC = re.compile(r"\d{4}-\d\d|\d{1,4}([-/])\d{1,2}\1\d{1,4}|0\d{1,20}|\d{1,9}\.\d{1,9}0")
 _SHELL_VARIABLE = re.compile(r"(?:\A|=)\$\{?(\w+)")
 _KUBELET_VARIABLE = re.compile(r"\$\(([A-Z_][A-Z0-9_]*)\)")
 
@@ -47,6 +49,10 @@ def _body_findings(body: JsonObject, path: Path) -> Iterator[Finding]:
     if len(command) == 1 and re.match(r"[-\w./]+ (?![^ ]*/)|[-\w]+ ", command[0][:1000]):
         message = f"no shell splits {quote(shorten(command[0], 40))}, so all of it is the program's name"
         yield Finding("command", (*path, "command", 0), f"{message}; list the words one by one, or use script")
+    for name, text in (body.get("inputs") or {}).items():
+        if _TEXT_AS_ARITHMETIC.fullmatch(text):
+            message = f"an input is CEL, so {text} is worked out as a number; text needs quotes, as in \"'{text}'\""
+            yield Finding("input", (*path, "inputs", name), message)
     for bound in ("requests", "limits"):
         amount = ((body.get("resources") or {}).get(bound) or {}).get("memory")
         if isinstance(amount, str) and re.fullmatch(r"[0-9]{1,6}m", amount):

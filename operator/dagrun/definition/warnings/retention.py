@@ -1,6 +1,7 @@
 """Warns where a run is deleted, and its Jobs and logs with it, before the `retention` that it asks for."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from itertools import islice
 
 from dagrun.api.base import JsonObject, format_duration, parse_duration
@@ -22,9 +23,8 @@ def retention_findings(layout: Layout) -> Iterator[Finding]:
 def history_findings(spec: JsonObject, layout: Layout) -> Iterator[Finding]:
     """Yields a finding for each history limit of a CronDagRun that undercuts a `retention` that is written out."""
     retention = layout.get("retention")
-    if retention is None:
+    if retention is None or (period := _mean_period(spec["schedule"])) is None:
         return
-    period = _mean_period(spec["schedule"])
     for name, default in _HISTORY_LIMITS.items():
         limit = default if spec.get(name) is None else spec[name]
         # The tolerance is for months, which differ in length.
@@ -41,13 +41,12 @@ def _rounded(seconds: float) -> float:
     return round(seconds / unit) * unit
 
 
-def _mean_period(schedule: str) -> float:
-    """Returns the mean time between two runs, from a fixed start so that the warning is the same on every day."""
-    from datetime import UTC, datetime
+def _mean_period(schedule: str) -> float | None:
+    """Returns the mean time between two runs, if there are two. A fixed start keeps it the same on every day."""
+    # A run has no schedule, and its check need not wait for the cron library to load.
+    from dagrun.definition.schedule import interval, moments_after
 
-    from cronsim import CronSim
-
-    from dagrun.definition.schedule import cron_expression
-
-    times = list(islice(CronSim(cron_expression(schedule), datetime(2024, 1, 1, tzinfo=UTC)), _SAMPLED_TIMES))
-    return (times[-1] - times[0]).total_seconds() / (len(times) - 1)
+    if seconds := interval(schedule):
+        return seconds
+    times = list(islice(moments_after(schedule, datetime(2024, 1, 1, tzinfo=UTC)), _SAMPLED_TIMES))
+    return (times[-1] - times[0]).total_seconds() / (len(times) - 1) if len(times) > 1 else None

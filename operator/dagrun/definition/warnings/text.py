@@ -10,7 +10,7 @@ from dagrun.definition.problems import BOOLEAN_WORDS, Hints, Path, quote
 from dagrun.definition.warnings.findings import Finding
 from dagrun.definition.warnings.layout import Layout
 
-_NAMES = ("image", "serviceAccountName", "claimName", "storageClassName", "secretName")
+_NAMES = ("image", "serviceAccountName", "claimName", "storageClassName", "secretName", "key")
 _PASSED_TO_PROCESS = ("script", "command", "args", "env")
 
 

@@ -1,0 +1,36 @@
+"""Refuses a new run that is certain to fail because an image holds a placeholder, as in `app:{{params.tag}}`.
+
+Earlier releases accepted such a run, so this is no part of `resolve`, and a stored run still opens. Where the node may
+be skipped or may fail, the run can succeed, and the placeholder only gets a warning.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from dagrun.api.node import Trigger
+from dagrun.definition import graph
+from dagrun.definition.bodies import Body
+from dagrun.definition.draft import SPEC, Draft
+from dagrun.definition.placeholders import placeholder_in_name
+from dagrun.definition.problems import Problem, quote
+from dagrun.definition.warnings.layout import Layout, inherited
+
+
+def image_problems(draft: Draft, edges: graph.Edges, bodies: Mapping[str, Body]) -> Iterator[Problem]:
+    """Yields the image of each node that has to run and cannot start, for a draft that is otherwise valid."""
+    images = {name: body.pod["spec"]["containers"][0].get("image", "") for name, body in bodies.items()}
+    if not any(map(placeholder_in_name, set(images.values()))):
+        return
+    needed: set[str] = set()
+    for name in graph.topological_order(edges):
+        fields = bodies[name].stack.fields
+        may_be_skipped = "condition" in fields or "forEach" in fields or fields.get("trigger") == Trigger.ANY_FAILED
+        if not may_be_skipped and needed.issuperset(edges[name]):
+            needed.add(name)
+    layout = Layout(draft.spec, draft.template, SPEC)
+    for name, stack in zip(edges, layout.stacks(), strict=False):
+        found = placeholder_in_name(images[name])
+        if found and name in needed and not bodies[name].stack.fields.get("allowFailure"):
+            image = inherited(stack, "image")
+            path = image.path if image and image.value == images[name] else stack[0].path
+            message = f"{quote(found)} is not expanded, so the pod cannot start; write the image's whole name"
+            yield layout.seen_from_run(Problem(path, message))
