@@ -140,6 +140,7 @@ def test_an_alias_is_a_copy():
         ("f.yaml", "a:\xa01\nb: 2", "f.yaml:", "no-break space"),
         ("f.yaml", "a:\n  b:\xa01", "f.yaml:2:3:", "no-break space"),
         ("f.yaml", "a: `date`", "f.yaml:1:4:", "starts with '`' needs quotes"),
+        ("f.yaml", "```yaml\na: 1\n```", "f.yaml:1:1:", "a Markdown code fence"),
         ("f.yaml", "a: \x00", "f.yaml:1:4:", "U+0000"),
         ("f.yaml", "a: .inf", "f.yaml:1:4:", "no JSON number"),
         ("f.yaml", "a: &a [*a]", "f.yaml:1:8:", "the alias *a"),
@@ -201,3 +202,65 @@ def test_aliases_cannot_nest_past_the_limit():
 def test_aliases_cannot_blow_input_up(seed):
     levels = "".join(f"a{level + 1}: &a{level + 1} [{f'*a{level},' * 10}]\n" for level in range(20))
     assert "aliases expand" in refusal(f"{HEAD}a0: &a0 {seed}\n{levels}")
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "cause"),
+    [
+        (HEAD + "a: [http://x?a=b]", "3:5", 'write "http://x?a=b"'),
+        (HEAD + 'a: "\\\\/ \\/"', "3:9", "the escape \\/"),
+        ("%YAML 1.1\n---\n" + HEAD, "1:1", "no %YAML"),
+        ("--- {apiVersion: v1, kind: Thing}", "1:5", "only a comment after ---"),
+        (HEAD + "\ufeff---\n" + HEAD, "3:1", "byte order mark"),
+        (HEAD + "a: !!int 1.0", "3:4", "no !!int"),
+        (f"{HEAD}a: &a [{'1,' * 500}]\nb: [{'*a,' * 200}]", "4:", "further than kubectl allows"),
+    ],
+)
+def test_what_kubectl_cannot_parse_is_refused(text, place, cause):
+    heading = refusal(text).split("\n")[0]
+    assert heading.startswith(f"f.yaml:{place}")
+    assert cause in heading
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("|\n  the last line", "the last line\n"),
+        ("[echo, total:, 'a:,', {\"b\":[1]}]", ["echo", "total:", "a:,", {"b": [1]}]),
+        ("""["it\\'s", 'C:\\', "\\\\'"]""", ["it's", "C:\\", "\\'"]),
+        ("{1e6: a, 3.14159265359: b, 100.0: c}", {"1e+06": "a", "3.1415927": "b", "100": "c"}),
+        ("1\n---# the end", 1),
+    ],
+)
+def test_what_libyaml_alone_would_read_otherwise_means_what_it_means_to_kubectl(written, value):
+    assert bodies(f"{HEAD}value: {written}")[0]["value"] == value
+
+
+def test_curly_quotes_are_text_in_what_kubectl_exported():
+    exported = f"{HEAD}metadata:\n  uid: 0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f\nvalue: “so”\n"
+    assert bodies(exported)[0]["value"] == "“so”"
+
+
+@pytest.mark.parametrize(
+    ("name", "frame", "entry"),
+    [
+        ("f.yaml", "apiVersion: dagrun.dev/v1alpha1\nspec: {params: {items: [%s", "1,"),
+        ("f.yaml", "apiVersion: dagrun.dev/v1alpha1\nspec:\n  nodes:\n%s]", "      - a\n"),
+        ("f.yaml", "apiVersion: v1\nkind: List\nitems:\n%s]", "- 1\n"),
+        ("f.json", '{"apiVersion": "dagrun.dev/v1alpha1", "spec": [%s', "1,"),
+        ("f.flow", 'workflow "w" { param "a" = [%s', "1,"),
+    ],
+)
+def test_an_object_that_no_cluster_stores_is_refused_before_it_is_parsed(name, frame, entry):
+    """Each text ends in a syntax error, which a parser would report."""
+    assert "too large to store" in refusal(frame % (entry * (3_800_000 // len(entry))), name)
+
+
+def test_a_bare_list_is_refused_before_it_is_parsed():
+    assert "found a list" in refusal("- 1\n" * 950_000 + "]")
+
+
+def test_comments_and_other_objects_do_not_count_towards_the_size_of_an_object():
+    run = json.dumps(RUN | {"spec": {"params": {"a": "x" * 1_000_000}}}, ensure_ascii=False)
+    assert len(bodies(f"# {'x' * 2_000_000}\n{run}\n---\n{run}")) == 2
+    assert len(bodies(f'{{"apiVersion": "v1", "kind": "List", "items": [{run}, {run}]}}')) == 2

@@ -1,7 +1,7 @@
 """The commands that need no cluster. None of them imports a cluster library, and bad input prints no result."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -31,20 +31,25 @@ File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 From = Annotated[
     str | None, typer.Option("--from", metavar="NAME", help="The DagTemplate that supplies the runs' types.")
 ]
+Strict = Annotated[bool, typer.Option("--strict", help="Treat a warning as an error: exit with 2.")]
+# A file of thousands of invalid objects would take longer to check than anyone reads.
+_MOST_INVALID_OBJECTS = 100
 
 
 def validate(
-    files: Annotated[list[str], typer.Argument(metavar="FILE", help=_FILE_HELP)], template: From = None
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help=_FILE_HELP)],
+    template: From = None,
+    strict: Strict = False,
 ) -> None:
     """Check files as the operator would, without a cluster.
 
-    Reports every problem with its place. A run is checked against its DagTemplate if that is among the files.
+    Reports every error and warning with its place. A run is checked against its DagTemplate if that is among the files.
 
     \b
     Examples:
       dagrun validate pipeline.yaml
       dagrun validate templates.yaml nightly.flow --from shared-types
-      kustomize build . | dagrun validate -
+      kustomize build . | dagrun validate --strict -
     """
     from dagrun.definition.problems import printable
     from dagrun.flow.definitions import Templates
@@ -58,20 +63,21 @@ def validate(
         except InputError as error:
             faults.append(str(error))
     templates = Templates(documents)
-    for document in documents:
-        found = _faults_of(document, templates)
-        faults += found
-        if not found:
+    warnings: list[str] = []
+    for document, errors, more in _checked(documents, templates):
+        faults += errors
+        warnings += more
+        if not errors:
             label = f"{document.kind} {document.name}".strip()
             print(printable(f"{document.source.name}: {label} {_verdict(document, templates)}"), flush=True)
-    if faults:
-        _refuse(InputError(*faults))
+    _report(faults, warnings, strict=strict)
 
 
 def compile_file(
     file: File,
     output: Annotated[ManifestFormat, typer.Option("--output", "-o", help="How to print them.")] = ManifestFormat.YAML,
     template: From = None,
+    strict: Strict = False,
 ) -> None:
     """Check a file, and print its objects for kubectl.
 
@@ -89,9 +95,9 @@ def compile_file(
         documents = load(file, template)
     except InputError as error:
         _refuse(error)
-    templates = Templates(documents)
-    if faults := [fault for document in documents for fault in _faults_of(document, templates)]:
-        _refuse(InputError(*faults))
+    checked = list(_checked(documents, Templates(documents)))
+    faults = [fault for _, errors, _ in checked for fault in errors]
+    _report(faults, [warning for _, _, warnings in checked for warning in warnings], strict=strict)
     bodies = [document.body for document in documents]
     if output is ManifestFormat.JSON:
         from dagrun.cli.terminal import as_list, show_data
@@ -153,11 +159,34 @@ def _refuse(error: Exception) -> NoReturn:
     raise typer.Exit(ExitCode.BAD_INPUT)
 
 
+def _report(faults: list[str], warnings: list[str], *, strict: bool) -> None:
+    """Prints the warnings and then the errors, and exits if there is an error or, under --strict, a warning."""
+    if messages := dict.fromkeys([*warnings, *faults]):
+        print("\n".join(messages), file=sys.stderr)
+    if faults or (strict and warnings):
+        raise typer.Exit(ExitCode.BAD_INPUT)
+
+
+def _checked(
+    documents: "Sequence[Document]", templates: "Templates"
+) -> "Iterator[tuple[Document, list[str], list[str]]]":
+    """Yields each document with its errors and, if it has none, its warnings."""
+    from dagrun.flow.checks import warnings_of
+
+    invalid = 0
+    for document in documents:
+        if invalid == _MOST_INVALID_OBJECTS:
+            yield document, [f"Note: {invalid} objects are invalid, so the rest were not checked."], []
+            return
+        faults = _faults_of(document, templates) if document.is_ours else []
+        invalid += bool(faults)
+        is_valid = document.is_ours and not faults
+        yield document, faults, warnings_of(document, templates) if is_valid else []
+
+
 def _faults_of(document: "Document", templates: "Templates") -> list[str]:
     from dagrun.flow.checks import problems_of
 
-    if not document.is_ours:
-        return []
     problems = problems_of(document, templates)
     faults = [str(each) for each in document.error(problems).diagnostics]
     if any(problem.message.startswith("unknown template") for problem in problems):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
@@ -16,9 +16,11 @@ from dagrun.client.session import Client
 from dagrun.client.submit import KINDS
 from dagrun.definition.check import check_object
 from dagrun.definition.problems import Hints, Problem
-from dagrun.flow.checks import metadata_problems
+from dagrun.definition.warnings import object_warnings
 from dagrun.flow.definitions import Templates, run_spec
 from dagrun.flow.files import Document, InputError, load, read
+from dagrun.flow.metadata import metadata_problems
+from dagrun.flow.spelling import changed_spelling, spelling_warnings
 from dagrun.kube.kinds import RUN, TEMPLATE
 
 _NAME_FIELDS = ("name", "generateName")
@@ -40,6 +42,8 @@ class Submission:
     documents: Sequence[Document]
     params: Mapping[str, str]
     required_template: str | None
+    strict: bool = False
+    """Whether a warning stops it, as an error does."""
 
     def check_offline(self) -> None:
         """Whatever needs no template, so that a bad file is reported also where no cluster answers."""
@@ -61,43 +65,74 @@ class Submission:
         with unless_denied():
             if found := await (require if name == self.required_template else find)(client, TEMPLATE, name):
                 return _member(found, "spec")
-            note(clean(f"warning: there is no DagTemplate {name} yet; {user.name} stays Pending until there is"))
+            missing = f"warning: there is no DagTemplate {name} yet; {user.name} stays Pending until there is"
+            _warn([clean(missing)], strict=self.strict)
         return None
 
     def _check(self, documents: Sequence[tuple[Document, JsonObject | None]]) -> None:
-        errors = []
+        errors: list[str] = []
+        warnings: list[str] = []
         for document, template in documents:
-            if document.kind == RUN.name:
-                self._bind_params(document, template or {})
-            problems = check_object(document.body, {_template_name(document): template}.get)
+            find_template = {_template_name(document): template}.get
+            bound = self._bind_params(document, template or {}) if document.kind == RUN.name else {}
+            warnings += _param_warnings(document, template or {}, self.params, bound)
+            problems = check_object(document.body, find_template)
             if not problems and not document.name:
                 problems = [Problem(("metadata", "name"), "is required, unless generateName is set")]
             if problems:
-                errors.append(document.error(problems))
+                errors.append(str(document.error(problems)))
+            else:
+                # What the file says about a param does not count once the command line has set it.
+                overridden = {("spec", "params", name) for name in bound}
+                spellings = [each for each in spelling_warnings(document) if each.path[:3] not in overridden]
+                warnings += document.warnings([*object_warnings(document.body, find_template), *spellings])
+        _warn(warnings, strict=self.strict and not errors)
         if errors:
-            raise InputError(*map(str, errors))
+            raise InputError(*errors)
 
-    def _bind_params(self, document: Document, template: JsonObject) -> None:
+    def _bind_params(self, document: Document, template: JsonObject) -> JsonObject:
+        """Sets the params of the command line in the run, and returns their values."""
         spec = _member(document.body, "spec")
         if not self.params or not isinstance(spec.get("params") or {}, dict):
-            return
-        declared = _member(template, "params") | _member(spec, "params")
-        # A misspelt key would leave the default in force, and nothing else would tell.
-        definition = json.dumps([spec, template], ensure_ascii=False)
-        for key in self.params:
-            if key not in declared and not re.search(rf"params(\.|\[\W+){re.escape(key)}(?!\w)", definition):
-                note(clean(f"warning: {document.name} has no param {key}{Hints().nearest(key, declared)}"))
-        spec["params"] = _member(spec, "params") | typed_params(self.params, declared)
+            return {}
+        bound = typed_params(self.params, _member(template, "params") | _member(spec, "params"))
+        spec["params"] = _member(spec, "params") | bound
+        return bound
 
 
-def gather(files: Sequence[str], template: str | None, namespace: str | None) -> list[Document]:
+def _param_warnings(run: Document, template: JsonObject, given: Mapping[str, str], bound: JsonObject) -> Iterator[str]:
+    """Yields a warning for each --param whose key is misspelt, or whose text is changed by being read as a number."""
+    if not bound:
+        return
+    spec, written = _member(run.body, "spec"), run.places.member("spec")
+    own = _member(written.plain(), "params") if written and isinstance(written.value, dict) else {}
+    declared = _member(template, "params") | own
+    # A misspelt key would leave the default in force, and nothing else would tell.
+    definition = json.dumps([spec, template], ensure_ascii=False)
+    for key, value in bound.items():
+        if key not in declared and not re.search(rf"params(\.|\[\W+){re.escape(key)}(?!\w)", definition):
+            yield clean(f"warning: {run.name} has no param {key}{Hints().nearest(key, declared)}")
+        elif type(value) in (int, float) and (message := changed_spelling(given[key], value, key)):
+            yield clean(f"warning: --param {key}: {message}, as in '{key}=\"{given[key]}\"'")
+
+
+def _warn(warnings: Sequence[str], *, strict: bool) -> None:
+    if warnings and strict:
+        raise InputError(*warnings, "error: nothing was submitted, since --strict allows no warning")
+    for warning in dict.fromkeys(warnings):
+        note(warning)
+
+
+def gather(
+    files: Sequence[str], template: str | None, namespace: str | None, *, strict: bool = False
+) -> list[Document]:
     """Without a file, one run of the template."""
     if not files:
         run = {"apiVersion": API_VERSION, "kind": RUN.name, "metadata": {"generateName": f"{template}-"}}
         return read(json.dumps(run | {"spec": {"from": template}}, indent=1).encode(), "--from")
     documents = [document for file in files for document in load(file, template)]
-    for other in (each for each in documents if not each.is_ours):
-        note(clean(f"warning: {other.kind} {other.name} is not submitted; apply it with kubectl"))
+    others = [f"{each.kind} {each.name}" for each in documents if not each.is_ours]
+    _warn([clean(f"warning: {each} is not submitted; apply it with kubectl") for each in others], strict=strict)
     ours = [each for each in documents if each.is_ours]
     if not ours:
         fail(f"there is no {', '.join(KINDS)} in {', '.join(files)}")

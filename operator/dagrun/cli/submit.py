@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dagrun.cli.arguments import Wait, WaitTimeout, Watch, complete_templates, seconds
+from dagrun.cli.offline import Strict
 from dagrun.cli.options import Commands, ExitCode
 from dagrun.cli.target import Target, fail, targeted
 
@@ -45,6 +46,7 @@ def submit(
     watch: Watch = False,
     timeout: WaitTimeout = None,
     output: Annotated[SubmitFormat, typer.Option("--output", "-o", help="How to print the runs.")] = SubmitFormat.TEXT,
+    strict: Strict = False,
 ) -> None:
     """Check a file and start its runs.
 
@@ -75,12 +77,12 @@ def submit(
         return await send_all(client, target, submission.manifests(), output, wait=wait, watch=watch, timeout=limit)
 
     try:
-        documents = gather(files or (), template, target.namespace)
+        documents = gather(files or (), template, target.namespace, strict=strict)
         runs = [each for each in documents if each.kind == "DagRun"]
         if not runs and (given or template or generate_name):
             fail("--param, --from and --generate-name apply to a DagRun, and the input has none")
         rename(runs, name, generate=generate_name)
-        submission = Submission(documents, given, template)
+        submission = Submission(documents, given, template, strict)
         submission.check_offline()
         target.run(action)
     except InputError as error:

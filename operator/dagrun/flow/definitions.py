@@ -1,6 +1,6 @@
 """Where a document holds its definition, and the DagTemplate among the files that completes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from dagrun.api.base import JsonObject
 from dagrun.definition.problems import InvalidDefinitionError, Problem
@@ -12,13 +12,19 @@ class Templates:
     """The DagTemplates among some documents."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
-        self._templates = [each for each in documents if each.kind == "DagTemplate"]
+        self._by_name: dict[str, list[Document]] = {}
+        for each in documents:
+            if each.kind == "DagTemplate":
+                self._by_name.setdefault(each.name, []).append(each)
+
+    def finder(self, user: Document) -> Callable[[str], JsonObject | None]:
+        """Returns `find` for one document, in the form that the checks take."""
+        return lambda name: self.find(name, user)
 
     def find(self, name: object, user: Document) -> JsonObject | None:
         """As after `kubectl apply`, the last one counts. One without a namespace may land in any."""
-        for each in reversed(self._templates):
-            is_near = each.namespace == user.namespace or not (each.namespace and user.namespace)
-            if each.name == name and is_near:
+        for each in reversed(self._by_name.get(name, []) if isinstance(name, str) else []):
+            if each.namespace == user.namespace or not (each.namespace and user.namespace):
                 return each.body.get("spec") or {}
         return None
 

@@ -30,6 +30,8 @@ class Source:
     name: str
     text: str
     """Decoded, with every line ending as a line feed."""
+    kubectl_fault: str | None = None
+    """Why kubectl cannot read the file in the encoding and with the line endings that it was saved with."""
 
     @cached_property
     def _line_starts(self) -> list[int]:

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dagrun.api.base import JsonObject
@@ -12,7 +12,9 @@ from dagrun.api.names import GROUP
 from dagrun.definition.problems import Problem, printable
 from dagrun.flow.diagnostics import Diagnostic, InputError, Source
 from dagrun.flow.json_reader import NotJsonError, read_json
+from dagrun.flow.kubectl_apply import saving_fault
 from dagrun.flow.located import MAX_BYTES, Located
+from dagrun.flow.size import check_size
 
 __all__ = ["Document", "InputError", "load", "read"]
 
@@ -20,6 +22,9 @@ STANDARD_INPUT = "-"
 _KINDS = {"dagrun", "dagtemplate", "dagquota", "crondagrun"}
 _STARTS_AS_FLOW = re.compile(r"""(?:\s|(?:#|//).*)*+(?:workflow|type|param)\b(?!\s*:)""")
 _STARTS_AS_JSON = re.compile(r"""\s*[\[{]""")
+_STARTS_AS_LIST = re.compile(r"(?:\s|#.*|---)*+(?:-\s|\[)")
+# Files that were joined into one have a byte order mark at the start of each. kubectl skips it after a --- line.
+_MARK_BEFORE_DOCUMENT = re.compile("(\\A|^---.*\n)\ufeff+", re.MULTILINE)
 _QUOTES_ITS_KEYS = re.compile(r"""[\s\[{]*\"""")
 
 
@@ -30,7 +35,8 @@ class Document:
     body: JsonObject
     """Has `apiVersion` and `kind` as text. The caller may change it."""
     source: Source
-    _places: Located
+    places: Located
+    """The body as it was read, with the place of each value."""
 
     @property
     def kind(self) -> str:
@@ -49,22 +55,27 @@ class Document:
         """Whether it is meant for dagrun, even with a misspelt kind or group."""
         return self.body["apiVersion"].partition("/")[0] == GROUP or self.kind.lower() in _KINDS
 
-    def locate(self, problem: Problem) -> Diagnostic:
+    def locate(self, problem: Problem, label: str = "") -> Diagnostic:
         """The problem at its value; or at the nearest key, where the value is missing or the key is the fault."""
-        place = self._places
+        place = self.places
         for step in problem.path:
             if isinstance(place.value, list) and isinstance(step, int) and step < len(place.value):
                 place = place.value[step]
             elif member := place.member(str(step)):
                 place = member
             else:
-                return Diagnostic(self.source, place.start, str(problem))
-        at_key = isinstance(place.value, dict | list) or problem.message.startswith("unknown field")
-        return Diagnostic(self.source, place.start if at_key else place.offset, str(problem))
+                return Diagnostic(self.source, place.start, f"{label}{problem}")
+        at_key = isinstance(place.value, dict | list) or problem.message.startswith(("unknown field", "this key"))
+        return Diagnostic(self.source, place.start if at_key else place.offset, f"{label}{problem}")
 
     def error(self, problems: Iterable[Problem]) -> InputError:
         """All the problems, in the order of the file."""
         return InputError(*sorted(map(self.locate, problems), key=lambda each: each.offset))
+
+    def warnings(self, problems: Iterable[Problem]) -> list[str]:
+        """Returns the problems as warnings that are ready to print, in the order of the file."""
+        located = (self.locate(each, "warning: ") for each in problems)
+        return [str(each) for each in sorted(located, key=lambda each: each.offset)]
 
     def _metadata(self, field: str) -> str:
         metadata = self.body.get("metadata")
@@ -97,18 +108,30 @@ def read(data: bytes, name: str) -> list[Document]:
     """As `load`, for the content of a file with this name."""
     if len(data) > MAX_BYTES:
         raise InputError(printable(f"{name}: larger than {MAX_BYTES >> 20} MB, the limit for input"))
-    source = _decode(data, name)
-    roots = [root for root in _parse(source) if root.value is not None]
+    encoding = json.detect_encoding(data).removesuffix("-sig")
+    text = _decode(data, encoding, name)
+    source = _source(name, text)
+    if not _STARTS_AS_LIST.match(source.text):
+        check_size(source)
+    suffix = Path(name).suffix.lower()
+    if suffix == ".flow" or (suffix not in (".yaml", ".yml", ".json") and _STARTS_AS_FLOW.match(source.text)):
+        # Lark and PyYAML are slow to import, and a file needs at most one of them.
+        from dagrun.flow.compiler import compile_flow
+
+        source = Source(name, re.sub("(?m)^\ufeff+", "", source.text))
+        roots: Iterable[Located] = compile_flow(source)
+    else:
+        source = replace(source, kubectl_fault=saving_fault(text, encoding))
+        roots = (root for root in _parse(source, suffix) if root.value is not None)
     documents = [Document(each.plain(), source, each) for root in roots for each in _objects(source, root)]
     if not documents:
         raise InputError(printable(f"{name}: holds no objects"))
     return documents
 
 
-def _decode(data: bytes, name: str) -> Source:
-    encoding = json.detect_encoding(data).removesuffix("-sig")
+def _decode(data: bytes, encoding: str, name: str) -> str:
     try:
-        return _source(name, data.decode(encoding))
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
         offset = len(_source(name, data[: error.start].decode(encoding)).text)
         message = f"not {encoding.upper()} text (byte 0x{data[error.start]:02X}); save the file as UTF-8"
@@ -116,21 +139,16 @@ def _decode(data: bytes, name: str) -> Source:
 
 
 def _source(name: str, text: str) -> Source:
-    # Files that were joined into one have a byte order mark at the start of each.
-    return Source(name, re.sub("(?m)^\ufeff+", "", re.sub("\r\n?", "\n", text)))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return Source(name, _MARK_BEFORE_DOCUMENT.sub(r"\1", text) if "\ufeff" in text else text)
 
 
-def _parse(source: Source) -> list[Located]:
-    suffix = Path(source.name).suffix.lower()
-    if suffix == ".flow" or (suffix not in (".yaml", ".yml", ".json") and _STARTS_AS_FLOW.match(source.text)):
-        # Lark and PyYAML are slow to import, and a file needs at most one of them.
-        from dagrun.flow.compiler import compile_flow
-
-        return compile_flow(source)
+def _parse(source: Source, suffix: str) -> Iterator[Located]:
     as_json = None
     if _STARTS_AS_JSON.match(source.text) or (suffix == ".json" and source.text.lstrip().startswith("/")):
         try:
-            return read_json(source)
+            yield from read_json(source)
+            return
         except NotJsonError as failure:
             if suffix == ".json":
                 raise failure.error from None
@@ -138,14 +156,14 @@ def _parse(source: Source) -> list[Located]:
     from dagrun.flow.yaml_reader import read_yaml
 
     try:
-        return read_yaml(source)
+        yield from read_yaml(source)
     except InputError as as_yaml:
         raise max(filter(None, [as_json, as_yaml]), key=lambda error: error.diagnostics[0].offset) from None
 
 
 def _objects(source: Source, root: Located) -> Iterator[Located]:
     if not isinstance(root.value, dict):
-        found = "a list; put objects under `items` of a List" if isinstance(root.value, list) else "a bare value"
+        found = "a list" if isinstance(root.value, list) else "a bare value"
         raise source.syntax_error(root.offset, f"expected an object with apiVersion and kind, found {found}")
     for field in ("apiVersion", "kind"):
         member = root.member(field)
@@ -155,7 +173,11 @@ def _objects(source: Source, root: Located) -> Iterator[Located]:
     if not kind.endswith("List") or (items is None and kind != "List"):
         yield root
     elif items and isinstance(items.value, list):
+        # As in kubectl, the items of a DagRunList are DagRuns unless they say what they are.
+        implied = {"apiVersion": root.value["apiVersion"], "kind": Located(kind.removesuffix("List"), root.offset)}
         for item in items.value:
+            if isinstance(item.value, dict) and not implied.keys() & item.value.keys():
+                item = Located(implied | item.value, item.offset)
             yield from _objects(source, item)
     elif items is None or items.value is not None:
         raise source.error((items or root).offset, "expected `items` as a list of objects")

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from dagrun.definition.problems import quote
 from dagrun.flow.diagnostics import InputError, Source
-from dagrun.flow.located import MAX_DEPTH, TOO_DEEP, Located, Scalar, number, repeated, whole_characters
+from dagrun.flow.located import MAX_DEPTH, NOT_AN_OBJECT, TOO_DEEP, Located, Scalar, number, repeated, whole_characters
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s\[\]{},:"]+')
 _CONTENT = re.compile(r"[^ \t\n]")
@@ -22,14 +22,17 @@ class NotJsonError(Exception):
         self.error = error
 
 
-def read_json(source: Source) -> list[Located]:
-    values: list[Located] = []
+def read_json(source: Source) -> Iterator[Located]:
+    """Raises NotJsonError at once, or returns the values, each of which is located only when it is asked for."""
+    spans = []
     end = 0
     while content := _CONTENT.search(source.text, end):
         end = _end_of_value(source, content.start())
-        tokens = _TOKEN.finditer(source.text, content.start(), end)
-        values.append(_value(source, next(tokens), tokens, depth=1))
-    return values
+        spans.append((content.start(), end))
+        if content[0] == "[":
+            raise source.syntax_error(content.start(), NOT_AN_OBJECT)
+    streams = (_TOKEN.finditer(source.text, *span) for span in spans)
+    return (_value(source, next(tokens), tokens, depth=1) for tokens in streams)
 
 
 def _end_of_value(source: Source, start: int) -> int:

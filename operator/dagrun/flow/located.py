@@ -9,6 +9,7 @@ from dagrun.flow.diagnostics import Source
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 64
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+NOT_AN_OBJECT = "expected an object with apiVersion and kind, found a list; put objects under `items` of a List"
 
 Scalar = str | int | float | bool | None
 

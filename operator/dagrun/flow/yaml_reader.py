@@ -1,32 +1,36 @@
 """Reads a stream of YAML documents from the parser's events, so that each limit holds before anything is expanded."""
 
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import yaml
 from yaml.reader import Reader
 
-from dagrun.definition.problems import quote
+from dagrun.definition.problems import BOOLEAN_WORDS, quote
 from dagrun.flow import yaml_scalars
 from dagrun.flow.diagnostics import CURLY_QUOTES, InputError, Source, describe_character
-from dagrun.flow.located import MAX_BYTES, MAX_DEPTH, TOO_DEEP, Located, Scalar, repeated
+from dagrun.flow.located import MAX_BYTES, MAX_DEPTH, NOT_AN_OBJECT, TOO_DEEP, Located, Scalar, repeated
+from dagrun.flow.yaml_dialect import Dialect, allowed_alias_share
 
 _PARSER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 # YAML takes these for part of a value, where the writer meant an indent, the space after a key or a dash, or a quote.
 _MISTYPED = re.compile(
     f"(?:-|[-\\w./]+:)?([\xa0\u200b\u3000]).*|([{CURLY_QUOTES}])(?:.*[{CURLY_QUOTES}]|[^{CURLY_QUOTES}]*)", re.DOTALL
 )
+# kubectl prints such text without quotes, and only the cluster gives an object a uid.
+_EXPORTED = re.compile(r"^ +uid: [-0-9a-f]{36}$", re.MULTILINE)
+_MERGE_TAGS = ("!", "tag:yaml.org,2002:merge")
 # What a value weighs besides its text: about its punctuation in JSON.
 _VALUE_SIZE = 4
 
 
-def read_yaml(source: Source) -> list[Located]:
+def read_yaml(source: Source) -> Iterator[Located]:
+    """Yields each document as it is read, so that the caller can refuse one before the rest is parsed."""
     if found := Reader.NON_PRINTABLE.search(source.text):
         raise source.error(found.start(), f"not valid YAML: it cannot hold {describe_character(found[0])}")
     try:
-        return list(_Composer(source).documents())
+        yield from _Composer(source).documents()
     except yaml.MarkedYAMLError as error:
         raise _explain(source, error) from None
     except UnicodeDecodeError:
@@ -41,6 +45,8 @@ def _explain(source: Source, error: yaml.MarkedYAMLError) -> InputError:
     line = source.text[start:end]
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return source.error(start + line.index("\t"), "not valid YAML: this line is indented with a tab; use spaces")
+    if line.startswith("```"):
+        return source.error(start, "not valid YAML: this line is a Markdown code fence; remove it")
     message = f"not valid YAML: {error.problem}".replace("did not find expected", "expected")
     if "cannot start any token" in message:
         first = describe_character(source.text[offset : offset + 1] or " ")
@@ -52,42 +58,67 @@ def _explain(source: Source, error: yaml.MarkedYAMLError) -> InputError:
     return source.syntax_error(offset, message)
 
 
+def _is_merge(key: Any) -> bool:
+    return isinstance(key, yaml.ScalarEvent) and (key.tag in _MERGE_TAGS if key.tag else not key.style)
+
+
+def _why_equal(key: str) -> str:
+    return f", as YAML reads an unquoted {BOOLEAN_WORDS[key]} as {key}" if key in BOOLEAN_WORDS else ""
+
+
 class _Anchored(NamedTuple):
     value: Located
     size: int
+    values: int
     height: int
 
 
 class _Composer:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._events: Iterator[Any] = yaml.parse(source.text, _PARSER)
+        self._dialect = Dialect(source)
+        self._next: Callable[[], Any] = _PARSER(self._dialect.text).get_event
+        self._may_be_mistyped = not source.text.isascii() and not _EXPORTED.search(source.text)
         self._anchors: dict[str, _Anchored] = {}
-        self._size = 0
-        self._deepest = 0
+        self._size = self._deepest = 0
+        self._values = self._aliased_values = 0
 
     def documents(self) -> Iterator[Located]:
-        for event in self._events:
+        for event in iter(self._next, None):
             if isinstance(event, yaml.DocumentStartEvent):
+                self._dialect.check_directives(event)
                 self._anchors.clear()
-                yield self._value(next(self._events), depth=0)
+                self._values, self._aliased_values = 1, 0
+                root = self._next()
+                offset = root.start_mark.index
+                if isinstance(root, yaml.SequenceStartEvent):
+                    raise self._source.syntax_error(offset, NOT_AN_OBJECT)
+                yield self._value(root, 0, False)
 
-    def _value(self, event: Any, depth: int) -> Located:
-        offset = event.start_mark.index
-        if isinstance(event, yaml.AliasEvent):
+    def _value(self, event: Any, depth: int, in_brackets: bool) -> Located:
+        offset, kind = event.start_mark.index, type(event)
+        self._values += 1
+        if kind is yaml.ScalarEvent and not event.anchor:  # Most values are these, so they take the short way.
+            self._size += _VALUE_SIZE + len(event.value)
+            text = event.value
+            if text.isalnum() and text.isascii() and not event.style and not event.tag:
+                return Located(yaml_scalars.unquoted(text), offset)
+            return Located(self._scalar(event, in_brackets), offset)
+        if kind is yaml.AliasEvent:
             return self._alias(str(event.anchor), offset, depth)
-        size_before, deepest_before = self._size, self._deepest
+        size_before, values_before, deepest_before = self._size, self._values - 1, self._deepest
         self._size += _VALUE_SIZE
         self._deepest = depth
-        if isinstance(event, yaml.ScalarEvent):
+        if kind is yaml.ScalarEvent:
             self._size += len(event.value)
-            value = Located(self._scalar(event), offset)
+            value = Located(self._scalar(event, in_brackets), offset)
         else:
             self._reach(depth + 1, offset)
-            read = self._items if isinstance(event, yaml.SequenceStartEvent) else self._members
-            value = Located(read(depth + 1), offset)
+            read = self._items if kind is yaml.SequenceStartEvent else self._members
+            value = Located(read(depth + 1, bool(event.flow_style)), offset)
         if event.anchor:
-            self._anchors[event.anchor] = _Anchored(value, self._size - size_before, self._deepest - depth)
+            size, values = self._size - size_before, self._values - values_before
+            self._anchors[event.anchor] = _Anchored(value, size, values, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
         return value
 
@@ -103,49 +134,58 @@ class _Composer:
         self._size += anchored.size
         if self._size > MAX_BYTES:
             raise self._source.error(offset, f"aliases expand this input to more than {MAX_BYTES >> 20} MB")
+        self._values += anchored.values
+        self._aliased_values += anchored.values
+        if self._aliased_values > self._values * allowed_alias_share(self._values):
+            raise self._source.error(offset, "aliases expand this document further than kubectl allows; use templates")
         self._reach(depth + anchored.height, offset)
         return Located(anchored.value.value, offset)
 
-    def _scalar(self, event: Any) -> Scalar:
-        text: str = event.value
+    def _scalar(self, event: Any, in_brackets: bool) -> Scalar:
+        text = self._dialect.scalar(event, in_brackets=in_brackets)
         try:
             if event.tag:
                 return yaml_scalars.tagged(text, event.tag)
             if event.style:
                 return text
-            if found := _MISTYPED.fullmatch(text):
+            if self._may_be_mistyped and (found := _MISTYPED.fullmatch(text)):
                 raise ValueError(f"this unquoted text has {describe_character(found[1] or found[2])}")
             return yaml_scalars.unquoted(text)
         except ValueError as error:
             raise self._source.error(event.start_mark.index, str(error)) from None
 
-    def _items(self, depth: int) -> list[Located]:
+    def _items(self, depth: int, in_brackets: bool) -> list[Located]:
         items = []
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            items.append(self._value(event, depth))
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            items.append(self._value(event, depth, in_brackets))
         return items
 
-    def _members(self, depth: int) -> dict[str, Located]:
+    def _members(self, depth: int, in_brackets: bool) -> dict[str, Located]:
         members: dict[str, Located] = {}
         written: set[str] = set()
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            offset = event.start_mark.index
-            key = self._key(self._value(event, depth))
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._key(event, self._value(event, depth, in_brackets))
             if key in written:
-                raise self._source.error(offset, repeated(self._source, f"the key {quote(key)}", members[key]))
-            value = self._value(next(self._events), depth)
-            if key == "<<" and isinstance(event, yaml.ScalarEvent) and not event.style:
+                message = repeated(self._source, f"the key {quote(key)}", members[key])
+                raise self._source.error(event.start_mark.index, message + _why_equal(key))
+            value = self._value(self._next(), depth, in_brackets)
+            if key == "<<" and _is_merge(event):
                 # As in kubectl, a merge overrides the keys that stand before it.
                 members.update(self._merged(value))
             else:
                 written.add(key)
-                members[key] = Located(value.value, value.offset, offset)
+                members[key] = Located(value.value, value.offset, event.start_mark.index)
         return members
 
-    def _key(self, key: Located) -> str:
+    def _key(self, event: Any, key: Located) -> str:
+        if isinstance(key.value, str):
+            return key.value
         if key.value is None or isinstance(key.value, dict | list):
             raise self._source.error(key.offset, "expected a key that is text; put this in quotes")
-        return key.value if isinstance(key.value, str) else json.dumps(key.value)
+        try:
+            return yaml_scalars.key_text(key.value, getattr(event, "value", str(key.value)))
+        except ValueError as error:
+            raise self._source.error(key.offset, str(error)) from None
 
     def _merged(self, value: Located) -> dict[str, Located]:
         members: dict[str, Located] = {}
