@@ -91,7 +91,7 @@ def test_the_answer_to_a_retry_is_the_operator_s_own(ns, page, visit):
     page.get_by_role("button", name="Retry node").click()
     (answer,) = ns.wait_run("r", lambda seen: seen.status["requests"]).status["requests"]
     expect(page.locator(".toast")).to_have_text(f"{answer.get('reason', 'Accepted')}: {answer['message']}")
-    assert answer["message"] != "running z again"
+    assert answer["outcome"] == "Refused"
 
 
 def test_a_failure_that_a_retry_would_repeat_says_what_to_change(ns, page, visit):

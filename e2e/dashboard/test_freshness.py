@@ -38,22 +38,20 @@ def restricted(ns, tmp_path, *resources):
 
 
 @pytest.mark.parametrize("stop", [pytest.param("terminate", marks=pytest.mark.core), "kill"])
-def test_every_view_says_since_when_no_operator_is_at_work(bare_ns, operators, page, visit, stop):
+def test_every_page_says_since_when_no_operator_is_at_work(bare_ns, operators, page, visit, stop):
     operator = operators.start(bare_ns)
     bare_ns.apply(run("r", held("a"), node("b", "a")))
-    visit(bare_ns, run="r")
+    visit(bare_ns, run="r", node="a")
     expect(card(page, "a")).to_have_attribute("data-phase", "Running")
     expect(page.locator(".connection")).to_have_text("Live")
-    assert "no operator" not in bare_ns.dagrun("get", "r").stdout
 
     getattr(operator, stop)()
     bare_ns.release("r", "a")
     expect(page.locator(".connection")).to_have_text("No operator")
     expect(page.locator(".notice")).to_contain_text(re.compile(r"No operator is at work, since .*\d:\d\d"))
     expect(card(page, "a")).to_contain_text("its pod has ended with exit code 0")
-    for command in (["get", "r"], ["list"], ["queue"], ["watch", "r", "--timeout=1s"]):
-        assert "no operator is at work, since 20" in bare_ns.dagrun(*command, check=False).stdout
-    assert "no operator is at work" in bare_ns.dagrun("get", "r", "--output=json").stderr
+    expect(page.locator(".attempt")).to_contain_text("exit code 0")
+    assert "no operator is at work, since 20" in bare_ns.dagrun("get", "r").stdout
     for view, sign in (("Queue", ".queue"), ("Runs", ".runs")):
         page.get_by_role("link", name=view, exact=True).click()
         expect(page.locator(sign)).to_be_visible()
@@ -62,6 +60,22 @@ def test_every_view_says_since_when_no_operator_is_at_work(bare_ns, operators, p
     operators.start(bare_ns)
     expect(page.locator("a.row .badge")).to_have_text("Succeeded")
     expect(page.locator(".connection")).to_have_text("Live")
+
+
+@pytest.mark.any_kubelet
+def test_every_command_says_that_no_operator_is_at_work_but_only_of_a_run_that_needs_one(bare_ns, operators):
+    operator = operators.start(bare_ns)
+    bare_ns.apply(run("r", node("a"), suspend=True), run("ended", node("a", condition="false")))
+    bare_ns.finished("ended")
+    bare_ns.wait_run("r")
+    assert "no operator" not in bare_ns.dagrun("list").stdout
+    operator.terminate()
+    for command in (["get", "r", "a"], ["list"], ["queue"], ["watch", "r", "--timeout=1s"]):
+        assert "no operator is at work, since 20" in bare_ns.dagrun(*command, check=False).stdout
+    as_data = bare_ns.dagrun("get", "r", "--output=json")
+    assert json.loads(as_data.stdout)["status"]["phase"] == "Suspended"
+    assert "no operator is at work" in as_data.stderr
+    assert "no operator" not in bare_ns.dagrun("get", "ended").stdout
 
 
 def test_a_reader_who_may_not_read_the_lease_is_told_of_a_pod_that_ended_long_ago(bare_ns, operators, page, tmp_path):

@@ -100,7 +100,7 @@ def failed_run(reason, **fields):
         (failed_run("Error", spec={"cancel": True}), ["try again:  dagrun retry r --uncancel -n team"]),
         (
             failed_run("OOMKilled"),
-            ["to fix it:  raise the node's resources.limits.memory", "and then:   dagrun retry r -n team"],
+            ["to fix it:  give the container more memory", "and then:   dagrun retry r -n team"],
         ),
         (failed_run("ExpressionError"), ["to fix it:  correct the expression, and apply the run with onChange: Amend"]),
         (failed_run("Error", state={"expired": True}), []),

@@ -2,7 +2,7 @@ from collections import Counter
 
 from dagrun.api.status import RunStatus
 from dagrun.client.history import AttemptHistory
-from dagrun.ui.timeline import Timeline
+from dagrun.ui.timeline import Timeline, summed
 from tests.client.builders import graph, row
 
 DIAMOND = graph(root="", quick="root", slow="root", join="quick slow")
@@ -30,7 +30,7 @@ def seconds(marks, end):
 
 def whole_run(rows, shape, end):
     found = timeline(rows, shape)
-    return seconds(found.path_stages(found.critical_path(end)), end)
+    return seconds(summed(found.path_stages(found.critical_path(end))), end)
 
 
 def done(name, at, **fields):

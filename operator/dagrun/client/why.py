@@ -28,7 +28,7 @@ _ENDINGS = {
 }
 # The failures that a plain retry would only repeat. Resources and timeouts can be changed in any run.
 _BEFORE_RETRY = {
-    NodeReason.OOM_KILLED: "raise the node's resources.limits.memory",
+    NodeReason.OOM_KILLED: "give the container more memory",
     NodeReason.RESIDENCY_DENIED: "ask for less, or raise the DagQuota",
     NodeReason.START_FAILED: "remove what kept its Job from starting",
 }

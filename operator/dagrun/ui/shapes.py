@@ -20,7 +20,7 @@ from dagrun.client.why import Cause, Why, remedy, why_run
 from dagrun.definition.graph import waves
 from dagrun.engine.results import result_of
 from dagrun.ui.changes import Table
-from dagrun.ui.timeline import Mark, Timeline
+from dagrun.ui.timeline import Mark, Timeline, summed
 
 
 def _present(**fields: object) -> JsonObject:
@@ -78,7 +78,7 @@ def run_state(view: RunView, now: float) -> JsonObject:
         "graph": [_vertex(name, vertex) for name, vertex in view.graph.nodes.items()],
         "nodes": Table(nodes),
         "critical": critical,
-        "criticalStages": timeline.path_stages(critical),
+        "criticalStages": summed(timeline.path_stages(critical)),
         "incomplete": view.incomplete and str(view.incomplete),
         "outage": view.outage,
         "operator": operator_state(view.liveness),
@@ -103,7 +103,7 @@ def _node(row: NodeStatus, why: Why | None, parent: str | None, stages: Sequence
         cause=why and why.cause,
         # The panel asks for the whole message again when this changes. A waiting node's changes all the time.
         messageHash=short_hash(row.message) if row.message and row.admitted_at else None,
-        stages=stages,
+        stages=summed(stages) if row.items else stages,
         queuedAt=row.queued_at,
         admittedAt=row.admitted_at,
         startedAt=row.started_at,

@@ -4,10 +4,10 @@ A list of stages has no gaps, since each stage lasts until the next begins. So t
 """
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
-from itertools import groupby
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from dagrun.api.phases import NodePhase
@@ -106,20 +106,22 @@ class Timeline:
 
     def _furthest_stages(self, items: Sequence[NodeStatus]) -> list[Mark]:
         """Returns the stages of a fan-out: at each moment, that of the item which was furthest along."""
-        changes = [
-            change
-            for item in items
-            for mark, until in _within(self.stages[item.name], self._started_at, self._end(item, math.inf))
-            for change in ((mark.at, mark.stage, 1), (until, mark.stage, -1))
-            if change[0] < math.inf
-        ]
-        present: Counter[Stage] = Counter()
-        marks, furthest_first = [], list(reversed(Stage))
-        for moment, together in groupby(sorted(changes), lambda change: change[0]):
-            for _, stage, step in together:
+        changes: defaultdict[float, list[tuple[Stage, int]]] = defaultdict(list)
+        for item in items:
+            end = self._end(item, math.inf)
+            marks = self.stages[item.name]
+            for place, (at, stage, _) in enumerate(marks, start=1):
+                changes[at].append((stage, 1))
+                changes[marks[place].at if place < len(marks) else max(end, at)].append((stage, -1))
+        changes.pop(math.inf, None)
+        present, merged = dict.fromkeys(reversed(Stage), 0), list[Mark]()
+        for moment in sorted(changes):
+            for stage, step in changes[moment]:
                 present[stage] += step
-            marks.append(Mark(moment, next((stage for stage in furthest_first if present[stage]), Stage.HELD)))
-        return _tidy(marks)
+            furthest = next(filter(present.get, present), Stage.HELD)
+            if not merged or merged[-1].stage is not furthest:
+                merged.append(Mark(moment, furthest))
+        return merged
 
     def _ready_times(self) -> dict[str, float]:
         ready = {}
@@ -144,6 +146,15 @@ class Timeline:
             return 0
         # In whole milliseconds, so that chains that reach the same moment tie exactly and the path does not flicker.
         return max(round(self._end(row, now) * 1000) - round(self.ready_at[row.name] * 1000), 0)
+
+
+def summed(marks: Sequence[Mark]) -> list[Mark]:
+    """Returns a short list with the same time in each stage and the same last stage, for a view of the sums alone."""
+    seconds: defaultdict[Stage, float] = defaultdict(float)
+    for mark, following in pairwise(marks):
+        seconds[mark.stage] += following.at - mark.at
+    starts = accumulate(seconds.values(), initial=marks[0].at if marks else 0)
+    return [*map(Mark, starts, seconds), *marks[-1:]]
 
 
 def _within(marks: Sequence[Mark], start: float, end: float) -> Iterator[tuple[Mark, float]]:

@@ -57,7 +57,8 @@ export class NodeDetails {
     // Nothing in the row tells when a starting node's pod has appeared.
     if (node.phase === "Starting" && !pod && !this.#waiting) this.#polls = Math.floor(now() / POD_POLL_SECONDS);
     if (run.counts?.total && !feed.missing) {
-      this.#refresh(node.phase, node.attempt, node.finishedAt, node.messageHash, run.ended, this.#polls, Boolean(feed.trouble));
+      const news = node.cause === "NoOperator" ? node.why : node.messageHash;
+      this.#refresh(node.phase, node.attempt, node.finishedAt, news, run.ended, this.#polls, Boolean(feed.trouble));
     }
     this.#openLog(attempt, container);
     const stages = stagesOf(node);
