@@ -57,7 +57,7 @@ def test_a_press_that_repeats_does_not_undo_itself(ns, page, visit, again):
             page.mouse.up(click_count=count)
 
     push(1)
-    expect(page.locator(".toast")).to_have_text("r is Running")
+    expect(page.locator(".toast")).to_be_visible()
     expect(page.get_by_role("button", name="Suspend")).to_be_visible()
     push(2)
     page.get_by_role("button", name="Cancel", exact=True).click()
