@@ -3,6 +3,7 @@ import copy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dagrun.definition.changes import conflict_message
 from dagrun.definition.check import check_object
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.resolve import resolve
@@ -84,3 +85,13 @@ def test_any_object_can_be_checked_and_stays_as_it_was(kind, body):
     before = repr(body)
     assert all(str(problem).isprintable() for problem in check_object({"kind": kind, "spec": body}, {}.get))
     assert repr(body) == before
+
+
+@settings(deadline=None, max_examples=100)
+@given(damaged(full_template), st.none() | damaged(full_template))
+def test_any_valid_run_has_printable_warnings_and_any_edit_of_it_is_named(run, template):
+    run = run | {"from": "t"} if template else run
+    if not report_of(resolve, run, template):
+        definition, other = resolve(run, template), resolve(full_template())
+        assert all(str(warning).isprintable() for warning in definition.warnings)
+        assert ("(" in conflict_message(other, definition)) == (other.fingerprint != definition.fingerprint)
