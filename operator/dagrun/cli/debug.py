@@ -29,7 +29,7 @@ def debug(
         str, typer.Argument(metavar="NODE", autocompletion=complete_nodes, help="A node, or an item: 'load[3]'.")
     ],
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this in place of a shell.")
+        list[str] | None, typer.Argument(metavar="COMMAND", help="After --, what to run in place of a shell.")
     ] = None,
     attempt: Annotated[int | None, typer.Option(min=1, metavar="N", help="This attempt. Default: the latest.")] = None,
     image: Annotated[str | None, typer.Option("--image", metavar="IMAGE", help="Another image, with sh.")] = None,
