@@ -44,11 +44,11 @@ def test_an_oom_kill_names_the_limit_and_a_failures_lines_lose_their_colour_code
     assert wait_cause(ns, "r", "loud", "done").node("loud")["message"] == "exit code 1\n90% done"
 
 
-def test_a_user_that_cannot_write_to_a_cloud_disk_is_told_of_fs_group_and_then_can(ns, launched):
+def test_a_user_that_cannot_write_to_a_cloud_disk_is_told_of_fs_group_and_then_can(ns, disk):
     def writing(name, **more):
         context = {"spec": {"securityContext": {"runAsUser": 1000, **more}}}
         body = node("a", script="touch /workspace/file", podTemplate=context)
-        return run(name, body, workspace={"size": "10Mi", "storageClassName": "disk"})
+        return run(name, body, workspace={"size": "10Mi", "storageClassName": disk})
 
     ns.apply(writing("plain"), writing("advised", fsGroup=1000))
     assert "securityContext.fsGroup" in wait_cause(ns, "plain", "a", "Permission denied").node("a")["message"]

@@ -14,6 +14,7 @@ from e2e.cluster.daemon import poll
 from e2e.cluster.tools import search_path
 from e2e.harness import held, node, run
 from e2e.harness.commands import TIMEOUT, tied
+from e2e.harness.needs import not_applicable
 from e2e.relay import Answer, Relay, refusal
 from tests.kube.kubeconfig.cases import CASES, TOKEN, config, credential, one, plugin, write
 from tests.kube.kubeconfig.servers import Caller, Servers
@@ -126,7 +127,7 @@ def test_the_operator_and_its_watches_use_the_proxy_the_plugin_and_the_impersona
 
     server = urlsplit(json.loads(ns.kubeconfig.read_text())["clusters"][0]["cluster"]["server"])
     if server.hostname != "127.0.0.1":
-        pytest.skip("the tests' proxy leads only to loopback")
+        not_applicable("the tests' proxy leads only to loopback")
     servers.ports.add(server.port)
     # Only the proxy can reach a server of this name.
     cluster = {"server": f"https://cluster.invalid:{server.port}", "tls-server-name": "kubernetes.default.svc"}

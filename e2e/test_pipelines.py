@@ -239,3 +239,6 @@ def test_a_result_that_looks_like_a_number_reaches_the_next_node_as_written(ns):
         )
     )
     assert ns.logs("r", "show") == "[1.10,12345e6] 1.10 v1.10 2.2\n"
+    ns.succeeded("r")
+    assert ns.dagrun("get", "r").stdout.count("→ [1.10, 12345e6]") == 2
+    assert "1.10" in ns.dagrun("get", "r", "each[0]", "-o", "yaml").stdout

@@ -2,7 +2,7 @@ import datetime
 
 import pytest
 
-from dagrun.definition.problems import InvalidDefinitionError, Problem, conflict_message
+from dagrun.definition.problems import InvalidDefinitionError, Problem
 from dagrun.definition.resolve import resolve
 from tests.definition.builders import node, pod, problems, spec
 
@@ -211,8 +211,3 @@ def test_the_report_is_bounded_and_counts_the_rest():
 
 def test_users_text_cannot_break_a_line_or_reach_a_terminal():
     assert str(Problem(("spec", "a\nb", 0), "x\x1b")) == 'spec["a\\nb"][0]: x\\x1b'
-
-
-def test_a_conflict_names_both_fingerprints_and_the_way_out():
-    message = conflict_message("sha256:" + "a" * 64, "sha256:" + "b" * 64)
-    assert all(part in message for part in ("sha256:aaaa", "sha256:bbbb", "onChange"))

@@ -1,7 +1,10 @@
 """A result reaches the next node as it was written, and is still a number where one is needed."""
 
+import json
+
 import pytest
 
+from dagrun.definition.numbers import read_json, show_json
 from tests.engine.rig import Rig, node
 
 
@@ -60,3 +63,10 @@ def test_the_text_survives_a_fan_out_in_both_directions():
         rig.restart()
     execution = rig.scheduler.runs["run"].course.execution
     assert execution.evaluator.inputs(execution.table["b"]) == {"V": "[1.10,12345e6]"}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_result_is_shown_as_json_would_lay_it_out_with_its_numbers_as_written(indent):
+    text = '{"b": [1.10, {}, {"é\\n": [null]}], "a": []}'
+    expected = json.dumps(json.loads(text), indent=indent, ensure_ascii=False).replace("1.1", "1.10")
+    assert show_json(read_json(text), indent) == expected

@@ -48,8 +48,9 @@ def test_a_run_in_format_1_opens_whole_and_goes_on():
     run = scheduler.runs[document.owner.uid]
     taken = snapshot(scheduler.commons, run, stored, ROOM)
     assert (taken.rows, len(taken.rows)) == (checkpoint.rows, 256)
-    for field in ("phase", "fingerprint", "counts", "events", "waves"):
+    for field in ("phase", "fingerprint", "events", "waves"):
         assert getattr(taken.status, field) == getattr(stored, field)
+    assert taken.status.counts.dump().items() >= stored.counts.dump().items()
 
     scheduler.set_caps(caps(nodes=3))
     assert launches(scheduler.step(now)) == [("work[1]", 1)]

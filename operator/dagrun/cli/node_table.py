@@ -1,7 +1,6 @@
 """A run's nodes by wave. Where they do not fit, those that need attention stay and the others are counted."""
 
 import itertools
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus
 from dagrun.cli.terminal import columns, heading, span, words
 from dagrun.client.why import Cause, Why
+from dagrun.definition.numbers import show_json
 from dagrun.definition.problems import shorten
 from dagrun.engine.results import result_of
 
@@ -61,7 +61,7 @@ def detail(row: NodeStatus, why: Why | None) -> str:
     if why:
         parts.append(why.text)
     elif row.result is not None and (row.items is None or any(each is not None for each in row.result)):
-        parts.append("→ " + shorten(json.dumps(result_of(row), ensure_ascii=False), _RESULT_LENGTH))
+        parts.append("→ " + shorten(show_json(result_of(row)), _RESULT_LENGTH))
     return ": ".join(filter(None, parts))
 
 

@@ -1,6 +1,5 @@
 """A run or a node, for people. A report leads with what went wrong."""
 
-import json
 from collections.abc import Sequence
 
 from rich.text import Text
@@ -19,6 +18,7 @@ from dagrun.client.nodes import fan_outs
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
 from dagrun.client.why import remedy, why_run
+from dagrun.definition.numbers import show_json
 from dagrun.engine.results import result_of
 
 # A run of this many lines is still taken in at a glance.
@@ -154,7 +154,7 @@ def node_report(
         "Why": why[row.name].text if row.name in why and row.phase is not NodePhase.FAILED else None,
         "Reason": row.reason,
         "Message": row.message if _has_more_to_say(row) else None,
-        "Result": None if row.result is None else json.dumps(result_of(row), ensure_ascii=False),
+        "Result": None if row.result is None else show_json(result_of(row)),
         "Inbox": row.inbox,
         "Wave": str(row.wave),
         "Depends on": vertex and ", ".join(f"{name} ({phases.get(name, '?')})" for name in vertex.depends_on),

@@ -17,6 +17,7 @@ from dagrun.client.runs import Run, find, get_run
 from dagrun.client.session import Client
 from dagrun.client.watching import Mirror, watch
 from dagrun.client.why import Why, why_nodes, why_run, why_stale
+from dagrun.definition.numbers import plain
 from dagrun.definition.problems import Hints, quote
 from dagrun.engine.results import result_of
 from dagrun.kube.api import ApiError
@@ -77,7 +78,7 @@ class RunView:
 
 
 def whole_row(row: NodeStatus) -> JsonObject:
-    return row.dump() | ({"result": result_of(row)} if row.result_text else {})
+    return row.dump() | ({"result": plain(result_of(row))} if row.result_text else {})
 
 
 async def view_run(client: Client, name: str) -> RunView:

@@ -59,6 +59,19 @@ def write_json(value: Json) -> str:
     return value.text if isinstance(value, WRITTEN) else _ENCODER.encode(value)
 
 
+def show_json(value: Json, indent: int | None = None) -> str:
+    """Returns JSON for people to read, laid out as `json.dumps` does, with each number as it was written."""
+    if not (isinstance(value, list | dict) and value):
+        return write_json(value)
+    if isinstance(value, list):
+        start, end, parts = "[", "]", [show_json(each, indent) for each in value]
+    else:
+        start, end, parts = "{", "}", [f"{write_json(key)}: {show_json(each, indent)}" for key, each in value.items()]
+    if indent is None:
+        return start + ", ".join(parts) + end
+    return start + ("\n" + ",\n".join(parts)).replace("\n", "\n" + " " * indent) + "\n" + end
+
+
 def _map_numbers(value: Json, change: Callable[[float], float]) -> Json:
     if isinstance(value, list):
         return [_map_numbers(each, change) for each in value]

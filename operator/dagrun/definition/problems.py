@@ -76,13 +76,6 @@ class InvalidDefinitionError(Exception):
         return "\n".join(lines)
 
 
-def conflict_message(accepted_fingerprint: str, new_fingerprint: str) -> str:
-    return (
-        f"the definition changed after the run started (from {accepted_fingerprint[:19]} to {new_fingerprint[:19]}); "
-        "undo the change, give the run a new name, or set onChange to Amend or Restart"
-    )
-
-
 def key_conflict_message(holder: str) -> str:
     return f"DagRun {holder} holds this key with another definition; use a new key, or delete it"
 

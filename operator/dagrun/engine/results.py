@@ -1,12 +1,12 @@
 """A node's result: from the text that it wrote to the value that expressions read, and back from a stored row."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
-from dagrun.definition.numbers import WRITTEN, plain, read_json
+from dagrun.definition.numbers import WRITTEN, plain, read_json, write_json
 
 _DEEPEST = 64
 
@@ -43,15 +43,18 @@ def result_of(row: NodeStatus) -> Json:
     return row.result if row.result_text is None else read_json(row.result_text)
 
 
-def item_results(items: Iterable[NodeStatus]) -> list[Json]:
-    """Returns a fan-out's result as a status shows it. Each item's own row has the text of its numbers."""
-    return [item.result if item.result_text is None else plain(result_of(item)) for item in items]
+def fan_out_result_fields(items: Sequence[NodeStatus]) -> JsonObject:
+    """Returns the fields that show a fan-out's result, which is the list of its items' results."""
+    if all(item.result_text is None for item in items):
+        return {"result": [item.result for item in items]}
+    results = [result_of(item) for item in items]
+    return {"result": plain(results), "result_text": write_json(results)}
 
 
 def gather_item_results(rows: Sequence[NodeStatus]) -> list[NodeStatus]:
     """Gives each ended fan-out the list of its items' results, which is too large to be stored twice."""
     return [
-        row.model_copy(update={"result": item_results(rows[index + 1 : index + 1 + row.items])})
+        row.model_copy(update=fan_out_result_fields(rows[index + 1 : index + 1 + row.items]))
         if row.items is not None and row.phase in (NodePhase.SUCCEEDED, NodePhase.FAILED)
         else row
         for index, row in enumerate(rows)

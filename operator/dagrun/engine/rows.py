@@ -10,7 +10,7 @@ from dagrun.api.status import NodeStatus
 from dagrun.engine.commons import Commons
 from dagrun.engine.execution import Execution
 from dagrun.engine.explain import node_wait
-from dagrun.engine.results import item_results
+from dagrun.engine.results import fan_out_result_fields
 from dagrun.engine.table import Node
 from dagrun.engine.text import clip
 
@@ -19,6 +19,7 @@ _RESULT_BYTES = 96 * 1024
 _INBOX_BYTES = 1024
 _ROW_BYTES = 450
 _EARLIER_ATTEMPT_BYTES = 210
+_NO_RESULT = {"result": None, "result_text": None}
 _INTEREST = {
     NodePhase.FAILED: 0,
     NodePhase.RUNNING: 1,
@@ -57,7 +58,7 @@ def shown_rows(commons: Commons, execution: Execution, room: int) -> Shown:
 
 def _row(commons: Commons, execution: Execution, node: Node) -> NodeStatus:
     if node.items is not None and node.phase in (NodePhase.SUCCEEDED, NodePhase.FAILED):
-        return node.row.model_copy(update={"result": item_results(item.row for item in node.items)})
+        return node.row.model_copy(update=fan_out_result_fields([item.row for item in node.items]))
     if node.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (node.fans_out and not node.phase.ended):
         return node.row.model_copy(update={"message": node_wait(commons, execution, node)})
     return node.row
@@ -91,7 +92,7 @@ def as_state(rows: Sequence[NodeStatus]) -> list[NodeStatus]:
         explained = row.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (
             row.items is not None and not row.phase.ended
         )
-        changes = ({"message": None} if explained else {}) | ({} if row.items is None else {"result": None})
+        changes = ({"message": None} if explained else {}) | ({} if row.items is None else _NO_RESULT)
         return row.model_copy(update=changes) if changes else row
 
     return [bare(row) for row in rows]

@@ -49,8 +49,9 @@ def _explain(error: json.JSONDecodeError) -> str:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if rest.startswith(("//", "/*", "#")):
         return "it has no comments"
-    if rest.startswith(("]", "}")) and before.endswith(","):
-        return f"it allows no comma before {rest[0]!r}"
+    # Python 3.13 points at the comma, and earlier versions at the bracket.
+    if closing := re.match(r",\s*([\]}])", rest if rest.startswith(",") else before[-1:] + rest):
+        return f"it allows no comma before {closing[1]!r}"
     message = error.msg.removesuffix(" at").removesuffix(" starting").replace("Expecting", "expected")
     return message[0].lower() + message[1:] + ("" if rest else ", but the file ends")
 

@@ -1,6 +1,5 @@
 """What the page is told of runs, nodes and the queue. Times are seconds since the epoch; what is unset is absent."""
 
-import json
 from collections.abc import Sequence
 
 from dagrun.api.base import JsonObject
@@ -18,6 +17,7 @@ from dagrun.client.runs import Run
 from dagrun.client.views import RunView
 from dagrun.client.why import Cause, Why, remedy, why_run
 from dagrun.definition.graph import waves
+from dagrun.definition.numbers import show_json
 from dagrun.engine.results import result_of
 from dagrun.ui.changes import Table
 from dagrun.ui.timeline import Mark, Timeline, summed
@@ -115,7 +115,7 @@ def node_details(view: RunView, row: NodeStatus, attempts: Sequence[Attempt]) ->
     """The result goes as text, since JavaScript would round its large integers."""
     result = result_of(row)
     if result is not None and not isinstance(result, str):
-        result = json.dumps(result, indent=2, ensure_ascii=False)
+        result = show_json(result, indent=2)
     return _present(
         message=row.message,
         job=row.job,
