@@ -20,6 +20,7 @@ from e2e.cluster.instance import Options
 from e2e.cluster.tools import CHECKOUT, install_crds
 from e2e.harness import IMAGE, held, manifest, node, quota, run
 from e2e.harness.commands import TIMEOUT
+from e2e.harness.needs import not_applicable
 from e2e.harness.target import Target
 from e2e.schedules import cron, miss_a_time
 
@@ -33,7 +34,7 @@ def cluster():
     if obstacle := image.obstacle():
         pytest.skip(obstacle)
     if not launchers.choose()[0].runs_containers:
-        pytest.skip("the simulated cluster runs no container")
+        not_applicable("the simulated cluster runs no container")
     archive = image.build()
     launched = launchers.start(launchers.STATES / f"install-{os.getpid()}", None, Options(200, ephemeral=True))
     try:
