@@ -4,8 +4,8 @@ from unittest.mock import patch
 from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus, RunStatus, StoredState
 from dagrun.controller.shelf import PAGE_ROWS, Shelf
-from dagrun.engine.ending import RunEnding
-from dagrun.engine.snapshot import Snapshot
+from dagrun.engine.run.outcome import RunEnding
+from dagrun.engine.status.snapshot import Snapshot
 from dagrun.kube import storage
 from dagrun.kube.owner import Owner
 from tests.controller.objects import Objects

@@ -4,12 +4,12 @@ from dagrun.api.base import parse_quantity
 from dagrun.api.spec import Request
 from dagrun.api.status import RunStatus
 from dagrun.definition.resolve import resolve
-from dagrun.engine.caps import Caps
 from dagrun.engine.effects import Crashed, Launch
 from dagrun.engine.facts import Checkpoint, Ending, JobFact, PodFact, QuotaFact, RunId, Wish
-from dagrun.engine.rows import as_state
+from dagrun.engine.queueing.caps import Caps
 from dagrun.engine.scheduler import Scheduler
-from dagrun.engine.snapshot import snapshot
+from dagrun.engine.status.rows import as_state
+from dagrun.engine.status.snapshot import snapshot
 
 START = 1_800_000_000.0
 ROOM = 600_000

@@ -1,4 +1,4 @@
-from dagrun.engine.resources import demand_of, pod_requests
+from dagrun.engine.queueing.resources import demand_of, pod_requests
 from tests.engine.rig import Rig, needs, node
 
 

@@ -6,9 +6,9 @@ import pytest
 from dagrun.api.base import stored_size
 from dagrun.api.phases import NodeReason
 from dagrun.api.status import NodeStatus, RunStatus
+from dagrun.definition.results import result_fields, result_of
 from dagrun.engine.facts import Ending
-from dagrun.engine.results import result_fields, result_of
-from dagrun.engine.snapshot import snapshot
+from dagrun.engine.status.snapshot import snapshot
 from dagrun.kube.owner import Owner
 from dagrun.kube.storage import page_blobs
 from tests.engine.rig import Rig, node

@@ -10,7 +10,7 @@ from dagrun.controller.loading import read_checkpoint
 from dagrun.controller.services import Leadership, Services
 from dagrun.engine.effects import Launch
 from dagrun.engine.scheduler import Scheduler
-from dagrun.engine.snapshot import snapshot
+from dagrun.engine.status.snapshot import snapshot
 from dagrun.kube.api import Api
 from dagrun.kube.job_facts import job_fact
 from dagrun.kube.pod_facts import pod_fact

@@ -6,17 +6,17 @@ import pytest
 
 from dagrun.api.phases import NodePhase
 from dagrun.controller.writer import Writer
-from dagrun.engine import execution, waves
-from dagrun.engine.admission import Admission
-from dagrun.engine.queue import Queue
-from dagrun.engine.run import Run
+from dagrun.engine.nodes import frontier, waves
+from dagrun.engine.nodes.admission import Admission
+from dagrun.engine.queueing.queue import Queue
+from dagrun.engine.run.lifecycle import Run
 from dagrun.engine.scheduler import Scheduler
 from tests.simulator.violation import Violation
 from tests.simulator.world import simulate_seed
 
 
 def a_failed_dependency_counts_as_met(patch):
-    patch.setattr(execution, "skip_reason", lambda trigger, dependencies: None)
+    patch.setattr(frontier, "skip_reason", lambda trigger, dependencies: None)
 
 
 def a_succeeded_job_goes_before_its_outcome_is_stored(patch):

@@ -7,7 +7,7 @@ from prometheus_client import REGISTRY
 
 from dagrun.controller.pace import Pace
 from dagrun.definition.expressions import Expression
-from dagrun.engine.execution import Execution
+from dagrun.engine.nodes.frontier import Execution
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import LIMIT_RANGE, POD
 from tests.simulator.scenario import CPU, Scenario, Submission, node

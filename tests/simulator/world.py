@@ -8,10 +8,10 @@ from random import Random
 from unittest.mock import patch
 
 from dagrun.controller import shelf
-from dagrun.engine import rows
 from dagrun.engine.effects import Launch
-from dagrun.engine.run import Run
+from dagrun.engine.run.lifecycle import Run
 from dagrun.engine.scheduler import Scheduler
+from dagrun.engine.status import rows
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import EVENT, JOB, POD, RUN
 from tests.simulator import progress

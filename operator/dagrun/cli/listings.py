@@ -6,6 +6,7 @@ from itertools import repeat
 from rich.text import Text
 
 from dagrun.api.base import JsonObject, format_time
+from dagrun.api.messages import first_line, some
 from dagrun.cli.node_table import phase_text
 from dagrun.cli.report import absence, elapsed
 from dagrun.cli.terminal import clean_lines, columns, heading, span, words
@@ -14,7 +15,6 @@ from dagrun.client.liveness import Liveness
 from dagrun.client.queue import Queue, Quota
 from dagrun.client.runs import Run
 from dagrun.client.why import why_run
-from dagrun.engine.text import first_line, some
 
 _BAR_WIDTH = 10
 

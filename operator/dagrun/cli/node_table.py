@@ -13,7 +13,7 @@ from dagrun.cli.terminal import columns, heading, span, words
 from dagrun.client.why import Cause, Why
 from dagrun.definition.numbers import show_json
 from dagrun.definition.problems import shorten
-from dagrun.engine.results import result_of
+from dagrun.definition.results import result_of
 
 # In the order in which they need attention.
 LOOKS = {

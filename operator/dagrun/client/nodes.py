@@ -10,7 +10,7 @@ from dagrun.client.graph import Graph, accepted_graph, declared_graph
 from dagrun.client.runs import Run, find
 from dagrun.client.session import Client
 from dagrun.definition.problems import InvalidDefinitionError
-from dagrun.engine.results import gather_item_results
+from dagrun.definition.results import gather_item_results
 from dagrun.kube import storage
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import RUN

@@ -19,7 +19,7 @@ from dagrun.client.watching import Mirror, watch
 from dagrun.client.why import Why, why_nodes, why_run, why_stale
 from dagrun.definition.numbers import plain
 from dagrun.definition.problems import Hints, quote
-from dagrun.engine.results import result_of
+from dagrun.definition.results import result_of
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import QUOTA, RUN, Kind
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from dagrun.api.base import format_duration
+from dagrun.api.messages import counted, some
 from dagrun.api.node import Trigger
 from dagrun.api.phases import NodePhase, NodeReason, RunPhase
 from dagrun.api.status import NodeStatus
@@ -15,7 +16,6 @@ from dagrun.client.liveness import Liveness
 from dagrun.client.nodes import fan_outs
 from dagrun.client.queue import RESIDENT, Queue
 from dagrun.client.runs import Run
-from dagrun.engine.text import counted, some
 
 _ENDINGS = {
     NodeReason.CONDITION_FALSE: "its condition is false",

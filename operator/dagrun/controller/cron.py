@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from dagrun.api.base import JsonObject, format_time
 from dagrun.api.cron import CronDagRunSpec, CronStatus
+from dagrun.api.messages import clip
 from dagrun.api.phases import RunPhase, RunReason
 from dagrun.controller import metrics
 from dagrun.controller.cron_plan import Plan, plan, surplus
@@ -17,8 +18,7 @@ from dagrun.controller.services import Leadership
 from dagrun.controller.tasks import delays, persist, wait_for
 from dagrun.controller.term import scopes
 from dagrun.definition.problems import InvalidDefinitionError
-from dagrun.engine.conditions import conditions
-from dagrun.engine.text import clip
+from dagrun.engine.status.conditions import conditions
 from dagrun.kube.api import MERGE_PATCH, ApiError
 from dagrun.kube.cron import CronDocument, ScheduledRun, scheduled_run
 from dagrun.kube.kinds import CRON, RUN, Kind

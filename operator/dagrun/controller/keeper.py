@@ -23,7 +23,7 @@ from dagrun.controller.writer import Writer
 from dagrun.definition.model import Definition, Source
 from dagrun.engine.effects import Launch, ReadLog
 from dagrun.engine.facts import Objection, Wish
-from dagrun.engine.run import Run, stored_objection
+from dagrun.engine.run.lifecycle import Run, stored_objection
 from dagrun.kube import actions
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import RUN

@@ -16,11 +16,11 @@ from dagrun.controller.services import Services
 from dagrun.controller.tasks import CALL_LIFETIME, persist, wait_for
 from dagrun.controller.writer import Writer
 from dagrun.definition.model import Work
-from dagrun.engine.attempt import Attempt
+from dagrun.engine.attempt_state import Attempt
 from dagrun.engine.effects import Launch
-from dagrun.engine.evaluation import NodeError
 from dagrun.engine.facts import Ending
-from dagrun.engine.run import Run
+from dagrun.engine.nodes.inputs import NodeError
+from dagrun.engine.run.lifecycle import Run
 from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.job_facts import job_fact

@@ -10,7 +10,7 @@ from dagrun.definition.model import Definition, Source
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.resolve import resolve
 from dagrun.engine.facts import Checkpoint, Objection
-from dagrun.engine.rows import as_state
+from dagrun.engine.status.rows import as_state
 from dagrun.kube import refusals, storage
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import TEMPLATE

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
-from dagrun.engine.attempt import Attempt
+from dagrun.engine.attempt_state import Attempt
 
 
 class AbandonedError(Exception):

@@ -8,9 +8,9 @@ from dagrun.api.quota import QuotaStatus
 from dagrun.controller.services import Services
 from dagrun.controller.tasks import delays
 from dagrun.controller.unreadable import skipping_unreadable
-from dagrun.engine.caps import Caps
 from dagrun.engine.facts import QuotaFact
-from dagrun.engine.quota_status import quota_status
+from dagrun.engine.queueing.caps import Caps
+from dagrun.engine.status.quota import quota_status
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import QUOTA
 from dagrun.kube.run_facts import default_requests, quota_fact

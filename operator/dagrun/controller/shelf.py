@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dagrun.api.status import NodeStatus, StoredState
 from dagrun.controller.tasks import outlast
 from dagrun.definition.model import Definition
-from dagrun.engine.snapshot import Snapshot
+from dagrun.engine.status.snapshot import Snapshot
 from dagrun.kube import refusals, storage
 from dagrun.kube.api import Api, ApiError
 from dagrun.kube.kinds import REVISION

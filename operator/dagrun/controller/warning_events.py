@@ -3,10 +3,10 @@
 import logging
 from contextlib import suppress
 
+from dagrun.api.messages import clip
 from dagrun.controller.logs import about_run
 from dagrun.controller.services import Services
-from dagrun.engine.journal import Notice
-from dagrun.engine.text import clip
+from dagrun.engine.events import Notice
 from dagrun.kube import actions
 from dagrun.kube.api import ApiError
 from dagrun.kube.owner import Owner

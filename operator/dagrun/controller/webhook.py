@@ -22,9 +22,9 @@ from dagrun.definition.model import Definition, Source
 from dagrun.definition.problems import InvalidDefinitionError, quote
 from dagrun.definition.resolve import resolve
 from dagrun.definition.warnings import object_warnings
-from dagrun.engine import edits
 from dagrun.engine.facts import Objection
-from dagrun.engine.keys import Keys
+from dagrun.engine.run import spec_changes
+from dagrun.engine.run.keys import Keys
 from dagrun.kube import storage
 from dagrun.kube.api import Api, ApiError
 from dagrun.kube.kinds import RUN, TEMPLATE
@@ -108,7 +108,10 @@ class Webhook:
             return None
         if _has_started(status) and (source := await self._accepted(review.namespace, status)):
             accepted = await self._in_thread(lambda: resolve(source.spec, source.template))
-            if (conflict := edits.change_conflict(accepted, proposal)) or proposal.key in (accepted.key, held_key):
+            if (conflict := spec_changes.change_conflict(accepted, proposal)) or proposal.key in (
+                accepted.key,
+                held_key,
+            ):
                 return conflict
         if proposal.key is None:
             return None
@@ -117,7 +120,7 @@ class Webhook:
             if run.owner.name != review.name:
                 keys.note(run.id, run.status(outline=True))
         had_job = bool(status.state and status.state.had_job)
-        return edits.key_conflict(keys.holder(proposal.key, time.time()), proposal, started=had_job)
+        return spec_changes.key_conflict(keys.holder(proposal.key, time.time()), proposal, started=had_job)
 
 
 def _check(review: Review, template: JsonObject | None) -> tuple[Definition | None, list[str]]:

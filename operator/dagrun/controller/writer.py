@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from dagrun.api.messages import clip
 from dagrun.api.phases import NodePhase
 from dagrun.api.spec import KeepJobs
 from dagrun.api.status import RunStatus, StoredState
@@ -17,10 +18,9 @@ from dagrun.controller.services import Services
 from dagrun.controller.shelf import Shelf
 from dagrun.controller.tasks import Tasks, delays, outlast, wait_for
 from dagrun.controller.warning_events import WarningEvents
-from dagrun.engine.journal import Notice
-from dagrun.engine.run import Run
-from dagrun.engine.snapshot import Snapshot, snapshot
-from dagrun.engine.text import clip
+from dagrun.engine.events import Notice
+from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.status.snapshot import Snapshot, snapshot
 from dagrun.kube import actions, refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import CLAIM, JOB, RUN

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dagrun.definition.model import Work
-from dagrun.engine.attempt import Attempt
+from dagrun.engine.attempt_state import Attempt
 from dagrun.engine.facts import AttemptId, RunId, StopCause
 
 

@@ -8,7 +8,7 @@ from dagrun.api.phases import NodeReason, RunReason
 from dagrun.api.spec import Request
 from dagrun.api.status import Answer, NodeStatus, RunStatus
 from dagrun.definition.model import CleanUp, Definition
-from dagrun.engine.resources import Amounts, PodRequests
+from dagrun.engine.queueing.resources import Amounts, PodRequests
 
 
 class StopCause(StrEnum):

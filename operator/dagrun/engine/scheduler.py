@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dagrun.api.status import RunStatus
-from dagrun.engine.attempt import Attempt
-from dagrun.engine.caps import Caps
-from dagrun.engine.commons import Commons
+from dagrun.engine.attempt_state import Attempt
 from dagrun.engine.effects import Crashed, Effect, Load, Store
 from dagrun.engine.facts import AttemptId, Checkpoint, Ending, JobFact, PodFact, RunId, StopCause, Wish
-from dagrun.engine.run import Run
-from dagrun.engine.snapshot import Snapshot
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.queueing.caps import Caps
+from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.status.snapshot import Snapshot
 from dagrun.engine.timers import Subject
 
 

@@ -4,8 +4,8 @@ import re
 
 from dagrun.api import names
 from dagrun.api.base import format_time
+from dagrun.engine.events import Notice
 from dagrun.engine.facts import AttemptId
-from dagrun.engine.journal import Notice
 from dagrun.kube.api import MERGE_PATCH, METADATA_ONLY, Api
 from dagrun.kube.kinds import EVENT, POD, RUN, Kind
 from dagrun.kube.owner import Owner

@@ -7,7 +7,7 @@ from datetime import datetime
 from dagrun.api import names
 from dagrun.api.base import JsonObject
 from dagrun.engine.facts import AttemptId, JobFact, Limits, RunId, StopCause
-from dagrun.engine.resources import pod_requests
+from dagrun.engine.queueing.resources import pod_requests
 from dagrun.kube.kinds import JOB, POD, RUN, Kind
 
 # Other warnings about a pod do not keep it from starting. Why it is not scheduled is in its own status.

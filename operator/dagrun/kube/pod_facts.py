@@ -6,7 +6,7 @@ from dagrun.api import names
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeReason
 from dagrun.engine.facts import Ending, PodFact
-from dagrun.engine.resources import pod_requests
+from dagrun.engine.queueing.resources import pod_requests
 from dagrun.kube.containers import Containers
 from dagrun.kube.job_facts import attempt_of, controller_of, seconds, stop_cause
 from dagrun.kube.kinds import JOB

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from dagrun.api.base import JsonObject, parse_duration, parse_quantity
+from dagrun.api.messages import clip
 from dagrun.api.phases import Outcome, Refusal
 from dagrun.api.quota import DagQuotaSpec
 from dagrun.api.spec import CONTROL_FIELDS, KeepJobs, Request
@@ -13,8 +14,7 @@ from dagrun.api.status import STORAGE_FORMAT, Answer, RunStatus
 from dagrun.definition.check import field_problems
 from dagrun.definition.model import CleanUp, Definition
 from dagrun.engine.facts import Objection, QuotaFact, RunId, Wish
-from dagrun.engine.resources import requests_of
-from dagrun.engine.text import clip
+from dagrun.engine.queueing.resources import requests_of
 from dagrun.kube.job_facts import seconds
 from dagrun.kube.owner import Owner
 

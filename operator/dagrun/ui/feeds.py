@@ -8,6 +8,7 @@ from contextlib import aclosing, suppress
 from typing import TypeVar
 
 from dagrun.api.base import JsonObject
+from dagrun.api.messages import clip
 from dagrun.client.errors import ClientError, Trouble
 from dagrun.client.following import follow_logs
 from dagrun.client.liveness import Liveness, OperatorMonitor, worst
@@ -17,7 +18,6 @@ from dagrun.client.runs import Run, get_run, newest_first
 from dagrun.client.session import Client
 from dagrun.client.views import next_change, view_of, watch_run
 from dagrun.client.watching import Mirror, watch
-from dagrun.engine.text import clip
 from dagrun.kube.kinds import QUOTA, RUN
 from dagrun.ui import shapes
 from dagrun.ui.changes import Changes, Table

@@ -18,7 +18,7 @@ from dagrun.client.views import RunView
 from dagrun.client.why import Cause, Why, remedy, why_run
 from dagrun.definition.graph import waves
 from dagrun.definition.numbers import show_json
-from dagrun.engine.results import result_of
+from dagrun.definition.results import result_of
 from dagrun.ui.changes import Table
 from dagrun.ui.timeline import Mark, Timeline, summed
 

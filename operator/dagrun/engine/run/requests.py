@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from dagrun.api.messages import clip, counted, some
 from dagrun.api.phases import NodePhase, Refusal
 from dagrun.api.spec import MAX_TEXT_BYTES, Action, Request
-from dagrun.engine.reopening import with_items
-from dagrun.engine.table import Node, Table
-from dagrun.engine.text import clip, counted, some
-from dagrun.engine.triggers import AFTER_FAILURE, skip_reason
+from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_reason
+from dagrun.engine.run.rerun import with_items
 
 _REVIVABLE = (NodePhase.FAILED, NodePhase.CANCELLED)
 

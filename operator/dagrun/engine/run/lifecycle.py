@@ -4,24 +4,24 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from dagrun.api.base import JsonObject
+from dagrun.api.messages import clip, counted
 from dagrun.api.phases import EventType, Halt, Outcome, Refusal, RunPhase, RunReason
 from dagrun.api.spec import OnChange, Request
 from dagrun.api.status import Answer, RunStatus, StoredState
 from dagrun.definition.model import CleanUp, Definition
-from dagrun.engine import edits, requests
-from dagrun.engine.amendment import Amendment, amendment, under_way
-from dagrun.engine.commons import Commons
-from dagrun.engine.course import Course
-from dagrun.engine.ending import RunEnding, ending_of
+from dagrun.engine.events import Journal
 from dagrun.engine.facts import Checkpoint, Objection, RunId, Wish
-from dagrun.engine.history import History
-from dagrun.engine.journal import Journal
-from dagrun.engine.outcome_only import OutcomeOnly
-from dagrun.engine.requests import RefusedError
-from dagrun.engine.table import Node
-from dagrun.engine.text import clip, counted
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.nodes.table import Node
+from dagrun.engine.nodes.waves import Waves
+from dagrun.engine.run import requests, spec_changes
+from dagrun.engine.run.amendment import Amendment, amendment, under_way
+from dagrun.engine.run.controls import Course
+from dagrun.engine.run.history import History
+from dagrun.engine.run.outcome import RunEnding, ending_of
+from dagrun.engine.run.outcome_only import OutcomeOnly
+from dagrun.engine.run.requests import RefusedError
 from dagrun.engine.timers import Subject
-from dagrun.engine.waves import Waves
 
 
 def stored_objection(status: RunStatus) -> Objection | None:
@@ -176,7 +176,7 @@ class Run:
             return
         elif self._never_ran and not (self.ending and self.reused_from) and self._corrects(accepted, proposal):
             self.next = proposal
-        elif conflict := edits.change_conflict(accepted, proposal) or self._key_conflict(accepted, proposal):
+        elif conflict := spec_changes.change_conflict(accepted, proposal) or self._key_conflict(accepted, proposal):
             self.objection = earlier_objection
             self._object(conflict)
         elif proposal.fingerprint == accepted.fingerprint and not (self.reused_from and proposal.key != accepted.key):
@@ -191,7 +191,9 @@ class Run:
         if proposal.key in (None, accepted.key, self.key) or self.reused_from:
             return None
         assert proposal.key is not None
-        return edits.key_conflict(self._commons.keys.holder(proposal.key, self._commons.now), proposal, started=True)
+        return spec_changes.key_conflict(
+            self._commons.keys.holder(proposal.key, self._commons.now), proposal, started=True
+        )
 
     def _accept(self, definition: Definition) -> None:
         """Follows an edited definition from now on, with its key, and reports the warnings that the edit brings."""
@@ -239,7 +241,7 @@ class Run:
         self.history.waves = Waves(self.journal)
         self.epoch += stored_first
         holder = commons.keys.holder(definition.key, commons.now) if definition.key else None
-        if conflict := edits.key_conflict(holder, definition, started=False):
+        if conflict := spec_changes.key_conflict(holder, definition, started=False):
             self._object(conflict)
             return
         self._open()
@@ -312,7 +314,7 @@ class Run:
 
     def _late_conflict(self, accepted: Definition, waiting: Definition) -> Objection | None:
         """While an edit waited for its turn, a first Job may have appeared, or another run may have taken its key."""
-        return edits.change_conflict(accepted, waiting) or self._key_conflict(accepted, waiting)
+        return spec_changes.change_conflict(accepted, waiting) or self._key_conflict(accepted, waiting)
 
     def _reopen(self, course: Course, nodes: Iterable[Node], definition: Definition | None = None) -> None:
         commons, ended = self._commons, self.ending is not None

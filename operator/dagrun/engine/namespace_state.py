@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from dagrun.engine.attempt import Attempt
-from dagrun.engine.caps import Caps
+from dagrun.engine.attempt_state import Attempt
 from dagrun.engine.effects import Abandon, Effect, Read, Stop
 from dagrun.engine.facts import StopCause
-from dagrun.engine.keys import Keys
-from dagrun.engine.queue import Queue
-from dagrun.engine.residency import Residency
+from dagrun.engine.queueing.caps import Caps
+from dagrun.engine.queueing.queue import Queue
+from dagrun.engine.queueing.usage import Residency
+from dagrun.engine.run.keys import Keys
 from dagrun.engine.timers import Subject, Timers
 
 

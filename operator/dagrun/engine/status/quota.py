@@ -4,9 +4,9 @@ from itertools import islice
 
 from dagrun.api.base import format_quantity
 from dagrun.api.quota import Holder, QueueEntry, QuotaStatus
-from dagrun.engine.commons import Commons
-from dagrun.engine.conditions import conditions
 from dagrun.engine.facts import QuotaFact
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.status.conditions import conditions
 
 _SHOWN = 20
 

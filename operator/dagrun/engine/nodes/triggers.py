@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dagrun.api.node import Trigger
 from dagrun.api.phases import Halt, NodePhase, NodeReason
-from dagrun.engine.table import Node
+from dagrun.engine.nodes.table import Node
 
 AFTER_FAILURE = (Trigger.ANY_FAILED, Trigger.ALWAYS)
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from dagrun.api.phases import NodePhase
 from dagrun.definition.model import Definition
-from dagrun.engine.reopening import with_items
-from dagrun.engine.table import Node, Table
+from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.run.rerun import with_items
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,10 +6,10 @@ This follows Jobs and pods and not nodes, so creates in flight and the pods of d
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from dagrun.engine.attempt import Attempt
-from dagrun.engine.caps import Caps
+from dagrun.engine.attempt_state import Attempt
 from dagrun.engine.facts import AttemptId
-from dagrun.engine.resources import Amounts
+from dagrun.engine.queueing.caps import Caps
+from dagrun.engine.queueing.resources import Amounts
 
 
 class Residency:

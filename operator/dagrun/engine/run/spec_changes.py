@@ -6,7 +6,7 @@ from dagrun.definition.changes import conflict_message
 from dagrun.definition.model import Definition
 from dagrun.definition.problems import key_conflict_message
 from dagrun.engine.facts import Objection
-from dagrun.engine.keys import Claim
+from dagrun.engine.run.keys import Claim
 
 
 def change_conflict(accepted: Definition, proposal: Definition) -> Objection | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
-from dagrun.engine.table import Node, Table, earlier_attempts
+from dagrun.engine.nodes.table import Node, Table, earlier_attempts
 
 
 def with_items(nodes: Iterable[Node]) -> Iterator[Node]:

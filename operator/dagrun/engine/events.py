@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dagrun.api.base import Json, stored_size
+from dagrun.api.messages import first_line
 from dagrun.api.phases import EventType
 from dagrun.api.status import Event
-from dagrun.engine.text import first_line
 
 MAX_EVENTS = 100
 _EVENT_BYTES = 200

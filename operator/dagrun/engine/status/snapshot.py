@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
+from dagrun.api.messages import some
 from dagrun.api.phases import NodePhase, RunPhase, RunReason
 from dagrun.api.status import Counts, Failure, FanOutCounts, NodeStatus, RunStatus, StoredState
 from dagrun.definition.model import Definition
-from dagrun.engine.amendment import under_way
-from dagrun.engine.commons import Commons
-from dagrun.engine.conditions import conditions, run_verdicts
-from dagrun.engine.course import Course
-from dagrun.engine.ending import RunEnding, primary_failure
-from dagrun.engine.explain import run_wait
-from dagrun.engine.rows import shown_rows
-from dagrun.engine.run import Run
-from dagrun.engine.text import some
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.run.amendment import under_way
+from dagrun.engine.run.controls import Course
+from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.run.outcome import RunEnding, primary_failure
+from dagrun.engine.status.conditions import conditions, run_verdicts
+from dagrun.engine.status.rows import shown_rows
+from dagrun.engine.status.wait_reasons import run_wait
 
 _OF_NODES = ("counts", "primary_failure", "nodes", "nodes_truncated", "waves")
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from dagrun.api.phases import EventType, NodePhase
 from dagrun.api.status import NodeStatus, WaveStatus
-from dagrun.engine.journal import Journal
-from dagrun.engine.table import Node, Table
+from dagrun.engine.events import Journal
+from dagrun.engine.nodes.table import Node, Table
 
 _MAX_WAVES = 100
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dagrun.api.base import stored_size
+from dagrun.api.messages import clip
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
-from dagrun.engine.commons import Commons
-from dagrun.engine.execution import Execution
-from dagrun.engine.explain import node_wait
-from dagrun.engine.results import fan_out_result_fields
-from dagrun.engine.table import Node
-from dagrun.engine.text import clip
+from dagrun.definition.results import fan_out_result_fields
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.nodes.frontier import Execution
+from dagrun.engine.nodes.table import Node
+from dagrun.engine.status.wait_reasons import node_wait
 
 MAX_ROWS = 250
 _RESULT_BYTES = 96 * 1024

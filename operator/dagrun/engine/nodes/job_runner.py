@@ -3,20 +3,20 @@
 from dataclasses import replace
 
 from dagrun.api.base import format_duration
+from dagrun.api.messages import clip, first_line
 from dagrun.api.names import MAIN_CONTAINER, job_name
 from dagrun.api.phases import EventType, Halt, NodePhase, NodeReason
-from dagrun.engine.admission import CLEAN_SLATE
-from dagrun.engine.advice import workspace_advice
-from dagrun.engine.attempt import Attempt
-from dagrun.engine.commons import Commons
+from dagrun.definition.results import result_fields
+from dagrun.engine.attempt_state import Attempt
 from dagrun.engine.effects import Abandon, ReadLog
 from dagrun.engine.facts import AttemptId, Ending, Limits, StopCause
-from dagrun.engine.history import History
-from dagrun.engine.queue import FRONT
-from dagrun.engine.results import result_fields
-from dagrun.engine.retry import backoff, budget_of, may_retry
-from dagrun.engine.table import Node, Table, earlier_attempts
-from dagrun.engine.text import clip, first_line
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.nodes.admission import CLEAN_SLATE
+from dagrun.engine.nodes.failure_advice import workspace_advice
+from dagrun.engine.nodes.retry import backoff, budget_of, may_retry
+from dagrun.engine.nodes.table import Node, Table, earlier_attempts
+from dagrun.engine.queueing.queue import FRONT
+from dagrun.engine.run.history import History
 
 _MESSAGE_BYTES = 1024
 _SUSPENDED = "suspended, by a user or by a controller such as Kueue"

@@ -5,7 +5,7 @@ Silence proves nothing, since a watch may lag: whatever rests on the absence of 
 
 from dagrun.api.phases import NodeReason
 from dagrun.engine.facts import AttemptId, Ending, JobFact, Limits, PodFact, StopCause
-from dagrun.engine.resources import PodRequests
+from dagrun.engine.queueing.resources import PodRequests
 
 # The Job controller may still make a pod for a Job that was deleted a moment ago.
 _LATE_POD = 1.0

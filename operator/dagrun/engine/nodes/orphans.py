@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from dagrun.api.phases import NodePhase
-from dagrun.engine.attempt import Attempt
-from dagrun.engine.attempts import Attempts
-from dagrun.engine.commons import Commons
+from dagrun.engine.attempt_state import Attempt
 from dagrun.engine.facts import RunId, StopCause
-from dagrun.engine.table import Node, Table
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.nodes.job_runner import Attempts
+from dagrun.engine.nodes.table import Node, Table
 
 
 class Strays:

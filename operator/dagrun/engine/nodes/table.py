@@ -8,7 +8,7 @@ from dagrun.api.base import Json
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import EarlierAttempt, NodeStatus
 from dagrun.definition.model import Definition, NodeDefinition
-from dagrun.engine.attempt import Attempt
+from dagrun.engine.attempt_state import Attempt
 
 _EARLIER_ATTEMPTS = 8
 

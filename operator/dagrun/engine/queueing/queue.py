@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from dagrun.api.quota import NODES
-from dagrun.engine.caps import Caps
 from dagrun.engine.facts import RunId
-from dagrun.engine.resources import Amounts, PodRequests
+from dagrun.engine.queueing.caps import Caps
+from dagrun.engine.queueing.resources import Amounts, PodRequests
 
 # The ticket of an entry that a former leader admitted, and died before it had made all the Jobs.
 FRONT = 0

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from dagrun.api.messages import first_line
 from dagrun.api.phases import RunPhase, RunReason
 from dagrun.api.status import Condition, RunStatus
 from dagrun.engine.facts import Objection
-from dagrun.engine.text import first_line
 
 # Type, whether it holds, reason, message.
 Verdict = tuple[str, bool, str, str]

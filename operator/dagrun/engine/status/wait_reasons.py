@@ -1,12 +1,12 @@
 """Why a node or a run waits, in words. These are worked out when a status is written, and never stored as state."""
 
 from dagrun.api.base import format_time
+from dagrun.api.messages import clip, first_line, some
 from dagrun.api.phases import Halt, NodePhase
-from dagrun.engine.commons import Commons
-from dagrun.engine.execution import Execution
-from dagrun.engine.table import Node
-from dagrun.engine.text import clip, first_line, some
-from dagrun.engine.triggers import went_wrong
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.nodes.frontier import Execution
+from dagrun.engine.nodes.table import Node
+from dagrun.engine.nodes.triggers import went_wrong
 
 _HALTING = {Halt.CANCEL: "cancelling", Halt.FAIL_FAST: "failing fast", Halt.RUN_TIMEOUT: "timed out"}
 

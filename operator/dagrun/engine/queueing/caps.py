@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from dagrun.api.base import format_quantity
 from dagrun.engine.facts import QuotaFact
-from dagrun.engine.resources import Demand, PodRequests, demand_of
+from dagrun.engine.queueing.resources import Demand, PodRequests, demand_of
 
 
 class Caps:

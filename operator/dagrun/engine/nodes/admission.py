@@ -7,17 +7,17 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
+from dagrun.api.messages import some
 from dagrun.api.names import job_name
 from dagrun.api.phases import EventType, NodePhase
 from dagrun.definition.model import Definition
-from dagrun.engine.commons import Commons
 from dagrun.engine.effects import Launch
 from dagrun.engine.facts import AttemptId, Limits
-from dagrun.engine.history import History
-from dagrun.engine.queue import FRONT, Entry
-from dagrun.engine.resources import pod_requests
-from dagrun.engine.table import Node, Table
-from dagrun.engine.text import some
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.queueing.queue import FRONT, Entry
+from dagrun.engine.queueing.resources import pod_requests
+from dagrun.engine.run.history import History
 
 # Nodes that get all their slots or none.
 Unit = tuple[Node, ...]

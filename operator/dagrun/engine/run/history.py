@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from dagrun.api.phases import Halt
+from dagrun.engine.events import Journal
 from dagrun.engine.facts import RunId
-from dagrun.engine.journal import Journal
-from dagrun.engine.waves import Waves
+from dagrun.engine.nodes.waves import Waves
 
 
 @dataclass(slots=True)

@@ -5,8 +5,8 @@ from dagrun.api.phases import NodePhase, NodeReason
 from dagrun.api.spec import MAX_NAME_LENGTH, MAX_NODES, MAX_TEXT_BYTES
 from dagrun.definition.expressions import Expression, ExpressionError, OverBudgetError, Tally
 from dagrun.definition.numbers import plain, write_json
-from dagrun.engine.results import result_of
-from dagrun.engine.table import Node, Table
+from dagrun.definition.results import result_of
+from dagrun.engine.nodes.table import Node, Table
 
 _PER_ITEM = frozenset({"item", "index"})
 _BUDGETS_FOR_INPUTS = 2

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from dagrun.api.base import format_duration
+from dagrun.api.messages import clip, counted, first_line, some
 from dagrun.api.phases import Halt, NodePhase, RunPhase, RunReason
 from dagrun.api.status import Counts, Failure, RunStatus
-from dagrun.engine.execution import Execution
-from dagrun.engine.table import Node, Table
-from dagrun.engine.text import clip, counted, first_line, some
+from dagrun.engine.nodes.frontier import Execution
+from dagrun.engine.nodes.table import Node, Table
 
 
 @dataclass(frozen=True, slots=True)

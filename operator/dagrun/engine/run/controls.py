@@ -6,11 +6,11 @@ from dataclasses import replace
 from dagrun.api.phases import Halt, NodePhase
 from dagrun.api.status import NodeStatus, StoredState
 from dagrun.definition.model import Definition
-from dagrun.engine.commons import Commons
-from dagrun.engine.execution import Execution
-from dagrun.engine.history import History, Mode
-from dagrun.engine.reopening import reopened_rows, with_items
-from dagrun.engine.table import Node, Table
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.nodes.frontier import Execution
+from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.run.history import History, Mode
+from dagrun.engine.run.rerun import reopened_rows, with_items
 
 
 class Course:

@@ -8,21 +8,21 @@ import heapq
 from collections.abc import Iterable, Mapping
 
 from dagrun.api.base import format_duration
+from dagrun.api.messages import counted, first_line
 from dagrun.api.phases import NodePhase, NodeReason
 from dagrun.api.spec import FailurePolicy
 from dagrun.api.status import NodeStatus
 from dagrun.definition.model import Definition
-from dagrun.engine.admission import Admission
-from dagrun.engine.attempts import Attempts
-from dagrun.engine.commons import Commons
-from dagrun.engine.evaluation import Evaluator, NodeError
-from dagrun.engine.history import History, Mode
-from dagrun.engine.queue import Entry
-from dagrun.engine.strays import Strays
-from dagrun.engine.table import Node, Table, earlier_attempts
-from dagrun.engine.text import counted, first_line
+from dagrun.engine.namespace_state import Commons
+from dagrun.engine.nodes.admission import Admission
+from dagrun.engine.nodes.inputs import Evaluator, NodeError
+from dagrun.engine.nodes.job_runner import Attempts
+from dagrun.engine.nodes.orphans import Strays
+from dagrun.engine.nodes.table import Node, Table, earlier_attempts
+from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_message, skip_reason, spared
+from dagrun.engine.queueing.queue import Entry
+from dagrun.engine.run.history import History, Mode
 from dagrun.engine.timers import Subject
-from dagrun.engine.triggers import AFTER_FAILURE, skip_message, skip_reason, spared
 
 # One pass does this much for one run before the others get their turn.
 _STEPS_PER_PASS = 500
