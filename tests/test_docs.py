@@ -11,7 +11,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from dagrun.cli.main import build_app
-from dagrun.controller.metrics import Gauges
+from dagrun.controller.runtime.metrics import Gauges
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,11 +10,11 @@ import sys
 from collections import defaultdict, deque
 from pathlib import Path
 
+from dagrun.adapters.jobs import Order, job_manifest
 from dagrun.api import names
 from dagrun.definition.graph import waves
 from dagrun.definition.model import Work
 from dagrun.engine.facts import AttemptId, RunId
-from dagrun.kube.jobs import Order, job_manifest
 from dagrun.kube.owner import Owner
 from e2e.bench.graphs import IMAGE, Graph
 from e2e.bench.http import Http, exit_of, open_http

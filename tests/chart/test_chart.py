@@ -7,7 +7,7 @@ import pytest
 import yaml
 from prometheus_client import REGISTRY
 
-from dagrun.controller.metrics import Gauges
+from dagrun.controller.runtime.metrics import Gauges
 from dagrun.kube.api import REQUEST_TIMEOUT
 from deploy.generate import CHART, crd_copies, plain_manifests
 from e2e.cluster.tools import CHECKOUT, ClusterError, call, search_path

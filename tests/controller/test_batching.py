@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from dagrun.controller.batching import BatchingSelector
+from dagrun.controller.runtime.batching import BatchingSelector
 
 
 class Process:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dagrun.controller.certificate import LIFETIME, Certificate
+from dagrun.adapters.webhook_trust import SECRET, WEBHOOKS, KeyPair, read_trust
+from dagrun.controller.webhook.certificate import LIFETIME, Certificate
 from dagrun.kube.api import ApiError
-from dagrun.kube.trust import SECRET, WEBHOOKS, KeyPair, read_trust
 from tests.controller.objects import Objects
 
 SECRET_PATH, WEBHOOKS_PATH = SECRET.path("home", "w"), WEBHOOKS.path(None, "w")

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dagrun.adapters.cron import ScheduledRun
 from dagrun.api.base import format_time
 from dagrun.api.cron import CronDagRunSpec, CronStatus
 from dagrun.api.phases import RunPhase
-from dagrun.controller.cron_plan import plan, surplus
+from dagrun.controller.cron.plan import plan, surplus
 from dagrun.definition.schedule import schedule_fault
-from dagrun.kube.cron import ScheduledRun
 
 HOUR, DAY = 3600, 86400
 

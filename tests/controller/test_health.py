@@ -1,7 +1,7 @@
 import pytest
 
-from dagrun.controller.health import Health
-from dagrun.controller.servers import Address
+from dagrun.controller.runtime.health import Health
+from dagrun.controller.runtime.servers import Address
 
 
 @pytest.mark.parametrize(("status", "live"), [(0, True), (429, True), (503, True), (401, False), (403, False)])

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from dagrun.controller import lease as lease_module
-from dagrun.controller.lease import LeaderApi, Lease
+from dagrun.controller.leader import lease as lease_module
+from dagrun.controller.leader.lease import LeaderApi, Lease
 from dagrun.kube.api import Api, ApiError
 from tests.controller.objects import Objects
 from tests.simulator.clock import VirtualLoop

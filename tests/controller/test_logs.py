@@ -4,7 +4,7 @@ import logging
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dagrun.controller.logs import JsonFormatter, TextFormatter
+from dagrun.controller.runtime.log_records import JsonFormatter, TextFormatter
 
 FORGERY = "x\n2026-01-01T00:00:00Z INFO leading\r\x1b[2J\u202e\x85"
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from dagrun.controller.pace import Pace
+from dagrun.controller.runs.write_limiter import Pace
 from tests.simulator.clock import VirtualLoop
 
 

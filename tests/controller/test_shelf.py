@@ -3,7 +3,7 @@ from unittest.mock import patch
 
 from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus, RunStatus, StoredState
-from dagrun.controller.shelf import PAGE_ROWS, Shelf
+from dagrun.controller.runs.revision_store import PAGE_ROWS, Shelf
 from dagrun.engine.run.outcome import RunEnding
 from dagrun.engine.status.snapshot import Snapshot
 from dagrun.kube import storage

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dagrun.controller.sieve import Sieve, is_routine
+from dagrun.controller.watch.event_filter import Sieve, is_routine
 
 BOUND = {"nodeName": "machine"}
 PENDING = {"phase": "Pending"}

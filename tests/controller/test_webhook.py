@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from dagrun.controller.webhook import Webhook
+from dagrun.adapters.admission_review import Review
+from dagrun.controller.webhook.validation import Webhook
 from dagrun.definition.resolve import resolve
 from dagrun.kube.kinds import RUN, TEMPLATE
 from dagrun.kube.owner import Owner
-from dagrun.kube.review import Review
 from dagrun.kube.storage import definition_blob
 from tests.controller.objects import Objects
 

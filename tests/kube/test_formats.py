@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from dagrun.controller.loading import read_checkpoint
-from dagrun.controller.services import Leadership, Services
+from dagrun.adapters.job_facts import job_fact
+from dagrun.adapters.pod_facts import pod_fact
+from dagrun.adapters.run_facts import RunDocument, UnreadableStatusError
+from dagrun.controller.runs.checkpoint_loader import read_checkpoint
+from dagrun.controller.runs.services import Leadership, Services
 from dagrun.engine.effects import Launch
 from dagrun.engine.scheduler import Scheduler
 from dagrun.engine.status.snapshot import snapshot
 from dagrun.kube.api import Api
-from dagrun.kube.job_facts import job_fact
-from dagrun.kube.pod_facts import pod_fact
-from dagrun.kube.run_facts import RunDocument, UnreadableStatusError
 from tests.engine.rig import ROOM, caps
 
 OBJECTS = json.loads(Path(__file__).with_name("format_1.json").read_text())

@@ -2,11 +2,11 @@ import copy
 
 import pytest
 
+from dagrun.adapters.jobs import Order, job_manifest
+from dagrun.adapters.workspace import Volume
 from dagrun.definition.resolve import resolve
 from dagrun.engine.facts import AttemptId, RunId
-from dagrun.kube.jobs import Order, job_manifest
 from dagrun.kube.owner import Owner
-from dagrun.kube.workspace import Volume
 
 
 def pod_of(inputs=None, workspace=None, **fields):

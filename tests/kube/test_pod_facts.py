@@ -1,8 +1,8 @@
 import pytest
 
+from dagrun.adapters.actions import as_shown
+from dagrun.adapters.pod_facts import pod_fact
 from dagrun.api.names import job_name
-from dagrun.kube.actions import as_shown
-from dagrun.kube.pod_facts import pod_fact
 
 JOB = job_name("run", "uid", "a", 1)
 EARLIER, EXIT, LATER = (f"2030-01-01T00:00:{second}Z" for second in (10, 20, 30))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dagrun.controller.migration import migrate
+from dagrun.controller.leader.migration import migrate
 from dagrun.kube import storage
 from dagrun.kube.api import Api, ApiError
 from dagrun.kube.kinds import REVISION

@@ -7,7 +7,7 @@ the one thing taken from the operator: which attempts a pass launches, and since
 from collections import Counter
 from dataclasses import dataclass
 
-from dagrun.controller.namespace import _RECOVERY_PATIENCE
+from dagrun.controller.runs.namespace_loop import _RECOVERY_PATIENCE
 from tests.simulator.clock import seconds
 from tests.simulator.ledger import RunRecord
 from tests.simulator.reference import declared, demand_of, fits, group_of

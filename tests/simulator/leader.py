@@ -3,9 +3,9 @@
 import json
 from collections import defaultdict, deque
 
-from dagrun.controller.services import Leadership
-from dagrun.controller.sieve import is_routine
-from dagrun.controller.term import WATCHED, Term
+from dagrun.controller.leader.session import WATCHED, Term
+from dagrun.controller.runs.services import Leadership
+from dagrun.controller.watch.event_filter import is_routine
 from dagrun.kube.api import REQUEST_TIMEOUT, Api, ApiError
 from dagrun.kube.kinds import JOB, QUOTA, RUN
 from tests.simulator.server import parse, version_of

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from dagrun.api.phases import NodePhase
-from dagrun.controller.writer import Writer
+from dagrun.controller.runs.status_writer import Writer
 from dagrun.engine.nodes import frontier, waves
 from dagrun.engine.nodes.admission import Admission
 from dagrun.engine.queueing.queue import Queue

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 from prometheus_client import REGISTRY
 
-from dagrun.controller.pace import Pace
+from dagrun.controller.runs.write_limiter import Pace
 from dagrun.definition.expressions import Expression
 from dagrun.engine.nodes.frontier import Execution
 from dagrun.kube.api import ApiError

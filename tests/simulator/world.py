@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from random import Random
 from unittest.mock import patch
 
-from dagrun.controller import shelf
+from dagrun.controller.runs import revision_store
 from dagrun.engine.effects import Launch
 from dagrun.engine.run.lifecycle import Run
 from dagrun.engine.scheduler import Scheduler
@@ -191,7 +191,7 @@ class World(logging.Handler):
         yield patch.object(Run, "advance", fragile_advance)
         if "paged tables" in self._faults:
             yield patch.object(rows, "MAX_ROWS", 2)
-            yield patch.object(shelf, "PAGE_ROWS", 3)
+            yield patch.object(revision_store, "PAGE_ROWS", 3)
 
     def _plan(self):
         scenario = self.scenario

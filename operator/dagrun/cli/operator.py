@@ -54,10 +54,10 @@ def operator(
     import logging
 
     from dagrun.client.errors import ClientError, explained
-    from dagrun.controller import logs
-    from dagrun.controller.batching import batching_loop
-    from dagrun.controller.operator import Options, serve
-    from dagrun.controller.servers import Address, ListenError
+    from dagrun.controller.main import Options, serve
+    from dagrun.controller.runtime import log_records
+    from dagrun.controller.runtime.batching import batching_loop
+    from dagrun.controller.runtime.servers import Address, ListenError
 
     # A full collection holds up every run, and need not walk the modules. A batch of events is mostly gone before
     # this many objects have been made.
@@ -81,7 +81,7 @@ def operator(
         webhook_address=address(webhook_address, "--webhook-address"),
         webhook_name=webhook_name,
     )
-    logs.configure(as_json=log_format is LogFormat.JSON, verbose=verbose)
+    log_records.configure(as_json=log_format is LogFormat.JSON, verbose=verbose)
     try:
         with explained(), asyncio.Runner(loop_factory=batching_loop) as runner:
             runner.run(serve(options))

@@ -1,1 +1,1 @@
-"""The one layer that talks to the API server, and that knows what its objects look like."""
+"""The connection to the API server, plain calls, and the objects that both the operator and its clients read."""

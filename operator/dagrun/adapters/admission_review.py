@@ -1,0 +1,73 @@
+"""An AdmissionReview: the API server's question about an object, and the answer to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dagrun.adapters.run_facts import RunDocument
+from dagrun.api.base import JsonObject
+from dagrun.api.spec import CONTROL_FIELDS
+from dagrun.api.status import RunStatus
+from dagrun.engine.facts import Objection
+from dagrun.kube.api import Api
+from dagrun.kube.kinds import RUN
+
+_CONTROL_FIELDS = {RUN.name: CONTROL_FIELDS, "CronDagRun": ("suspend",), "DagQuota": ("suspend",)}
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    uid: str
+    kind: str
+    namespace: str
+    name: str
+    document: JsonObject
+    _stored: JsonObject | None
+
+    @classmethod
+    def of(cls, body: JsonObject) -> "Review":
+        """Raises LookupError or TypeError for anything else."""
+        request = body["request"]
+        document = request["object"]
+        kind, name = document["kind"], request.get("name", "")
+        return cls(request["uid"], kind, request["namespace"], name, document, request.get("oldObject"))
+
+    @property
+    def definition_spec(self) -> JsonObject:
+        return self._without_controls(self.document)
+
+    @property
+    def keeps_definition(self) -> bool:
+        return self._stored is not None and _same(self._without_controls(self._stored), self.definition_spec)
+
+    @property
+    def template_name(self) -> str | None:
+        spec = self.definition_spec
+        name = ((spec.get("runTemplate") or {}).get("spec") or {} if self.kind == "CronDagRun" else spec).get("from")
+        return name if name and isinstance(name, str) and self.kind in (RUN.name, "CronDagRun") else None
+
+    def run_status(self) -> RunStatus:
+        """Empty unless this updates a DagRun."""
+        stored = self._stored if self.kind == RUN.name else None
+        return RunDocument.of(stored).status(outline=True) if stored else RunStatus()
+
+    def answer(self, objection: Objection | None = None, warnings: Sequence[str] = ()) -> JsonObject:
+        response: JsonObject = {"uid": self.uid, "allowed": objection is None, "warnings": list(warnings)}
+        if objection:
+            # The message names the reason too, since most clients show nothing else.
+            separator = "\n" if "\n" in objection.message else " "
+            response["status"] = {"code": 400, "message": f"{objection.reason}:{separator}{objection.message}"}
+        return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+    def _without_controls(self, document: JsonObject) -> JsonObject:
+        controls = _CONTROL_FIELDS.get(self.kind, ())
+        return {field: value for field, value in (document.get("spec") or {}).items() if field not in controls}
+
+
+def _same(one: JsonObject, other: JsonObject) -> bool:
+    # In Python, true equals 1. The API server sorts keys, so the texts can be compared.
+    return repr(one) == repr(other)
+
+
+async def first_runs(api: Api, namespace: str, count: int) -> list[RunDocument]:
+    page = await api.request("GET", RUN.path(namespace), query={"limit": count})
+    return [RunDocument.of(run) for run in page["items"] if "deletionTimestamp" not in run["metadata"]]

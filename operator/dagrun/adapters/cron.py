@@ -1,0 +1,114 @@
+"""From a CronDagRun and its runs to what the planner needs to know, and from a scheduled time to a DagRun."""
+
+import re
+from dataclasses import dataclass
+
+from dagrun.adapters.job_facts import controller_of, seconds
+from dagrun.api.base import JsonObject, format_time
+from dagrun.api.cron import CronDagRunSpec, CronStatus
+from dagrun.api.names import GROUP, label_value, short_hash
+from dagrun.api.phases import RunPhase
+from dagrun.definition.check import check_object
+from dagrun.definition.problems import InvalidDefinitionError
+from dagrun.kube.kinds import CRON, RUN
+
+LABEL_CRON = f"{GROUP}/cron"
+LABEL_CRON_UID = f"{GROUP}/cron-uid"
+# With the minute after it, a run's name still fits a label.
+_LONGEST_PREFIX = 52
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduledRun:
+    name: str
+    uid: str
+    version: int
+    scheduled_at: float
+    outcome: RunPhase | None = None
+    """None while it is live, or has an edit or a request that is not answered yet."""
+    finished_at: float | None = None
+    cancelled: bool = False
+
+
+def _second_of(run: JsonObject) -> int:
+    """Returns the second within the minute for which a run was scheduled. Only `@every` gives another than 0."""
+    params = (run.get("spec") or {}).get("params")
+    found = re.search(r":([0-5][0-9])Z$", str(params.get("scheduledTime"))) if isinstance(params, dict) else None
+    return int(found[1]) if found else 0
+
+
+def scheduled_run(run: JsonObject) -> tuple[str, ScheduledRun] | None:
+    """The UID of the CronDagRun that made the run, and the run. Its name has the minute, which no one can edit."""
+    metadata, status = run["metadata"], run.get("status") or {}
+    owner, minute = controller_of(metadata, CRON), metadata["name"].rpartition("-")[2]
+    if owner is None or not minute.isdigit():
+        return None
+    phase = RunPhase(status.get("phase", RunPhase.PENDING))
+    ended = phase.ended and status.get("observedGeneration") == metadata["generation"]
+    return owner["uid"], ScheduledRun(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        version=int(metadata["resourceVersion"]),
+        scheduled_at=int(minute) * 60 + _second_of(run),
+        outcome=phase if ended else None,
+        finished_at=seconds(status["finishedAt"]) if ended and "finishedAt" in status else None,
+        cancelled=(run.get("spec") or {}).get("cancel") is True,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class CronDocument:
+    namespace: str
+    name: str
+    uid: str
+    generation: int
+    version: int
+    created_at: float
+    deleted: bool
+    _body: JsonObject
+
+    @classmethod
+    def of(cls, cron: JsonObject) -> "CronDocument":
+        metadata = cron["metadata"]
+        identity = metadata["namespace"], metadata["name"], metadata["uid"], metadata["generation"]
+        version, created_at = int(metadata["resourceVersion"]), seconds(metadata["creationTimestamp"])
+        return cls(*identity, version, created_at, "deletionTimestamp" in metadata, cron)
+
+    @property
+    def selector(self) -> str:
+        return f"{LABEL_CRON_UID}={self.uid}"
+
+    def status(self) -> CronStatus:
+        return CronStatus.model_validate(self._body.get("status") or {})
+
+    def spec(self) -> CronDagRunSpec:
+        """Raises InvalidDefinitionError. What depends on a DagTemplate is judged for each run, as it is then."""
+        if problems := check_object(self._body | {"kind": CRON.name}, lambda _: None):
+            raise InvalidDefinitionError(problems)
+        return CronDagRunSpec.model_validate(self._body["spec"])
+
+    def run_name(self, scheduled_at: float) -> str:
+        """The same for the same time, so that the API server refuses a second run for it."""
+        prefix = self.name
+        if len(prefix) > _LONGEST_PREFIX:
+            prefix = f"{prefix[: _LONGEST_PREFIX - 11].rstrip('.-')}-{short_hash(prefix)}"
+        return f"{prefix}-{int(scheduled_at // 60)}"
+
+    def run_manifest(self, scheduled_at: float) -> JsonObject:
+        """It inherits no label or annotation from the CronDagRun, whose own belong to whoever applies that."""
+        template = self._body["spec"]["runTemplate"]
+        written, spec = template.get("metadata") or {}, template["spec"]
+        owner = {"apiVersion": CRON.api_version, "kind": CRON.name, "name": self.name, "uid": self.uid}
+        metadata = {
+            "name": self.run_name(scheduled_at),
+            "labels": (written.get("labels") or {}) | {LABEL_CRON: label_value(self.name), LABEL_CRON_UID: self.uid},
+            "annotations": written.get("annotations") or {},
+            "ownerReferences": [owner | {"controller": True}],
+        }
+        params = (spec.get("params") or {}) | {"scheduledTime": format_time(scheduled_at)}
+        return {
+            "apiVersion": RUN.api_version,
+            "kind": RUN.name,
+            "metadata": metadata,
+            "spec": spec | {"params": params},
+        }

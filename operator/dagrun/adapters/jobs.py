@@ -1,0 +1,119 @@
+"""The Job of an attempt. Scripts, inputs and messages reach its container byte for byte."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from dagrun.adapters.workspace import Volume
+from dagrun.api import names
+from dagrun.api.base import JsonObject
+from dagrun.definition.model import Work
+from dagrun.engine.facts import AttemptId, Limits
+from dagrun.kube.kinds import JOB
+from dagrun.kube.owner import Owner
+
+_RESULT_PATH = "/dev/termination-log"
+_SCRIPT_FOLDER = "/dagrun"
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    attempt: AttemptId
+    work: Work
+    inputs: Mapping[str, str]
+    message: str | None
+    workspace: Volume | None
+    definition: str
+    """The stored definition that it follows, for a leader that finds the Job before any status."""
+    limits: Limits | None = None
+
+
+def job_manifest(owner: Owner, order: Order) -> JsonObject:
+    attempt = order.attempt
+    labels = owner.labels | {
+        names.LABEL_NODE: names.label_value(attempt.node),
+        names.LABEL_ATTEMPT: str(attempt.number),
+    }
+    annotations = {names.ANNOTATION_NODE: attempt.node}
+
+    pod = copy.deepcopy(order.work.pod)
+    metadata, spec = pod.get("metadata") or {}, pod["spec"]
+    main = spec["containers"][0]
+    metadata["labels"] = (metadata.get("labels") or {}) | labels
+    metadata["annotations"] = (metadata.get("annotations") or {}) | annotations
+    native = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
+    if sidecars := [each["name"] for each in spec["containers"][1:] + native]:
+        metadata["annotations"][names.ANNOTATION_SIDECARS] = ",".join(sidecars)
+        metadata["annotations"].setdefault("kubectl.kubernetes.io/default-container", names.MAIN_CONTAINER)
+    spec["restartPolicy"] = "Never"
+    # With FallbackToLogsOnError, a failed node's log could not be told from its result.
+    main["terminationMessagePolicy"] = "File"
+    _set_environment(main, order)
+    if order.work.script is not None:
+        _set_script(metadata, spec, order.work.script, order.work.interpreter)
+    if order.workspace:
+        _mount_workspace(spec, order.workspace, owner)
+
+    job = owner.manifest(JOB, attempt.job)
+    job["metadata"] |= {"labels": labels, "annotations": annotations | {names.ANNOTATION_DEFINITION: order.definition}}
+    if limits := order.limits:
+        seconds = {names.ANNOTATION_TIMEOUT: limits.timeout, names.ANNOTATION_START_TIMEOUT: limits.start_timeout}
+        job["metadata"]["annotations"] |= {name: str(each) for name, each in seconds.items() if each is not None}
+    job["spec"] = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": pod | {"metadata": metadata}}
+    return job
+
+
+def _literal(text: str) -> str:
+    """The kubelet expands `$(NAME)`, and turns `$$` into `$`."""
+    return text.replace("$", "$$")
+
+
+def _append(holder: JsonObject, field: str, item: JsonObject) -> None:
+    holder[field] = [*(holder.get(field) or ()), item]
+
+
+def _set_environment(main: JsonObject, order: Order) -> None:
+    ours = {
+        "DAGRUN_RUN": order.attempt.run.name,
+        "DAGRUN_NODE": order.attempt.node,
+        "DAGRUN_ATTEMPT": str(order.attempt.number),
+        "DAGRUN_RESULT": main.get("terminationMessagePath") or _RESULT_PATH,
+        **({} if order.message is None else {"DAGRUN_MESSAGE": order.message}),
+        **order.inputs,
+    }
+    # Ours come first, so that the user's own variables can refer to them.
+    theirs = [variable for variable in main.get("env") or () if variable["name"] not in ours]
+    main["env"] = [{"name": name, "value": _literal(value)} for name, value in ours.items()] + theirs
+
+
+def _set_script(metadata: JsonObject, spec: JsonObject, script: str, interpreter: tuple[str, ...] | None) -> None:
+    main = spec["containers"][0]
+    words = [_literal(word) for word in interpreter or ("sh", "-e", "-c")]
+    shell = any(PurePosixPath(word).name.endswith("sh") for word in words)
+    if shell and words[-1].startswith("-") and not words[-1].startswith("--") and words[-1].endswith("c"):
+        # `--` keeps a script that starts with a dash from being an option; the last word is the shell's $0.
+        main["command"] = [*words, "--", _literal(script), words[0]]
+    elif not shell and words[-1] in ("-c", "-e"):
+        main["command"] = [*words, _literal(script)]
+    else:
+        metadata["annotations"][names.ANNOTATION_SCRIPT] = script
+        file = {"path": "script", "fieldRef": {"fieldPath": f"metadata.annotations['{names.ANNOTATION_SCRIPT}']"}}
+        _append(spec, "volumes", {"name": "dagrun-script", "downwardAPI": {"items": [file]}})
+        _append(main, "volumeMounts", {"name": "dagrun-script", "mountPath": _SCRIPT_FOLDER, "readOnly": True})
+        main["command"] = [*words, f"{_SCRIPT_FOLDER}/script"]
+
+
+def _mount_workspace(spec: JsonObject, volume: Volume, owner: Owner) -> None:
+    _append(spec, "volumes", {"name": "dagrun-workspace", "persistentVolumeClaim": {"claimName": volume.claim}})
+    for container in [*spec["containers"], *(spec.get("initContainers") or ())]:
+        if not any(mount.get("mountPath") == names.WORKSPACE_PATH for mount in container.get("volumeMounts") or ()):
+            _append(container, "volumeMounts", {"name": "dagrun-workspace", "mountPath": names.WORKSPACE_PATH})
+    if volume.one_machine:
+        affinity = spec["affinity"] = spec.get("affinity") or {}
+        together = affinity["podAffinity"] = affinity.get("podAffinity") or {}
+        term = {
+            "labelSelector": {"matchLabels": {names.LABEL_RUN_UID: owner.uid}},
+            "topologyKey": "kubernetes.io/hostname",
+        }
+        _append(together, "requiredDuringSchedulingIgnoredDuringExecution", term)

@@ -1,0 +1,162 @@
+"""From a pod to what the engine needs to know: whether it holds a slot, why it waits, and how its attempt ended."""
+
+from dataclasses import replace
+
+from dagrun.adapters.containers import Containers
+from dagrun.adapters.job_facts import attempt_of, controller_of, seconds, stop_cause
+from dagrun.api import names
+from dagrun.api.base import JsonObject
+from dagrun.api.phases import NodeReason
+from dagrun.engine.facts import Ending, PodFact
+from dagrun.engine.queueing.resources import pod_requests
+from dagrun.kube.kinds import JOB
+
+# dagrun ends a pod by giving it this deadline, which unlike a deletion keeps its logs.
+STOP_DEADLINE = 1
+_DEFAULT_GRACE = 30
+_MESSAGE_BYTES = 4096
+_POD_MESSAGE_BYTES = 12 * 1024
+_HOPELESS_WAITS = ("InvalidImageName",)
+
+
+def pod_fact(pod: JsonObject) -> PodFact | None:
+    """None for a pod that no attempt's Job made."""
+    metadata, labels = pod["metadata"], pod["metadata"].get("labels") or {}
+    owner = controller_of(metadata, JOB)
+    orphan_of = labels.get("batch.kubernetes.io/job-name") if "batch.kubernetes.io/controller-uid" in labels else None
+    attempt = attempt_of(metadata, owner["name"] if owner else orphan_of or "")
+    if attempt is None:
+        return None
+    reader = _Pod(pod)
+    live = reader.live
+    sidecars = metadata["annotations"].get(names.ANNOTATION_SIDECARS, "").split(",")
+    return PodFact(
+        attempt=attempt,
+        uid=metadata["uid"],
+        name=metadata["name"],
+        job_uid=owner["uid"] if owner else None,
+        created_at=seconds(metadata["creationTimestamp"]),
+        requests=pod_requests(pod["spec"]),
+        live=live,
+        grace=pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE),
+        has_logs=reader.containers.have_logs,
+        started_at=reader.started_at,
+        note=reader.note if live else None,
+        ending=reader.ending,
+        sidecars_run=live and any(name and not reader.ended(name) for name in sidecars),
+        outlives=live and reader.ended(names.MAIN_CONTAINER) and not all(map(reader.ended, reader.regular)),
+        interrupted=reader.deleted and not reader.terminal,
+        stopped=stop_cause(metadata),
+        troubled=reader.containers.troubled,
+    )
+
+
+class _Pod:
+    def __init__(self, pod: JsonObject) -> None:
+        self.metadata, self.spec, self.status = pod["metadata"], pod["spec"], pod.get("status") or {}
+        self.containers = Containers(self.spec, self.status)
+        self.states = self.containers.states
+        self.regular = [each["name"] for each in self.spec["containers"]]
+        self.conditions = {each["type"]: each for each in self.status.get("conditions", ())}
+        self.terminal = self.status.get("phase") in ("Succeeded", "Failed")
+        self.deleted = "deletionTimestamp" in self.metadata
+
+    def ended(self, container: str) -> bool:
+        return "terminated" in self.states.get(container, ())
+
+    @property
+    def live(self) -> bool:
+        if self.terminal or (self.deleted and not self.spec.get("nodeName")):
+            return False
+        if any("running" in state for state in self.states.values()):
+            return True
+        return not (all(map(self.ended, self.regular)) or self._failed_init)
+
+    @property
+    def started_at(self) -> float | None:
+        state = self.states.get(names.MAIN_CONTAINER, {})
+        timestamp = (state.get("running") or state.get("terminated") or {}).get("startedAt")
+        # A container that could not start has the epoch.
+        return (seconds(timestamp) or None) if timestamp else None
+
+    @property
+    def note(self) -> str | None:
+        if self.deleted:
+            return f"pod {self.metadata['name']} is terminating, and holds its slot until it has stopped"
+        scheduled = self.conditions.get("PodScheduled", {})
+        if scheduled.get("status") == "False":
+            return _cause(scheduled)
+        return self.containers.trouble
+
+    @property
+    def ending(self) -> Ending | None:
+        if container := names.MAIN_CONTAINER if self.ended(names.MAIN_CONTAINER) else self._failed_init:
+            return self._exit(container, self.states[container]["terminated"])
+        if not self.live:
+            return self._interruption(None) or Ending(NodeReason.DISRUPTED, "its pod ended before its container did")
+        for name, state in self.states.items():
+            if state.get("waiting", {}).get("reason") in _HOPELESS_WAITS:
+                return Ending(NodeReason.START_FAILED, self.containers.subject(name) + _cause(state["waiting"]))
+        return None
+
+    @property
+    def _failed_init(self) -> str | None:
+        for each in self.spec.get("initContainers", ()):
+            state = self.states.get(each["name"], {})
+            if each.get("restartPolicy") != "Always" and state.get("terminated", {}).get("exitCode"):
+                return str(each["name"])
+        return None
+
+    def _exit(self, container: str, state: JsonObject) -> Ending:
+        code, word, text = state["exitCode"], state.get("reason"), state.get("message", "")
+        at = seconds(state["finishedAt"]) if state.get("finishedAt") else None
+        if word == "ContainerStatusUnknown":
+            lost = self._interruption(None) or Ending(NodeReason.DISRUPTED, "its container was lost")
+            return replace(lost, exit_code=code)
+        if interruption := self._interruption(at):
+            return replace(interruption, exit_code=code, at=at)
+        subject = self.containers.subject(container)
+        if word in ("StartError", "ContainerCannotRun"):
+            return Ending(NodeReason.ERROR, f"{subject}exit code {code}: {text}", code, at=at)
+        text = text if container == names.MAIN_CONTAINER else ""
+        # The kubelet cuts without a trace, so a message of exactly the limit must count as cut.
+        count = len(self.regular) + len(self.spec.get("initContainers", ()))
+        limit = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
+        too_large = len(text.encode()) >= limit
+        if code == 0 and too_large:
+            message = f"its result must stay under {limit} bytes; pass larger data through the workspace"
+            return Ending(NodeReason.RESULT_TOO_LARGE, message, code, at=at)
+        if code == 0:
+            return Ending(None, None, code, text, at)
+        reason = NodeReason.OOM_KILLED if word == "OOMKilled" else NodeReason.ERROR
+        message = "; ".join([self.containers.exit_of(container, state), *self.containers.failures_before(state)])
+        return Ending(reason, message, code, "" if too_large else text, at, container)
+
+    def _interruption(self, exited_at: float | None) -> Ending | None:
+        """What ended the pod from outside, before its container's exit.
+
+        This outranks exit code 0: many programs leave that way on SIGTERM, with their work undone.
+        """
+
+        def before_exit(began_at: float) -> bool:
+            return exited_at is None or began_at <= exited_at
+
+        target = self.conditions.get("DisruptionTarget", {})
+        if target.get("status") == "True":
+            marked_at = target.get("lastTransitionTime")
+            # The kubelet dates its own evictions only once the containers have stopped.
+            if target.get("reason") == "TerminationByKubelet" or not marked_at or before_exit(seconds(marked_at)):
+                return Ending(NodeReason.DISRUPTED, _cause(target))
+        if self.deleted:
+            asked_at = seconds(self.metadata["deletionTimestamp"]) - self.metadata.get("deletionGracePeriodSeconds", 0)
+            if before_exit(asked_at):
+                return Ending(NodeReason.DISRUPTED, "its pod was deleted")
+        if self.status.get("reason") == "DeadlineExceeded":
+            if self.spec.get("activeDeadlineSeconds") == STOP_DEADLINE:
+                return None
+            return Ending(NodeReason.TIMEOUT, "ran longer than the pod's activeDeadlineSeconds")
+        return Ending(NodeReason.DISRUPTED, _cause(self.status)) if self.terminal and "reason" in self.status else None
+
+
+def _cause(holder: JsonObject) -> str:
+    return ": ".join(filter(None, (holder.get("reason"), holder.get("message"))))

@@ -1,0 +1,118 @@
+"""From DagRuns, DagQuotas and LimitRanges to what the engine needs to know."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from dagrun.adapters.job_facts import seconds
+from dagrun.api.base import JsonObject, parse_duration, parse_quantity
+from dagrun.api.messages import clip
+from dagrun.api.phases import Outcome, Refusal
+from dagrun.api.quota import DagQuotaSpec
+from dagrun.api.spec import CONTROL_FIELDS, KeepJobs, Request
+from dagrun.api.status import STORAGE_FORMAT, Answer, RunStatus
+from dagrun.definition.check import field_problems
+from dagrun.definition.model import CleanUp, Definition
+from dagrun.engine.facts import Objection, QuotaFact, RunId, Wish
+from dagrun.engine.queueing.resources import requests_of
+from dagrun.kube.owner import Owner
+
+
+class UnreadableStatusError(Exception):
+    """The status is not one that this release can go on from. It is left as it is."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunDocument:
+    """One version of a DagRun. Most are never looked at closely, so nothing is parsed ahead."""
+
+    owner: Owner
+    generation: int
+    version: int
+    created_at: float
+    _spec: JsonObject
+    _status: JsonObject
+
+    @classmethod
+    def of(cls, run: JsonObject) -> "RunDocument":
+        metadata = run["metadata"]
+        return cls(
+            Owner(metadata["namespace"], metadata["name"], metadata["uid"]),
+            metadata["generation"],
+            int(metadata["resourceVersion"]),
+            seconds(metadata["creationTimestamp"]),
+            run.get("spec") or {},
+            run.get("status") or {},
+        )
+
+    @property
+    def id(self) -> RunId:
+        return RunId(self.owner.uid, self.owner.name)
+
+    @property
+    def definition_spec(self) -> JsonObject:
+        return {field: value for field, value in self._spec.items() if field not in CONTROL_FIELDS}
+
+    @property
+    def writer(self) -> str | None:
+        writer: str | None = (self._status.get("state") or {}).get("writer")
+        return writer
+
+    @property
+    def settled(self) -> bool:
+        """It has ended, has answered this generation, and keeps its Jobs."""
+        ended = "finishedAt" in self._status and self._status.get("observedGeneration") == self.generation
+        return ended and (self._status.get("state") or {}).get("keepJobs") == KeepJobs.ALL
+
+    def status(self, *, outline: bool = False) -> RunStatus:
+        """With `outline`, without the long lists."""
+        stored_format = (self._status.get("state") or {}).get("format", STORAGE_FORMAT)
+        if stored_format > STORAGE_FORMAT:
+            raise UnreadableStatusError(f"it is stored in format {stored_format}, which needs a newer dagrun")
+        omitted = dict.fromkeys(("nodes", "waves", "events")) if outline else {}
+        try:
+            return RunStatus.model_validate(self._status | omitted)
+        except ValidationError as error:
+            raise UnreadableStatusError(f"its status was changed by hand: {error}") from error
+
+    def wish(self, proposal: Definition | Objection) -> Wish:
+        """Each control is read by itself, so that a run with an invalid edit can still be cancelled."""
+        delete_after = None
+        with suppress(KeyError, ValueError):
+            delete_after = parse_duration(self._spec["deleteAfter"])
+        return Wish(
+            self.generation,
+            proposal,
+            suspend=self._spec.get("suspend") is True,
+            cancel=self._spec.get("cancel") is True,
+            requests=[_request(each, index) for index, each in enumerate(self._spec.get("requests") or ())],
+            clean_up=CleanUp(delete_after=delete_after),
+        )
+
+
+def _request(request: JsonObject, index: int) -> Request | Answer:
+    if problems := field_problems(Request, request, ("spec", "requests", index)):
+        message = clip("; ".join(map(str, problems)), 500)
+        return Answer(id=request["id"], outcome=Outcome.REFUSED, reason=Refusal.INVALID_REQUEST, message=message)
+    return Request.model_validate(request)
+
+
+def quota_fact(quota: JsonObject) -> QuotaFact:
+    metadata, written = quota["metadata"], quota.get("spec") or {}
+    problems = field_problems(DagQuotaSpec, written, ("spec",))
+    spec = DagQuotaSpec.model_validate({} if problems else written)
+    return QuotaFact(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        generation=metadata["generation"],
+        hard={name: parse_quantity(amount) for name, amount in (spec.hard or {}).items()},
+        suspend=bool(spec.suspend),
+        problem=clip("; ".join(map(str, problems)), 500) or None,
+    )
+
+
+def default_requests(limit_range: JsonObject) -> dict[str, int]:
+    """The API server has already filled `defaultRequest` from `default`, `max` and `min`."""
+    limits = [each for each in limit_range["spec"].get("limits") or () if each.get("type") == "Container"]
+    return {name: amount for each in limits for name, amount in requests_of(each.get("defaultRequest"))}

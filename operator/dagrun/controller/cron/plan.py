@@ -1,0 +1,103 @@
+"""What a CronDagRun does next. Pure: it follows from the spec, the stored status, the runs and the time alone.
+
+Times are instants, never readings of a local clock, so neither a restart nor a repeated hour changes what is due.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from dagrun.adapters.cron import ScheduledRun
+from dagrun.api.base import format_time
+from dagrun.api.cron import ConcurrencyPolicy, CronDagRunSpec, CronStatus
+from dagrun.api.phases import RunPhase
+from dagrun.definition.schedule import interval, moments_after
+
+# cronsim takes a start inside a repeated hour for the first of the two. No change of the clocks is this long.
+_LEAD_IN = 3 * 3600
+_KEPT_SUCCEEDED = 3
+_KEPT_FAILED = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    last: float | None
+    """The latest time that has had its run."""
+    next: float | None
+    start: float | None = None
+    """The scheduled time of a run to create now."""
+    cancel: Sequence[ScheduledRun] = ()
+    note: str = ""
+    """Why a time that was due gets no run now."""
+    missed: bool = False
+    """The latest time is past its starting deadline, and will get no run."""
+
+
+def times_after(spec: CronDagRunSpec, after: float) -> Iterator[float]:
+    """A time that the clocks skip is due when they jump. One that they repeat is due once, unless the hour or the
+    minute begins with `*`: such a schedule keeps its rhythm.
+    """
+    start = datetime.fromtimestamp(after - _LEAD_IN, ZoneInfo(spec.time_zone or "UTC"))
+    for moment in moments_after(spec.schedule, start):
+        if moment.timestamp() > after:
+            yield (after := moment.timestamp())
+
+
+def latest_due(spec: CronDagRunSpec, after: float, now: float) -> float | None:
+    """It looks back in growing steps, so a year without an operator costs no more than a minute."""
+    reach = 60.0
+    while True:
+        latest = None
+        for time in times_after(spec, max(after, now - reach)):
+            if time > now:
+                break
+            latest = time
+        if latest is not None or now - reach <= after:
+            return latest
+        reach *= 8
+
+
+def _due_and_next(spec: CronDagRunSpec, last: float | None, since: float, now: float) -> tuple[float | None, ...]:
+    """Returns the latest time after `since` that has come, and the first that is still to come."""
+    seconds = interval(spec.schedule)
+    if seconds is None:
+        return latest_due(spec, since, now), next(times_after(spec, max(since, now)), None)
+    # As with a CronJob, an interval counts from the last run, and a minute, which names a run, has one at most.
+    latest = since + max(now - since, 0) // seconds * seconds
+    due = latest if latest > since and (last is None or latest // 60 > last // 60) else None
+    taken = due or last
+    earliest = max(latest + 1, (taken // 60 + 1) * 60 if taken else 0)
+    return due, since + math.ceil((earliest - since) / seconds) * seconds
+
+
+def plan(spec: CronDagRunSpec, status: CronStatus, created_at: float, runs: Sequence[ScheduledRun], now: float) -> Plan:
+    # A run that the status does not know of was created by a leader that died before it could store that.
+    known = [status.last_schedule_time, *(run.scheduled_at for run in runs if run.scheduled_at <= now)]
+    last = max(filter(None, known), default=None)
+    if spec.suspend:
+        return Plan(last, None)
+    due, upcoming = _due_and_next(spec, last, last or created_at, now)
+    if due is None:
+        return Plan(last, upcoming)
+    deadline = spec.starting_deadline_seconds
+    if deadline is not None and int(now - due) > deadline:
+        return Plan(last, upcoming, note=f"the run for {format_time(due)} missed startingDeadlineSeconds", missed=True)
+    live = [run for run in runs if run.outcome is None]
+    if live and spec.concurrency_policy is ConcurrencyPolicy.FORBID:
+        return Plan(last, upcoming, note=f"the run for {format_time(due)} waits for {live[0].name} to end")
+    replaced = live if spec.concurrency_policy is ConcurrencyPolicy.REPLACE else []
+    return Plan(last, upcoming, due, [run for run in replaced if not run.cancelled])
+
+
+def surplus(spec: CronDagRunSpec, runs: Sequence[ScheduledRun]) -> list[ScheduledRun]:
+    """The ended runs past the history limits."""
+    ended = sorted((run for run in runs if run.outcome), key=lambda run: -run.scheduled_at)
+    succeeded = [run for run in ended if run.outcome is RunPhase.SUCCEEDED]
+    failed = [run for run in ended if run.outcome is not RunPhase.SUCCEEDED]
+    limits = spec.successful_jobs_history_limit, spec.failed_jobs_history_limit
+    return [
+        *succeeded[_KEPT_SUCCEEDED if limits[0] is None else limits[0] :],
+        *failed[_KEPT_FAILED if limits[1] is None else limits[1] :],
+    ]

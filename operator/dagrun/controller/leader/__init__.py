@@ -1,0 +1,1 @@
+"""Leader election, and what an operator does while it holds the Lease."""

@@ -1,0 +1,222 @@
+"""The operator's process: it watches all the time, and decides only while it holds the Lease.
+
+A watch or a loop that dies is started again. Whatever else ends, ends the process.
+"""
+
+import asyncio
+import itertools
+import logging
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Collection, Coroutine, Sequence
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from dagrun.api.base import JsonObject
+from dagrun.controller.cron.reconciler import Schedules
+from dagrun.controller.leader.lease import LeaderApi, Lease, lease_name
+from dagrun.controller.leader.session import WATCHED, Term, scopes
+from dagrun.controller.runs.services import Leadership
+from dagrun.controller.runtime.health import Health
+from dagrun.controller.runtime.metrics import Gauges
+from dagrun.controller.runtime.servers import Address, listening, monitoring_routes
+from dagrun.controller.watch.kopf_handlers import start_watching
+from dagrun.controller.webhook.certificate import Certificate
+from dagrun.controller.webhook.validation import Webhook
+from dagrun.engine.scheduler import Scheduler
+from dagrun.kube.api import ApiError
+from dagrun.kube.connection import Connection, authenticate
+from dagrun.kube.kinds import CRON, Kind
+
+_KINDS = (*WATCHED, CRON)
+_AFTER_FAULT = 2.0
+_WATCHES = "the watches to begin"
+_LOOPS = "the loops to start again"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    namespaces: Sequence[str] = ()
+    context: str | None = None
+    lease_seconds: int = 15
+    lease_namespace: str | None = None
+    """Also that of the webhook's Secret."""
+    lease_name: str | None = None
+    metrics_address: Address | None = None
+    webhook_address: Address | None = None
+    webhook_name: str = "dagrun"
+    kubeconfig: str | None = None
+
+
+class Operator:
+    def __init__(self, options: Options, connection: Connection, unlimited: Connection) -> None:
+        """The Lease and the watches use `unlimited`, a pool in which no call waits behind a burst of Jobs."""
+        self.term: Term | None = None
+        self._schedules: Schedules | None = None
+        self._options = options
+        self._connection = connection
+        self._unlimited = unlimited
+        self._health = Health()
+        self._watching = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._home = options.lease_namespace or connection.namespace
+        self._identity = f"{socket.gethostname()}-{secrets.token_hex(3)}"
+        name = options.lease_name or lease_name(options.namespaces)
+        self._lease = Lease(unlimited, self._home, name, self._identity, options.lease_seconds)
+
+    async def run(self) -> None:
+        """Until SIGTERM or SIGINT."""
+        self._catch_signals()
+        self._health.awaited.add(_WATCHES)
+        async with AsyncExitStack() as servers:
+            chores = await self._listen(servers)
+            watching, leading = asyncio.create_task(self._watch()), asyncio.create_task(self._lead())
+            tasks = [watching, leading, *map(asyncio.create_task, [*chores, self._stopping.wait()])]
+            try:
+                ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                if self.term:
+                    await self.term.drain()
+            finally:
+                await _cancel([leading])
+                await self._lease.release()
+                await _cancel(tasks)
+        for task in ended:
+            task.result()
+
+    async def _listen(self, servers: AsyncExitStack) -> list[Coroutine[Any, Any, Any]]:
+        """Returns the work that the servers need done."""
+        options = self._options
+        if options.metrics_address:
+            routes = monitoring_routes(self._health, Gauges(self._schedulers, time.time))
+            await servers.enter_async_context(listening("probes and metrics", options.metrics_address, routes))
+        if options.webhook_address is None:
+            return []
+        certificate = Certificate(self._connection, self._home, options.webhook_name)
+        routes = Webhook(self._connection, options.namespaces).routes
+        await servers.enter_async_context(
+            listening("the webhook", options.webhook_address, routes, certificate.context)
+        )
+        return [certificate.keep(self._health)]
+
+    def _catch_signals(self) -> None:
+        for each in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(each, self._stopping.set)
+
+    async def _watch(self) -> None:
+        await self._check_access_when_admitted()
+        while True:
+            watches = await start_watching(
+                self._unlimited, _KINDS, self._options.namespaces, self._report, self._watches_begun, self._health
+            )
+            # In place of Kopf's own handlers: the Lease must be released before the watches end.
+            self._catch_signals()
+            try:
+                ended, _ = await asyncio.wait(watches.tasks, return_when=asyncio.FIRST_COMPLETED)
+                self._health.awaited.add(_WATCHES)
+                self._health.note_fault()
+                causes = [repr(task.exception()) for task in ended if not task.cancelled()]
+                log.error("a watch has ended, so all begin again: %s", ", ".join(causes))
+            finally:
+                await _cancel(watches.watchers - {*watches.tasks})
+                await _cancel(watches.tasks)
+            await self._await_access()
+
+    async def _check_access(self) -> None:
+        """A missing CRD or permission ends the process with its cause; Kopf would wait for ever in silence."""
+        for scope in scopes(self._options.namespaces):
+            # By a name that nothing has, so that it is cheap however much there is.
+            query = {"fieldSelector": "metadata.name=dagrun-checks-its-access"}
+            calls = [self._connection.request("GET", kind.path(scope), query=query) for kind in _KINDS]
+            for answer in await asyncio.gather(*calls, return_exceptions=True):
+                if isinstance(answer, BaseException):
+                    raise answer
+
+    async def _check_access_when_admitted(self) -> None:
+        """Checks the access, and waits for as long as the server says that it is too busy."""
+        while True:
+            try:
+                return await self._check_access()
+            except ApiError as error:
+                if error.status != 429:
+                    raise
+                log.warning("the API server is too busy (%s); trying again", error)
+            await asyncio.sleep(_AFTER_FAULT)
+
+    async def _await_access(self) -> None:
+        """Outlasts an outage, but not the removal of a CRD."""
+        while True:
+            await asyncio.sleep(_AFTER_FAULT)
+            try:
+                await self._check_access()
+            except ApiError as error:
+                if error.status == 404:
+                    raise
+                if error.uncertain or error.status == 429:
+                    continue
+            return
+
+    def _report(self, kind: Kind, change: str | None, body: JsonObject) -> None:
+        if self.term and kind is not CRON:
+            self.term.report(kind, change, body)
+        if self._schedules:
+            self._schedules.report(kind, change, body)
+
+    def _watches_begun(self) -> None:
+        self._health.awaited.discard(_WATCHES)
+        self._watching.set()
+        if self.term and self._schedules:
+            self.term.watch_restarted()
+            self._schedules.watch_restarted()
+
+    def _schedulers(self) -> dict[str, Scheduler] | None:
+        return {name: loop.scheduler for name, loop in self.term.loops.items()} if self.term else None
+
+    async def _lead(self) -> None:
+        await self._watching.wait()
+        for number in itertools.count(1):
+            await self._lease.acquire()
+            log.info("leading, for %s", ", ".join(self._options.namespaces) or "all namespaces")
+            fault = await self._serve_term(f"{self._identity}/{number}")
+            if fault is None:
+                log.warning("lost the Lease; forgetting everything, and standing by")
+                continue
+            log.error("starting over after a fault", exc_info=fault)
+            self._health.note_fault()
+            self._health.awaited.add(_LOOPS)
+            await self._lease.release()
+            await asyncio.sleep(_AFTER_FAULT)
+            self._health.awaited.discard(_LOOPS)
+
+    async def _serve_term(self, identity: str) -> BaseException | None:
+        """Until the Lease is lost, or a loop has died of the fault that is returned."""
+        leadership = Leadership(LeaderApi(self._connection, self._lease), identity, time.time, self._lease.reference)
+        self.term = Term(leadership, self._options.namespaces)
+        self._schedules = Schedules(leadership, self._options.namespaces)
+        tasks = list(map(asyncio.create_task, [self.term.run(), self._schedules.run(), self._lease.hold()]))
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self.term = self._schedules = None
+            await _cancel(tasks)
+        return next(filter(None, (task.exception() for task in ended)), None)
+
+
+async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks, timeout=5)
+
+
+async def serve(options: Options) -> None:
+    async with (
+        authenticate(options.context, options.kubeconfig) as authenticator,
+        aclosing(Connection(authenticator, fenced=True)) as connection,
+        aclosing(Connection(authenticator, fenced=True, pool_size=0)) as unlimited,
+    ):
+        await Operator(options, connection, unlimited).run()

@@ -1,0 +1,234 @@
+"""The one loop of a namespace: reports go to its scheduler, and the scheduler's effects to tasks.
+
+A pass never awaits anything, so no report can arrive in the middle of one and no wake-up is lost.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Container, Mapping
+from functools import partial
+from typing import assert_never
+
+from dagrun.adapters import actions
+from dagrun.adapters.job_facts import job_fact, warning_about
+from dagrun.adapters.pod_facts import pod_fact
+from dagrun.adapters.run_facts import RunDocument
+from dagrun.adapters.stopping import stop_attempt
+from dagrun.api.base import JsonObject
+from dagrun.api.quota import NODES
+from dagrun.controller.runs.checkpoint_loader import read_template
+from dagrun.controller.runs.quotas import Quotas
+from dagrun.controller.runs.run_controller import FreshReads, Keeper
+from dagrun.controller.runs.seen_versions import Mirror
+from dagrun.controller.runs.services import Leadership, Services
+from dagrun.controller.runs.unreadable import skipping_unreadable
+from dagrun.controller.runtime.log_records import about_attempt
+from dagrun.controller.runtime.tasks import FreshRead, Tasks, persist, wait_for
+from dagrun.engine.effects import Abandon, Crashed, Effect, Launch, Load, Read, ReadLog, Stop, Store
+from dagrun.engine.facts import AttemptId
+from dagrun.engine.scheduler import Scheduler
+from dagrun.kube import refusals
+from dagrun.kube.api import ApiError
+from dagrun.kube.kinds import JOB, LIMIT_RANGE, POD, QUOTA, RUN, Kind
+
+# How long a new leader waits for the runs that may have a place in the queue, before it admits without them.
+_RECOVERY_PATIENCE = 60.0
+
+log = logging.getLogger(__name__)
+
+
+class NamespaceLoop:
+    def __init__(
+        self, name: str, leadership: Leadership, listed: Mapping[Kind, int], on_error: Callable[[BaseException], None]
+    ) -> None:
+        self.scheduler = Scheduler()
+        self._woken = asyncio.Event()
+        self._tasks = Tasks(on_error)
+        self._services = Services(name, leadership, self.scheduler, self._tasks, self._woken.set, self.see)
+        self._mirror = Mirror(listed)
+        self._quotas = Quotas(self._services)
+        self._keepers: dict[str, Keeper] = {}
+        self._attempts: dict[str, AttemptId] = {}
+        """By the UID of a Job or a pod."""
+        self._templates: dict[str, FreshRead[JsonObject | None]] = {}
+        self._reads = FreshReads(FreshRead(self._read_caps, self._tasks), self._read_template)
+        self._started = False
+
+    @property
+    def vacant(self) -> bool:
+        return self._mirror.empty and not self.scheduler.commons.residency.count()
+
+    def live_runs(self) -> list[str]:
+        """The UIDs of the runs whose finished Jobs may still matter."""
+        return [uid for uid, keeper in self._keepers.items() if keeper.live]
+
+    def start(self) -> None:
+        """Once everything in the namespace has been listed."""
+        self._started = True
+        keepers = sorted(self._keepers.values(), key=lambda keeper: keeper.arrival)
+        self._tasks.spawn(self._run([loading for keeper in keepers if (loading := keeper.start())]))
+
+    async def drain(self) -> None:
+        await asyncio.gather(*(keeper.drain() for keeper in self._keepers.values() if keeper.loaded))
+
+    def cancel(self) -> None:
+        self._tasks.cancel()
+        for keeper in self._keepers.values():
+            keeper.cancel()
+
+    def see(self, kind: Kind, body: JsonObject) -> None:
+        metadata = body["metadata"]
+        if not self._mirror.see(kind, metadata["uid"], int(metadata["resourceVersion"])):
+            return
+        with skipping_unreadable(kind, body):
+            self._take_in(kind, body)
+        self._woken.set()
+
+    def _take_in(self, kind: Kind, body: JsonObject) -> None:
+        metadata = body["metadata"]
+        uid, now = metadata["uid"], self._services.now()
+        if kind is POD and (pod := pod_fact(body)):
+            self._attempts[uid] = pod.attempt
+            self.scheduler.see_pod(pod, now)
+        elif kind is JOB and (job := job_fact(body)):
+            self._attempts[uid] = job.attempt
+            self.scheduler.see_job(job, now)
+        elif kind is RUN and "deletionTimestamp" not in metadata:
+            self._see_run(RunDocument.of(body))
+        elif kind is QUOTA:
+            self._quotas.see_quota(body)
+        elif kind is LIMIT_RANGE:
+            self._quotas.see_limit_range(body)
+        else:
+            self._drop(kind, uid)
+
+    def lose(self, kind: Kind, uid: str, version: int) -> None:
+        if self._mirror.lose(kind, uid, version):
+            self._drop(kind, uid)
+            self._woken.set()
+
+    def listed(self, kind: Kind, version: int, uids: Container[str]) -> None:
+        """The end of a whole listing."""
+        for uid in self._mirror.missing(kind, version, uids):
+            self.lose(kind, uid, version)
+
+    def see_warning(self, event: JsonObject) -> None:
+        job, of_pod, message = warning_about(event) or ("", False, "")
+        attempt = self.scheduler.commons.residency.find(job)
+        if attempt and (of_pod or attempt.pod is None):
+            self.scheduler.note(job, message)
+            self._woken.set()
+
+    def see_template(self, name: str | None) -> None:
+        """Without a name: any of them may have come."""
+        for keeper in self._keepers.values():
+            if keeper.awaited_template and name in (None, keeper.awaited_template):
+                keeper.read_again()
+
+    def _see_run(self, document: RunDocument) -> None:
+        if keeper := self._keepers.get(document.owner.uid):
+            keeper.see(document)
+            return
+        keeper = self._keepers[document.owner.uid] = Keeper(self._services, self._reads, document)
+        if self._started:
+            keeper.start()
+
+    def _drop(self, kind: Kind, uid: str) -> None:
+        if attempt := self._attempts.pop(uid, None):
+            lose = self.scheduler.lose_job if kind is JOB else self.scheduler.lose_pod
+            lose(attempt, uid, self._services.now())
+        elif keeper := self._keepers.pop(uid, None):
+            self.scheduler.forget(uid)
+            keeper.close()
+        elif kind in (QUOTA, LIMIT_RANGE):
+            self._quotas.lose(uid)
+
+    async def _run(self, loadings: list[asyncio.Task[None]]) -> None:
+        if loadings:
+            await asyncio.wait(loadings, timeout=_RECOVERY_PATIENCE)
+        self._tasks.spawn(self._quotas.keep_statuses())
+        while not self._services.leadership.draining.is_set():
+            self._woken.clear()
+            for effect in self.scheduler.step(self._services.now()):
+                self._carry_out(effect)
+            self._quotas.changed.set()
+            await asyncio.sleep(0)  # The Jobs of this pass go out before the next one begins.
+            due = self.scheduler.next_step()
+            await wait_for(self._woken, None if due is None else max(due - self._services.now(), 0.001))
+
+    def _carry_out(self, effect: Effect) -> None:
+        match effect:
+            case Launch(attempt):
+                self._keepers[attempt.id.run.uid].launch(effect)
+            case Abandon(attempt):
+                self._services.pending_creates.abandon(attempt)
+            case ReadLog(attempt_id):
+                self._keepers[attempt_id.run.uid].read_log(effect)
+            case Stop():
+                self._tasks.spawn(persist(partial(self._stop, effect)))
+            case Read(attempt_id):
+                self._tasks.spawn(persist(partial(self._read, attempt_id)))
+            case Store(run):
+                if loaded := self._keepers[run.uid].loaded:
+                    loaded.writer.notice_change()
+            case Load(run):
+                self._keepers[run.uid].read_again()
+            case Crashed(run, error):
+                self._keepers[run.uid].put_aside(error)
+            case _:
+                assert_never(effect)
+
+    async def _stop(self, stop: Stop) -> None:
+        services, attempt = self._services, stop.attempt
+
+        def report(error: ApiError) -> None:
+            if keeper := self._keepers.get(attempt.id.run.uid):
+                keeper.warnings.post("StopRefused", f"cannot stop a node the usual way: {refusals.cause_of(error)}")
+
+        async with services.errands:
+            if attempt.stop_sent is not stop or not attempt.resident:
+                return
+            try:
+                await stop_attempt(services.api, services.namespace, stop, report)
+            except ApiError as error:
+                if refusals.by_policy(error):
+                    self.scheduler.note_stop_refusal(attempt, refusals.cause_of(error))
+                    self._woken.set()
+                raise
+            log.debug("stopping (%s)", stop.cause, extra=about_attempt(services.namespace, attempt.id))
+
+    async def _read(self, attempt: AttemptId) -> None:
+        services = self._services
+        async with services.errands:
+            began_at = services.now()
+            known = self.scheduler.commons.residency.find(attempt.job)
+            known_job, known_pods = known and known.job, set(known.pods if known else ())
+            job = await services.api.get(JOB, services.namespace, attempt.job)
+            pods = await services.api.listing(POD, services.namespace, labels=actions.pods_of(attempt))
+        for pod in pods.items:
+            self.see(POD, pod)
+        for uid in sorted(known_pods - pods.uids):
+            self.lose(POD, uid, pods.version)
+        if job:
+            self.see(JOB, job)
+        if known_job and not (job and job["metadata"]["uid"] == known_job.uid):
+            self.lose(JOB, known_job.uid, pods.version)
+        self.scheduler.was_read(attempt, began_at)
+        self._woken.set()
+
+    async def _read_caps(self) -> None:
+        await self._list(QUOTA)
+        if self.scheduler.commons.caps.hard.keys() - {NODES}:
+            await self._list(LIMIT_RANGE)
+
+    async def _list(self, kind: Kind) -> None:
+        listing = await self._services.api.listing(kind, self._services.namespace)
+        for item in listing.items:
+            self.see(kind, item)
+        self.listed(kind, listing.version, listing.uids)
+
+    def _read_template(self, name: str) -> asyncio.Future[JsonObject | None]:
+        self._templates = {each: read for each, read in self._templates.items() if read.busy}
+        if name not in self._templates:
+            self._templates[name] = FreshRead(partial(read_template, self._services, name), self._tasks)
+        return self._templates[name]()

@@ -1,0 +1,268 @@
+"""Stores one run: behind its Jobs, coalesced, and more rarely the more a write costs.
+
+Whatever destroys evidence or tells the world (deleting Jobs, posting Events) comes after the write that makes it safe.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from dagrun.adapters import actions
+from dagrun.adapters.run_facts import RunDocument
+from dagrun.api.messages import clip
+from dagrun.api.phases import NodePhase
+from dagrun.api.spec import KeepJobs
+from dagrun.api.status import RunStatus, StoredState
+from dagrun.controller.runs.revision_store import Shelf
+from dagrun.controller.runs.services import Services
+from dagrun.controller.runs.warning_events import WarningEvents
+from dagrun.controller.runtime import metrics
+from dagrun.controller.runtime.log_records import about_run
+from dagrun.controller.runtime.tasks import Tasks, delays, outlast, wait_for
+from dagrun.engine.events import Notice
+from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.status.snapshot import Snapshot, snapshot
+from dagrun.kube import refusals
+from dagrun.kube.api import ApiError
+from dagrun.kube.kinds import CLAIM, JOB, RUN
+
+# A Job that the same pass decided goes first, and the pod's first reports join the write.
+_COALESCE = 0.1
+_SHORTEST_PAUSE = 0.3
+_PAUSE_PER_NODE = 0.002
+_PAUSE_PER_WRITE_SECOND = 5
+_LONGEST_RELIEF = 10.0
+_LOG_WAIT = 3.0
+_ROOM = 600_000
+_LEAST_ROOM = 5_000
+_NO_REVISION = "cannot create a ControllerRevision: "
+
+log = logging.getLogger(__name__)
+
+
+class _CleanUpRefusedError(ApiError):
+    """A policy keeps the operator from deleting what is due. That changes nothing about the run's outcome."""
+
+
+@contextmanager
+def _cleaning_up() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if refusals.by_policy(error):
+            raise _CleanUpRefusedError(error.status, error.reason, error.message) from error
+        raise
+
+
+class Writer:
+    def __init__(
+        self,
+        services: Services,
+        run: Run,
+        document: RunDocument,
+        stored: RunStatus,
+        log_reads: Tasks,
+        warnings: WarningEvents,
+    ) -> None:
+        self.shelf = Shelf(services.api, document.owner, stored.state)
+        self.stored = stored
+        self.stored_epoch = 0
+        self.written = asyncio.Event()
+        self.idle = asyncio.Event()
+        self._services = services
+        self._run = run
+        self._owner = document.owner
+        self._version = document.version
+        self._log_reads = log_reads
+        self._warnings = warnings
+        self._changed = asyncio.Event()
+        self._urgent = asyncio.Event()
+        """The next write does not wait out the run's own pause."""
+        self._turn = asyncio.Event()
+        self._room = _ROOM
+        self._purges = 0
+        self._in_doubt = False
+        self._swept: set[str] = set()
+        # The succeeded Jobs of a run that has rested are not listed, so they may exist without being known.
+        self._kept_all = stored.state is not None and stored.state.keep_jobs is KeepJobs.ALL
+
+    def see(self, document: RunDocument) -> bool:
+        """Takes the version for the next write. False if another leader has stored the run meanwhile."""
+        if document.version <= self._version:
+            return True
+        self._version = document.version
+        if document.writer == self._services.leadership.identity:
+            return True
+        if document.writer is None:
+            self._in_doubt |= self.stored.state is not None
+            return True
+        return document.status().model_copy(update={"message": self.stored.message}) == self.stored
+
+    def notice_change(self) -> None:
+        run = self._run
+        self.idle.clear()
+        self._changed.set()
+        answering = 0 <= self.stored.observed_generation < run.generation
+        if answering or run.epoch > self.stored_epoch or run.ending:
+            self.hurry()
+        elif self._has_news:
+            self._turn.set()
+
+    def hurry(self) -> None:
+        self._urgent.set()
+        self._turn.set()
+
+    async def keep(self, may_rest: Callable[[], bool]) -> None:
+        """Returns when the run has ended, and nothing is left to do for it."""
+        loop, pause, failures = asyncio.get_running_loop(), 0.0, delays()
+        ended_at, failed = loop.time(), False
+        while True:
+            await self._changed.wait()
+            await wait_for(self._urgent, max(_COALESCE, ended_at + pause - loop.time()))
+            if not (failed or self._has_news):
+                self._turn.clear()
+                await self._services.pace.wait(self._turn)
+            await self._log_reads.wait(_LOG_WAIT)
+            began_at = loop.time()
+            try:
+                await self._store()
+            except ApiError as error:
+                await self._recover(error)
+                await asyncio.sleep(next(failures))
+                failed = True
+                self.notice_change()
+                continue
+            ended_at, failed, failures = loop.time(), False, delays()
+            nodes = len(self._run.course.table) if self._run.course else 0
+            relief = min((ended_at - began_at) * _PAUSE_PER_WRITE_SECOND, _LONGEST_RELIEF)
+            pause = max(_SHORTEST_PAUSE, nodes * _PAUSE_PER_NODE, relief)
+            if not self._changed.is_set():
+                self.idle.set()
+                if self._finished and may_rest():
+                    return
+
+    @property
+    def _has_news(self) -> bool:
+        """More than progress, such as the run's start or a failure, which does not wait for other runs' writes."""
+        return self._urgent.is_set() or bool(self._run.journal.notices) or self.stored.state is None
+
+    @property
+    def _finished(self) -> bool:
+        run = self._run
+        waits = run.awaits_template or self._log_reads or run.id.uid in self._services.scheduler.commons.awake
+        return run.ending_stored and not waits
+
+    async def _store(self) -> None:
+        services, run = self._services, self._run
+        async with services.writes:
+            while self._purges < run.purges:
+                purges = run.purges
+                await self._purge()
+                self._purges = purges
+            self._changed.clear()
+            self._urgent.clear()
+            taken = snapshot(services.scheduler.commons, run, self.stored, self._room)
+            notices = list(run.journal.notices)
+            state = await self._write(taken)
+        self.stored_epoch = taken.epoch
+        self.written.set()
+        if taken.ending and taken.ending is run.ending and not run.ending_stored:
+            metrics.RUNS_FINISHED.labels(taken.ending.phase, taken.ending.reason or "").inc()
+        services.scheduler.stored(run, taken)
+        services.wake()
+        if notices:
+            del run.journal.notices[: len(notices)]
+            for notice in notices:
+                log.info("%s", notice.message, extra=about_run(self._owner))
+            services.tasks.spawn(self._post(notices))
+        with _cleaning_up():
+            await self.shelf.tidy(state, taken.ending is not None)
+            if state.keep_jobs is KeepJobs.FAILED:
+                await self._sweep(taken)
+            delete_at = taken.status.delete_at
+            if delete_at is not None and delete_at <= services.now() and taken.ending is run.ending:
+                await self._delete()
+
+    async def _write(self, taken: Snapshot) -> StoredState:
+        owner, stored, status = self._owner, self.stored, taken.status
+        assert status.state is not None
+        names = {} if taken.outcome_only else await self.shelf.put(taken)
+        state = status.state.model_copy(update=names | {"writer": stored.state and stored.state.writer})
+        state = state.model_copy(update={"lease": self._services.leadership.lease})
+        refusal = self.shelf.refusal
+        too_large = refusal and sum(map(len, (state.embedded or {}).values())) > self._room
+        # An ended run that is read again has the cause of an earlier refusal in its message.
+        message = (status.message or "").partition(f"; {_NO_REVISION}")[0]
+        if refusal:
+            cause = _NO_REVISION + refusals.cause_of(refusal)
+            self._warnings.post("RevisionRefused", cause)
+            if too_large and taken.ending is None:
+                raise refusal
+            # An ended run shows its outcome even without its rows, which are stored once there is room.
+            state = state.model_copy(update={"embedded": None}) if too_large else state
+            message += f"; {clip(cause, 500)}"
+        status = status.model_copy(update={"message": message or None})
+        if self._in_doubt or status.model_copy(update={"state": state}) != stored:
+            state = state.model_copy(update={"writer": self._services.leadership.identity})
+            status = status.model_copy(update={"state": state})
+            self._in_doubt, sent_at = True, asyncio.get_running_loop().time()
+            version = await self._services.api.put_status(
+                RUN, owner.namespace, owner.name, owner.uid, self._version, status.dump()
+            )
+            self._services.pace.note_write(asyncio.get_running_loop().time() - sent_at)
+            metrics.count_nodes(stored, status)
+            self._version, self.stored, self._in_doubt = max(version, self._version), status, False
+        if refusal and too_large:
+            raise refusal
+        return state
+
+    async def _purge(self) -> None:
+        # The Jobs go last: while one is left, a new leader knows that this is unfinished.
+        for kind in (CLAIM, JOB):
+            with _cleaning_up():
+                await outlast(actions.purge(self._services.api, self._owner, kind))
+
+    async def _post(self, notices: list[Notice]) -> None:
+        """Beside the writes: an Event that hangs must not hold back the next status."""
+        for notice in notices:
+            with suppress(ApiError):
+                await actions.post_event(self._services.api, self._owner, notice, self._services.now())
+
+    async def _sweep(self, taken: Snapshot) -> None:
+        services = self._services
+        for row in taken.rows:
+            attempt = services.scheduler.commons.residency.find(row.job or "")
+            present = self._kept_all or (attempt is not None and attempt.job_present)
+            if row.phase is NodePhase.SUCCEEDED and row.job and present and row.job not in self._swept:
+                await services.api.delete(JOB, services.namespace, row.job)
+                self._swept.add(row.job)
+
+    async def _delete(self) -> None:
+        """Only the version that was judged: a Retry that came meanwhile keeps the run."""
+        owner = self._owner
+        current = await self._services.api.get(RUN, owner.namespace, owner.name)
+        document = current and RunDocument.of(current)
+        if current and document and document.generation == self.stored.observed_generation:
+            preconditions = {"uid": owner.uid, "resourceVersion": str(document.version)}
+            if document.owner == owner:
+                await self._services.api.delete(RUN, owner.namespace, owner.name, preconditions)
+        elif current:
+            self._services.report(RUN, current)
+
+    async def _recover(self, error: ApiError) -> None:
+        services, owner = self._services, self._owner
+        too_large = error.status == 413 or "too large" in error.message or "larger than max" in error.message
+        with suppress(ApiError):
+            if too_large and self._room > _LEAST_ROOM:
+                self._room //= 2
+            elif error.status in (404, 409):
+                if current := await services.api.get(RUN, owner.namespace, owner.name):
+                    services.report(RUN, current)
+            elif isinstance(error, _CleanUpRefusedError):
+                self._warnings.post("CleanUpRefused", f"cannot delete what is due: {refusals.cause_of(error)}")
+            elif refusals.by_policy(error) and not (error is self.shelf.refusal and self.stored.finished_at):
+                cause = f"cannot store the run: {refusals.cause_of(error)}"
+                self._warnings.post("StatusRefused", cause)
+                self._in_doubt = True
+                await actions.show_trouble(services.api, owner, cause)

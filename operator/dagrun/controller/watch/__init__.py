@@ -1,0 +1,1 @@
+"""The watches, which run through Kopf."""

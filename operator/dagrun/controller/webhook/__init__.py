@@ -1,0 +1,1 @@
+"""The validating admission webhook and its certificate."""

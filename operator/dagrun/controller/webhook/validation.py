@@ -1,0 +1,140 @@
+"""Refuses at apply what the engine would refuse a moment later, in the same words.
+
+It refuses nothing else. An update that leaves the definition alone always passes, so a run that is invalid or in
+conflict can still be cancelled or relabelled. When in doubt it lets the object through: the engine checks it again.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from aiohttp import web
+
+from dagrun.adapters.admission_review import Review, first_runs
+from dagrun.adapters.run_facts import UnreadableStatusError
+from dagrun.api.base import JsonObject
+from dagrun.api.phases import RunReason
+from dagrun.api.status import RunStatus
+from dagrun.controller.runtime import metrics
+from dagrun.definition.check import check_object
+from dagrun.definition.model import Definition, Source
+from dagrun.definition.problems import InvalidDefinitionError, quote
+from dagrun.definition.resolve import resolve
+from dagrun.definition.warnings import object_warnings
+from dagrun.engine.facts import Objection
+from dagrun.engine.run import spec_changes
+from dagrun.engine.run.keys import Keys
+from dagrun.kube import storage
+from dagrun.kube.api import Api, ApiError
+from dagrun.kube.kinds import RUN, TEMPLATE
+from dagrun.kube.storage import StateLostError
+
+T = TypeVar("T")
+# A standby knows no keys, so they are read from the runs. Past this many, the engine alone finds the holder.
+_RUNS_SEARCHED = 200
+# Less than the chart's `timeoutSeconds`.
+_PATIENCE = 4.0
+
+log = logging.getLogger(__name__)
+
+
+class Webhook:
+    def __init__(self, api: Api, namespaces: Sequence[str]) -> None:
+        self.routes = [web.post("/validate", self._serve)]
+        self._api = api
+        self._namespaces = namespaces
+        # One thread: however many large objects come at once, the namespaces' loops keep their share of the CPU.
+        self._checker = ThreadPoolExecutor(1, "webhook")
+
+    async def review(self, review: Review) -> JsonObject:
+        if review.keeps_definition or (self._namespaces and review.namespace not in self._namespaces):
+            metrics.REVIEWS.labels("allowed").inc()
+            return review.answer()
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                objection, warnings = await self._judge(review)
+        except (ApiError, InvalidDefinitionError, StateLostError, UnreadableStatusError, TimeoutError) as error:
+            cause = str(error) or "it took too long"
+            log.warning("letting a %s through unchecked: %s", review.kind, cause, extra={"namespace": review.namespace})
+            metrics.REVIEWS.labels("unchecked").inc()
+            return review.answer(
+                warnings=["dagrun could not check this now; the operator will, and say so in the status"]
+            )
+        metrics.REVIEWS.labels("refused" if objection else "allowed").inc()
+        return review.answer(objection, warnings)
+
+    async def _serve(self, request: web.Request) -> web.Response:
+        try:
+            review = Review.of(await request.json())
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise web.HTTPBadRequest(text="expected an AdmissionReview of a create or an update\n") from None
+        return web.json_response(await self.review(review))
+
+    async def _judge(self, review: Review) -> tuple[Objection | None, list[str]]:
+        """Returns the objection, and the warnings of an object that has none."""
+        status, name = review.run_status(), review.template_name
+        template = await self._template(review.namespace, name, status) if name else None
+        try:
+            definition, warnings = await self._in_thread(lambda: _check(review, template))
+        except InvalidDefinitionError as error:
+            return Objection(RunReason.INVALID_DEFINITION, str(error)), []
+        if name and template is None:
+            return None, [f"DagTemplate {quote(name)} does not exist; a run waits for it", *warnings]
+        conflict = await self._conflict(review, status, definition) if definition else None
+        return conflict, [] if conflict else warnings
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._checker, work)
+
+    async def _accepted(self, namespace: str, status: RunStatus) -> Source | None:
+        state = status.state
+        if state is None or state.definition is None:
+            return None
+        return await storage.read_source(self._api, namespace, state.definition, state.embedded)
+
+    async def _template(self, namespace: str, name: str, status: RunStatus) -> JsonObject | None:
+        """A run keeps the template as it first read it, until `from` changes."""
+        if (accepted := await self._accepted(namespace, status)) and accepted.spec.get("from") == name:
+            return accepted.template
+        template = await self._api.get(TEMPLATE, namespace, name)
+        return None if template is None else template.get("spec") or {}
+
+    async def _conflict(self, review: Review, status: RunStatus, proposal: Definition) -> Objection | None:
+        held_key = status.state and status.state.key
+        if (held_key, status.fingerprint) == (proposal.key, proposal.fingerprint):
+            return None
+        if _has_started(status) and (source := await self._accepted(review.namespace, status)):
+            accepted = await self._in_thread(lambda: resolve(source.spec, source.template))
+            if (conflict := spec_changes.change_conflict(accepted, proposal)) or proposal.key in (
+                accepted.key,
+                held_key,
+            ):
+                return conflict
+        if proposal.key is None:
+            return None
+        keys = Keys()
+        for run in await first_runs(self._api, review.namespace, _RUNS_SEARCHED):
+            if run.owner.name != review.name:
+                keys.note(run.id, run.status(outline=True))
+        had_job = bool(status.state and status.state.had_job)
+        return spec_changes.key_conflict(keys.holder(proposal.key, time.time()), proposal, started=had_job)
+
+
+def _check(review: Review, template: JsonObject | None) -> tuple[Definition | None, list[str]]:
+    """Returns the definition, for a DagRun that has a whole one, and the object's warnings."""
+    # The engine answers a bad request by itself, and runs the rest.
+    document = review.document | {"spec": review.definition_spec}
+    if problems := check_object(document, lambda _: template):
+        raise InvalidDefinitionError(problems)
+    whole = review.kind == RUN.name and (template is not None or review.template_name is None)
+    warnings = list(map(str, object_warnings(document, lambda _: template)))
+    return resolve(review.definition_spec, template) if whole else None, warnings
+
+
+def _has_started(status: RunStatus) -> bool:
+    """Until then a run takes any edit. One that has taken over another's outcome has started too."""
+    reused = status.reused_from and status.phase and status.phase.ended
+    return bool(reused or (status.state and status.state.had_job))
