@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from dagrun.api.base import format_time
-from dagrun.definition.schedule import schedule_fault
+from dagrun.definition.rules.schedule import schedule_fault
 from e2e.harness import IMAGE, held, node
 from e2e.schedules import answered, cron, miss_a_time, ready
 

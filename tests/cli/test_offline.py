@@ -178,7 +178,7 @@ FOR_RUNNING = {"dagrun.definition.resolve", "dagrun.definition.model", "dagrun.a
 @pytest.mark.parametrize(
     ("words", "needless"),
     [
-        ("graph etl.yaml", FOR_RUNNING | {"lark", "rich", "dagrun.definition.expressions"}),
+        ("graph etl.yaml", FOR_RUNNING | {"lark", "rich", "dagrun.definition.cel.expressions"}),
         ("validate etl.yaml", FOR_RUNNING | {"lark", "rich"}),
         ("validate training.flow", FOR_RUNNING | {"yaml", "rich"}),
         ("compile training.flow", FOR_RUNNING | {"rich"}),

@@ -9,7 +9,7 @@ from dagrun.api.base import format_time
 from dagrun.api.cron import CronDagRunSpec, CronStatus
 from dagrun.api.phases import RunPhase
 from dagrun.controller.cron.plan import plan, surplus
-from dagrun.definition.schedule import schedule_fault
+from dagrun.definition.rules.schedule import schedule_fault
 
 HOUR, DAY = 3600, 86400
 

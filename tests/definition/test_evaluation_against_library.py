@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from dagrun.definition import library
-from dagrun.definition.expressions import ExpressionError, compile_expression
-from dagrun.definition.numbers import plain, read_json
+from dagrun.definition.cel import library
+from dagrun.definition.cel.expressions import ExpressionError, compile_expression
+from dagrun.definition.cel.numbers import plain, read_json
 
 PARAMS = read_json(
     '{"i": 2, "d": 1.50, "s": "ab", "b": true, "ints": [3, 0, 1, 3], "none": [], "mixed": [1, "a", null, 2.0],'

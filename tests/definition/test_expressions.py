@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagrun.definition import library
+from dagrun.definition.cel import library
+from dagrun.definition.cel.expressions import ExpressionError, OverBudgetError, Tally, compile_expression
 from dagrun.definition.check import check_object
-from dagrun.definition.expressions import ExpressionError, OverBudgetError, Tally, compile_expression
 
 DOC = (Path(__file__).parents[2] / "docs" / "expressions.md").read_text(encoding="utf-8")
 LARGE = {

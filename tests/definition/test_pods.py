@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from dagrun.definition.pods import merge
+from dagrun.definition.rules.pods import merge
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from dagrun.definition.changes import conflict_message
 from dagrun.definition.check import check_object
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.resolve import resolve
-from dagrun.definition.structure import edges_of
+from dagrun.definition.rules.structure import edges_of
 from tests.definition.builders import full_spec, json_values
 
 PLAUSIBLE = ["a", "b", "py", "main", "item", "result", "1s", "", 0, 10**400, [], {}, [{}], [None], {"$patch": "delete"}]

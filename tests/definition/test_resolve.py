@@ -6,7 +6,7 @@ from dagrun.api.node import Trigger
 from dagrun.definition.model import CleanUp, Retries
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.resolve import resolve
-from dagrun.definition.structure import edges_of
+from dagrun.definition.rules.structure import edges_of
 from tests.definition.builders import full_spec, main_of, node, pod, problems, spec
 
 

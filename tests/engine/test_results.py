@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dagrun.definition.numbers import read_json, show_json
+from dagrun.definition.cel.numbers import read_json, show_json
 from tests.engine.rig import Rig, node
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dagrun.flow.files import InputError, read
-from dagrun.flow.yaml_writer import write_yaml
+from dagrun.flow.yaml.writer import write_yaml
 
 unhurried = settings(deadline=None, max_examples=150)
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(-1e9, 1e9) | st.text(max_size=12)

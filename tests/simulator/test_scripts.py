@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from dagrun.controller.runs.write_limiter import Pace
-from dagrun.definition.expressions import Expression
+from dagrun.definition.cel.expressions import Expression
 from dagrun.engine.nodes.frontier import Execution
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import LIMIT_RANGE, POD

@@ -11,7 +11,7 @@ from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus
 from dagrun.cli.terminal import columns, heading, span, words
 from dagrun.client.why import Cause, Why
-from dagrun.definition.numbers import show_json
+from dagrun.definition.cel.numbers import show_json
 from dagrun.definition.problems import shorten
 from dagrun.definition.results import result_of
 

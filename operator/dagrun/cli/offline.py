@@ -104,7 +104,7 @@ def compile_file(
 
         show_data(as_list(bodies) if len(bodies) > 1 else bodies[0], output)
     else:
-        from dagrun.flow.yaml_writer import write_yaml
+        from dagrun.flow.yaml.writer import write_yaml
 
         print(write_yaml(bodies), end="")
 

@@ -18,7 +18,7 @@ from dagrun.client.nodes import fan_outs
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
 from dagrun.client.why import remedy, why_run
-from dagrun.definition.numbers import show_json
+from dagrun.definition.cel.numbers import show_json
 from dagrun.definition.results import result_of
 
 # A run of this many lines is still taken in at a glance.

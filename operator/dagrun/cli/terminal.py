@@ -77,7 +77,7 @@ def note(message: str) -> None:
 def show_data(data: Json, output: str, *, streamed: bool = False) -> None:
     """As `json` or `yaml`. In a stream, each value is one line of JSON or one YAML document."""
     if output == "yaml":
-        from dagrun.flow.yaml_writer import write_yaml
+        from dagrun.flow.yaml.writer import write_yaml
 
         text = "---\n" * streamed + write_yaml([data])
     else:

@@ -7,7 +7,7 @@ from dagrun.api.base import JsonObject
 from dagrun.api.node import Trigger
 from dagrun.definition.model import Source
 from dagrun.definition.problems import InvalidDefinitionError
-from dagrun.definition.structure import edges_of
+from dagrun.definition.rules.structure import edges_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from dagrun.client.runs import Run, find, get_run
 from dagrun.client.session import Client
 from dagrun.client.watching import Mirror, watch
 from dagrun.client.why import Why, why_nodes, why_run, why_stale
-from dagrun.definition.numbers import plain
+from dagrun.definition.cel.numbers import plain
 from dagrun.definition.problems import Hints, quote
 from dagrun.definition.results import result_of
 from dagrun.kube.api import ApiError

@@ -6,8 +6,8 @@ from operator import attrgetter
 from dagrun.api.base import Json, JsonObject
 from dagrun.definition.fingerprint import canonical, untuned_pod
 from dagrun.definition.model import Definition, NodeDefinition
-from dagrun.definition.pods import by_name
 from dagrun.definition.problems import Path, format_path, listed, quote, shorten
+from dagrun.definition.rules.pods import by_name
 
 _WAYS_OUT = "undo the change, give the run a new name, or set onChange to Amend or Restart"
 _CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom")

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.names import API_VERSION
 from dagrun.api.spec import DagRunSpec, DagTemplateSpec
-from dagrun.definition.draft import SPEC, read_draft
-from dagrun.definition.examine import examine
-from dagrun.definition.fields import as_stored, field_problems, wrong_type
-from dagrun.definition.images import image_problems
 from dagrun.definition.problems import Hints, InvalidDefinitionError, Problem, quote
-from dagrun.definition.schedule import cron_expression, schedule_fault, time_zone_fault
+from dagrun.definition.rules.draft import SPEC, read_draft
+from dagrun.definition.rules.examine import examine
+from dagrun.definition.rules.fields import as_stored, field_problems, wrong_type
+from dagrun.definition.rules.images import image_problems
+from dagrun.definition.rules.schedule import cron_expression, schedule_fault, time_zone_fault
 
 __all__ = ["check_object", "cron_expression", "field_problems", "object_name_fault"]
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.node import Trigger
 from dagrun.api.spec import FailurePolicy
-from dagrun.definition.pods import CONTAINER_LISTS
+from dagrun.definition.rules.pods import CONTAINER_LISTS
 
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 

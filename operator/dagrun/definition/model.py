@@ -10,7 +10,7 @@ from dagrun.api.spec import FailurePolicy, KeepJobs, OnChange, Workspace
 from dagrun.definition.problems import Problem
 
 if TYPE_CHECKING:  # The client reads a Source, and need not wait for the expression runtime to load.
-    from dagrun.definition.expressions import Expression
+    from dagrun.definition.cel.expressions import Expression
 
 DEFAULT_RETENTION = 7 * 86400.0
 DEFAULT_START_TIMEOUT = 30 * 60.0

@@ -9,12 +9,8 @@ from dagrun.api.base import JsonObject, parse_duration
 from dagrun.api.node import Trigger
 from dagrun.api.spec import FailurePolicy, KeepJobs, OnChange, Workspace
 from dagrun.definition import graph
-from dagrun.definition.bodies import Body
-from dagrun.definition.draft import Draft, read_run
-from dagrun.definition.examine import examine
-from dagrun.definition.expressions import Expression
+from dagrun.definition.cel.expressions import Expression
 from dagrun.definition.fingerprint import Digests, body_identity, fingerprint, group_hash, node_identity, sha256
-from dagrun.definition.layers import Stack
 from dagrun.definition.model import (
     DEFAULT_RETENTION,
     DEFAULT_START_TIMEOUT,
@@ -26,7 +22,11 @@ from dagrun.definition.model import (
     Work,
 )
 from dagrun.definition.problems import InvalidDefinitionError
-from dagrun.definition.structure import Structure
+from dagrun.definition.rules.bodies import Body
+from dagrun.definition.rules.draft import Draft, read_run
+from dagrun.definition.rules.examine import examine
+from dagrun.definition.rules.layers import Stack
+from dagrun.definition.rules.structure import Structure
 
 
 def resolve(spec: JsonObject, template: JsonObject | None = None) -> Definition:

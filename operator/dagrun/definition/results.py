@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
-from dagrun.definition.numbers import WRITTEN, plain, read_json, write_json
+from dagrun.definition.cel.numbers import WRITTEN, plain, read_json, write_json
 
 _DEEPEST = 64
 

@@ -9,11 +9,11 @@ from pydantic import BaseModel
 from dagrun.api.names import API_VERSION, short_hash, slug
 from dagrun.api.node import Node, NodeBody
 from dagrun.api.spec import MAX_NAME_LENGTH, DagRunSpec
-from dagrun.definition.equivalents import equivalent
 from dagrun.definition.problems import Hints, quote
+from dagrun.definition.rules.equivalents import equivalent
 from dagrun.flow.diagnostics import Diagnostic, InputError, Source
+from dagrun.flow.grammar.parser import Block, Keyword, Name, Property, Value, parse
 from dagrun.flow.located import Located, repeated
-from dagrun.flow.syntax import Block, Keyword, Name, Property, Value, parse
 
 Members = dict[str, Located]
 

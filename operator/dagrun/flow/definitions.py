@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from dagrun.api.base import JsonObject
 from dagrun.definition.problems import InvalidDefinitionError, Problem
-from dagrun.definition.structure import edges_of
+from dagrun.definition.rules.structure import edges_of
 from dagrun.flow.files import Document
 
 

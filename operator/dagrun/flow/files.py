@@ -153,7 +153,7 @@ def _parse(source: Source, suffix: str) -> Iterator[Located]:
             if suffix == ".json":
                 raise failure.error from None
             as_json = failure.error if _QUOTES_ITS_KEYS.match(source.text) else None
-    from dagrun.flow.yaml_reader import read_yaml
+    from dagrun.flow.yaml.reader import read_yaml
 
     try:
         yield from read_yaml(source)

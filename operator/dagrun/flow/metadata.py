@@ -6,8 +6,8 @@ from datetime import datetime
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.definition.check import object_name_fault
-from dagrun.definition.fields import wrong_type
 from dagrun.definition.problems import Hints, Path, Problem, namespace_fault, quote
+from dagrun.definition.rules.fields import wrong_type
 from dagrun.flow.files import Document
 
 _TIMES = ("creationTimestamp", "deletionTimestamp")

@@ -16,8 +16,8 @@ from dagrun.client.queue import Queue, Quota
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
 from dagrun.client.why import Cause, Why, remedy, why_run
+from dagrun.definition.cel.numbers import show_json
 from dagrun.definition.graph import waves
-from dagrun.definition.numbers import show_json
 from dagrun.definition.results import result_of
 from dagrun.ui.changes import Table
 from dagrun.ui.timeline import Mark, Timeline, summed

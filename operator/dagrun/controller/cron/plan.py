@@ -13,7 +13,7 @@ from dagrun.adapters.cron import ScheduledRun
 from dagrun.api.base import format_time
 from dagrun.api.cron import ConcurrencyPolicy, CronDagRunSpec, CronStatus
 from dagrun.api.phases import RunPhase
-from dagrun.definition.schedule import interval, moments_after
+from dagrun.definition.rules.schedule import interval, moments_after
 
 # cronsim takes a start inside a repeated hour for the first of the two. No change of the clocks is this long.
 _LEAD_IN = 3 * 3600

@@ -6,8 +6,8 @@ The command, the webhook and a run's Events all ask here. A warning never refuse
 from collections.abc import Callable, Iterator
 
 from dagrun.api.base import JsonObject
-from dagrun.definition.fields import as_stored
 from dagrun.definition.problems import Problem
+from dagrun.definition.rules.fields import as_stored
 from dagrun.definition.warnings.containers import container_findings
 from dagrun.definition.warnings.findings import Finding, fold
 from dagrun.definition.warnings.layout import Layout

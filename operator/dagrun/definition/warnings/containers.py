@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from dagrun.api.base import JsonObject
-from dagrun.definition.placeholders import placeholder_in_name
-from dagrun.definition.pods import main_container
 from dagrun.definition.problems import Path, quote, shorten
+from dagrun.definition.rules.placeholders import placeholder_in_name
+from dagrun.definition.rules.pods import main_container
 from dagrun.definition.warnings.findings import Finding
 from dagrun.definition.warnings.layout import Layout, Written, inherited
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from dagrun.api.base import Json
-from dagrun.definition.pods import by_name
 from dagrun.definition.problems import Path, format_path, listed, quote
+from dagrun.definition.rules.pods import by_name
 from dagrun.definition.warnings.findings import Finding
 from dagrun.definition.warnings.layout import Layout
 

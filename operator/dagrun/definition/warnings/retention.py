@@ -44,7 +44,7 @@ def _rounded(seconds: float) -> float:
 def _mean_period(schedule: str) -> float | None:
     """Returns the mean time between two runs, if there are two. A fixed start keeps it the same on every day."""
     # A run has no schedule, and its check need not wait for the cron library to load.
-    from dagrun.definition.schedule import interval, moments_after
+    from dagrun.definition.rules.schedule import interval, moments_after
 
     if seconds := interval(schedule):
         return seconds

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from dagrun.api.base import Json
-from dagrun.definition.placeholders import placeholder_in_name, placeholder_in_text
 from dagrun.definition.problems import BOOLEAN_WORDS, Hints, Path, quote
+from dagrun.definition.rules.placeholders import placeholder_in_name, placeholder_in_text
 from dagrun.definition.warnings.findings import Finding
 from dagrun.definition.warnings.layout import Layout
 

@@ -3,8 +3,8 @@
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodePhase, NodeReason
 from dagrun.api.spec import MAX_NAME_LENGTH, MAX_NODES, MAX_TEXT_BYTES
-from dagrun.definition.expressions import Expression, ExpressionError, OverBudgetError, Tally
-from dagrun.definition.numbers import plain, write_json
+from dagrun.definition.cel.expressions import Expression, ExpressionError, OverBudgetError, Tally
+from dagrun.definition.cel.numbers import plain, write_json
 from dagrun.definition.results import result_of
 from dagrun.engine.nodes.table import Node, Table
 

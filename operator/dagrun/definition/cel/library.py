@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any
 
 from dagrun.api.base import Json
+from dagrun.definition.cel.syntax import Form, Tree, read_checked, read_parsed, write_parsed
 from dagrun.definition.problems import printable, shorten
-from dagrun.definition.syntax import Form, Tree, read_checked, read_parsed, write_parsed
 
 # A function that no user can spell. With it, a piece of an expression asks Python for its operand of that number.
 TAKE = "@take"

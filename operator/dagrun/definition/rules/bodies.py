@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
-from dagrun.definition.draft import Draft, Part
 from dagrun.definition.fingerprint import canonical
-from dagrun.definition.layers import NODE_ONLY_FIELDS, Layers, Stack, Use
-from dagrun.definition.pods import with_main_first
 from dagrun.definition.problems import Path, quote
+from dagrun.definition.rules.draft import Draft, Part
+from dagrun.definition.rules.layers import NODE_ONLY_FIELDS, Layers, Stack, Use
+from dagrun.definition.rules.pods import with_main_first
 
 # A large template under thousands of different nodes is a small spec, but gigabytes once merged.
 _MOST_MERGED_BYTES = 50_000_000

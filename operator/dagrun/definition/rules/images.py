@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 
 from dagrun.api.node import Trigger
 from dagrun.definition import graph
-from dagrun.definition.bodies import Body
-from dagrun.definition.draft import SPEC, Draft
-from dagrun.definition.placeholders import placeholder_in_name
 from dagrun.definition.problems import Problem, quote
+from dagrun.definition.rules.bodies import Body
+from dagrun.definition.rules.draft import SPEC, Draft
+from dagrun.definition.rules.placeholders import placeholder_in_name
 from dagrun.definition.warnings.layout import Layout, inherited
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from dagrun.api.base import Json, JsonObject, parse_duration
 from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.spec import MAX_NODES, MAX_TEXT_BYTES
-from dagrun.definition.draft import Draft, Part
-from dagrun.definition.expression_advice import explained
-from dagrun.definition.expressions import Expression, ExpressionError, compile_expression, constant_expression
-from dagrun.definition.pods import main_container, merge, pod_problems
+from dagrun.definition.cel.advice import explained
+from dagrun.definition.cel.expressions import Expression, ExpressionError, compile_expression, constant_expression
 from dagrun.definition.problems import Path
+from dagrun.definition.rules.draft import Draft, Part
+from dagrun.definition.rules.pods import main_container, merge, pod_problems
 
 NODE_ONLY_FIELDS = frozenset({"name", "dependsOn", "parallelWith"})
 _CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom", "resources")

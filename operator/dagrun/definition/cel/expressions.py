@@ -12,12 +12,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from dagrun.api.base import Json
-from dagrun.definition import library
-from dagrun.definition.costs import BUDGET, TooExpensiveError
-from dagrun.definition.evaluation import Frame, Step, plan
-from dagrun.definition.library import VARIABLES, ExpressionError
+from dagrun.definition.cel import library
+from dagrun.definition.cel.costs import BUDGET, TooExpensiveError
+from dagrun.definition.cel.evaluation import Frame, Step, plan
+from dagrun.definition.cel.library import VARIABLES, ExpressionError
+from dagrun.definition.cel.syntax import Form, Tree
 from dagrun.definition.problems import quote
-from dagrun.definition.syntax import Form, Tree
 
 __all__ = ["Expression", "ExpressionError", "OverBudgetError", "Tally", "compile_expression", "constant_expression"]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from dagrun.api.base import Json, JsonObject, parse_quantity
 from dagrun.api.names import MAIN_CONTAINER
-from dagrun.definition.fields import describe, wrong_type
 from dagrun.definition.problems import Hints, Path, Problem
+from dagrun.definition.rules.fields import describe, wrong_type
 
 _PATCH = "$patch"
 CONTAINER_LISTS = ("containers", "initContainers")

@@ -6,7 +6,7 @@ import yaml
 
 from dagrun.api.base import Json
 from dagrun.flow.diagnostics import CURLY_QUOTES
-from dagrun.flow.yaml_scalars import unquoted
+from dagrun.flow.yaml.scalars import unquoted
 
 
 class _Dumper(yaml.SafeDumper):

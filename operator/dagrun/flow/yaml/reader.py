@@ -8,10 +8,10 @@ import yaml
 from yaml.reader import Reader
 
 from dagrun.definition.problems import BOOLEAN_WORDS, quote
-from dagrun.flow import yaml_scalars
 from dagrun.flow.diagnostics import CURLY_QUOTES, InputError, Source, describe_character
 from dagrun.flow.located import MAX_BYTES, MAX_DEPTH, NOT_AN_OBJECT, TOO_DEEP, Located, Scalar, repeated
-from dagrun.flow.yaml_dialect import Dialect, allowed_alias_share
+from dagrun.flow.yaml import scalars
+from dagrun.flow.yaml.dialect import Dialect, allowed_alias_share
 
 _PARSER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 # YAML takes these for part of a value, where the writer meant an indent, the space after a key or a dash, or a quote.
@@ -102,7 +102,7 @@ class _Composer:
             self._size += _VALUE_SIZE + len(event.value)
             text = event.value
             if text.isalnum() and text.isascii() and not event.style and not event.tag:
-                return Located(yaml_scalars.unquoted(text), offset)
+                return Located(scalars.unquoted(text), offset)
             return Located(self._scalar(event, in_brackets), offset)
         if kind is yaml.AliasEvent:
             return self._alias(str(event.anchor), offset, depth)
@@ -145,12 +145,12 @@ class _Composer:
         text = self._dialect.scalar(event, in_brackets=in_brackets)
         try:
             if event.tag:
-                return yaml_scalars.tagged(text, event.tag)
+                return scalars.tagged(text, event.tag)
             if event.style:
                 return text
             if self._may_be_mistyped and (found := _MISTYPED.fullmatch(text)):
                 raise ValueError(f"this unquoted text has {describe_character(found[1] or found[2])}")
-            return yaml_scalars.unquoted(text)
+            return scalars.unquoted(text)
         except ValueError as error:
             raise self._source.error(event.start_mark.index, str(error)) from None
 
@@ -183,7 +183,7 @@ class _Composer:
         if key.value is None or isinstance(key.value, dict | list):
             raise self._source.error(key.offset, "expected a key that is text; put this in quotes")
         try:
-            return yaml_scalars.key_text(key.value, getattr(event, "value", str(key.value)))
+            return scalars.key_text(key.value, getattr(event, "value", str(key.value)))
         except ValueError as error:
             raise self._source.error(key.offset, str(error)) from None
 

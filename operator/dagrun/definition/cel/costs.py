@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from dagrun.api.base import Json
-from dagrun.definition.library import ExpressionError
-from dagrun.definition.numbers import WRITTEN
+from dagrun.definition.cel.library import ExpressionError
+from dagrun.definition.cel.numbers import WRITTEN
 from dagrun.definition.problems import quote
-from dagrun.definition.schedule import time_zones
+from dagrun.definition.rules.schedule import time_zones
 
 BUDGET = 5_000_000
 LIBRARY_CALL = 60

@@ -6,8 +6,8 @@ from typing import NamedTuple, NoReturn
 
 from dagrun.api.base import Json, JsonObject, stored_size
 from dagrun.api.spec import CONTROL_FIELDS, MAX_NODES, DagRunSpec, DagTemplateSpec
-from dagrun.definition.fields import MOST_PROBLEMS, as_stored, field_problems, wrong_type
 from dagrun.definition.problems import Hints, InvalidDefinitionError, Path, Problem, quote
+from dagrun.definition.rules.fields import MOST_PROBLEMS, as_stored, field_problems, wrong_type
 
 SPEC: Path = ("spec",)
 # etcd takes 1.5 MiB an object. This leaves room for 256 KiB of annotations and the shortest status.

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dagrun.api.base import Json
-from dagrun.definition.equivalents import equivalent, shape_advice
 from dagrun.definition.problems import BOOLEAN_WORDS, Hints, Path, Problem, quote, shorten
+from dagrun.definition.rules.equivalents import equivalent, shape_advice
 
 DEEPEST = 64
 # Checking stops here. It is enough for two problems in each node of the largest run.

@@ -12,11 +12,11 @@ from itertools import count
 from typing import NamedTuple
 
 from dagrun.api.base import Json
-from dagrun.definition.costs import FAILURE, LIBRARY_CALL, PRICES, STEP, Meter, TooExpensiveError
-from dagrun.definition.library import TAKE, VARIABLES, ExpressionError, Piece
-from dagrun.definition.numbers import WRITTEN, Spellings, plain, write_json
+from dagrun.definition.cel.costs import FAILURE, LIBRARY_CALL, PRICES, STEP, Meter, TooExpensiveError
+from dagrun.definition.cel.library import TAKE, VARIABLES, ExpressionError, Piece
+from dagrun.definition.cel.numbers import WRITTEN, Spellings, plain, write_json
+from dagrun.definition.cel.syntax import Form, Tree, integer
 from dagrun.definition.problems import quote
-from dagrun.definition.syntax import Form, Tree, integer
 
 _KINDS = {dict: "a map", list: "a list", str: "a string", bool: "a bool", int: "an int", float: "a double"}
 # The calls that give back a number as they got it. Whatever else gives a number has computed it.

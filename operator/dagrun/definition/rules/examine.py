@@ -3,11 +3,11 @@
 from dagrun.api.base import parse_duration, parse_quantity
 from dagrun.api.spec import Action
 from dagrun.definition import graph
-from dagrun.definition.bodies import Bodies, Body, node_label
-from dagrun.definition.draft import Draft
-from dagrun.definition.layers import text_fault
 from dagrun.definition.problems import Path, quote
-from dagrun.definition.structure import Structure, check_item_names, read_groups, read_structure
+from dagrun.definition.rules.bodies import Bodies, Body, node_label
+from dagrun.definition.rules.draft import Draft
+from dagrun.definition.rules.layers import text_fault
+from dagrun.definition.rules.structure import Structure, check_item_names, read_groups, read_structure
 
 
 def examine(draft: Draft) -> tuple[Structure, dict[str, Body], list[tuple[str, ...]]]:

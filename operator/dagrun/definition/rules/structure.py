@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from dagrun.api.base import JsonObject
 from dagrun.api.spec import MAX_NAME_LENGTH, MAX_NODES
-from dagrun.definition.draft import Draft, Part, read_run, too_many_nodes
 from dagrun.definition.graph import find_cycles
 from dagrun.definition.problems import InvalidDefinitionError, Path, quote
+from dagrun.definition.rules.draft import Draft, Part, read_run, too_many_nodes
 
 # Control characters, line breaks, and the marks that reverse the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -2,7 +2,7 @@
 
 import re
 
-from dagrun.definition.library import VARIABLES
+from dagrun.definition.cel.library import VARIABLES
 from dagrun.definition.problems import quote, shorten
 
 _WRAPPED = re.compile(r"\$?\{\{|\$[({]")

@@ -1,0 +1,1 @@
+"""CEL expressions: compiling them, and evaluating them within a budget."""

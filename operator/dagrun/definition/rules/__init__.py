@@ -1,0 +1,1 @@
+"""The rules that a valid definition keeps, and the merging of templates and defaults that they apply to."""

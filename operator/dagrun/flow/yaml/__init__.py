@@ -1,0 +1,1 @@
+"""Reads and writes YAML as kubectl does, and keeps the place of each value."""
