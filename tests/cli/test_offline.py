@@ -171,7 +171,7 @@ def test_crds_prints_all_four_kinds():
     assert kinds == {"DagRun", "DagQuota", "DagTemplate", "CronDagRun"}
 
 
-FOR_A_CLUSTER = {"kubernetes", "kopf", "aiohttp", "asyncio", "dagrun.cli.target", "dagrun.cli.operator"}
+FOR_A_CLUSTER = {"kubernetes", "kopf", "aiohttp", "asyncio", "dagrun.cli.target", "dagrun.cli.commands.operator"}
 FOR_RUNNING = {"dagrun.definition.resolve", "dagrun.definition.model", "dagrun.api.status"}
 
 
@@ -195,7 +195,7 @@ def test_an_offline_command_imports_only_what_its_input_needs(words, needless):
     """
     command = [sys.executable, "-c", program, *words.split()]
     modules = set(subprocess.run(command, cwd=EXAMPLES, capture_output=True, text=True, check=True).stderr.split())
-    assert "dagrun.cli.offline" in modules
+    assert "dagrun.cli.commands.offline" in modules
     assert not modules & (FOR_A_CLUSTER | needless)
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from dagrun.cli.drawing import Graph, as_dot, as_json, as_mermaid, as_text
+from dagrun.cli.output.drawing import Graph, as_dot, as_json, as_mermaid, as_text
 
 NAMES = [
     'a"]; b["c',

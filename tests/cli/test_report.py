@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dagrun.api.phases import NodePhase
-from dagrun.cli.listings import queue_tables
-from dagrun.cli.node_table import node_table
-from dagrun.cli.progress import Display, LineDisplay
-from dagrun.cli.report import frame, node_report, report
+from dagrun.cli.output.listings import queue_tables
+from dagrun.cli.output.node_table import node_table
+from dagrun.cli.output.progress import Display, LineDisplay
+from dagrun.cli.output.report import frame, node_report, report
 from dagrun.cli.target import Target
 from dagrun.client.liveness import Liveness, OperatorState
 from dagrun.client.queue import build_queue

@@ -6,10 +6,10 @@ import shlex
 import pytest
 from typer.testing import CliRunner
 
+from dagrun.cli.commands.submit.command import SubmitFormat
+from dagrun.cli.commands.submit.outcome import send_all
 from dagrun.cli.main import build_app
-from dagrun.cli.report import failure
-from dagrun.cli.submit import SubmitFormat
-from dagrun.cli.submitted import send_all
+from dagrun.cli.output.report import failure
 from dagrun.cli.target import Target
 from dagrun.kube.api import ApiError
 from tests.client.builders import Script, listing, manifest, row, view

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dagrun.cli import terminal
+from dagrun.cli.output import terminal
 
 HOSTILE = "a\x1b]0;title\x07\x9b2J\u202e\x7f\x85[bold]é"
 

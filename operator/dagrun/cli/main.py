@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from dagrun.cli import offline
+from dagrun.cli.commands import offline
 from dagrun.cli.options import Commands, Kubeconfig, KubeContext, Namespace
 
 
@@ -69,9 +69,10 @@ def build_app(wanted: str = "") -> typer.Typer:
 
 def _all_commands() -> Commands:
     """In the order of the help."""
-    from dagrun.cli import debug, logs, operator, reading, steering, submit, ui
+    from dagrun.cli.commands import debug, logs, operator, reading, steering, ui
+    from dagrun.cli.commands.submit import command
 
-    modules = (submit, reading, logs, debug, steering, ui, offline, operator)
+    modules = (command, reading, logs, debug, steering, ui, offline, operator)
     return {name: command for module in modules for name, command in module.COMMANDS.items()}
 
 

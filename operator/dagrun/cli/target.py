@@ -21,7 +21,7 @@ _CLOSED_PIPE = 141
 
 
 def fail(message: str, code: ExitCode = ExitCode.BAD_INPUT) -> NoReturn:
-    from dagrun.cli.terminal import clean, note
+    from dagrun.cli.output.terminal import clean, note
 
     note(f"error: {clean(message)}")
     raise typer.Exit(code)

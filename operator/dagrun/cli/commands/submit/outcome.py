@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import RunPhase, RunReason
 from dagrun.api.status import Condition
-from dagrun.cli import progress, terminal
+from dagrun.cli.commands.submit.formats import SubmitFormat
 from dagrun.cli.options import ExitCode
-from dagrun.cli.submit import SubmitFormat
+from dagrun.cli.output import progress, terminal
 from dagrun.cli.target import Target
 from dagrun.client.control import until
 from dagrun.client.errors import unless_denied

@@ -45,7 +45,7 @@ def logs(
         fail("choose either --attempt or --all-attempts")
     if previous and follow:
         fail("choose either --previous or --follow")
-    from dagrun.cli.log_printer import LogPrinter
+    from dagrun.cli.output.log_printer import LogPrinter
     from dagrun.client.following import follow_logs
     from dagrun.client.logs import Selection, read_logs
     from dagrun.client.runs import get_run

@@ -100,7 +100,7 @@ def compile_file(
     _report(faults, [warning for _, _, warnings in checked for warning in warnings], strict=strict)
     bodies = [document.body for document in documents]
     if output is ManifestFormat.JSON:
-        from dagrun.cli.terminal import as_list, show_data
+        from dagrun.cli.output.terminal import as_list, show_data
 
         show_data(as_list(bodies) if len(bodies) > 1 else bodies[0], output)
     else:
@@ -123,7 +123,7 @@ def graph(
       dagrun graph pipeline.yaml -o dot | dot -Tsvg > pipeline.svg
       dagrun graph pipeline.yaml -o json | jq .criticalPath
     """
-    from dagrun.cli import drawing
+    from dagrun.cli.output import drawing
     from dagrun.flow.definitions import Templates, edges_in
     from dagrun.flow.files import InputError, load
 

@@ -51,7 +51,7 @@ def debug(
     kubectl = shutil.which("kubectl")
     if kubectl is None:
         fail("dagrun debug needs kubectl to connect the terminal, and there is none on the PATH")
-    from dagrun.cli.terminal import clean, note
+    from dagrun.cli.output.terminal import clean, note
     from dagrun.client.debugging import OtherContainerError, find_job, running_pod
     from dagrun.client.runs import get_run
     from dagrun.client.views import view_of

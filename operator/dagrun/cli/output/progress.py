@@ -11,10 +11,10 @@ from rich.text import Text
 
 from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus
-from dagrun.cli import terminal
-from dagrun.cli.node_table import detail, phase_text, time_in_phase
 from dagrun.cli.options import ExitCode, Format
-from dagrun.cli.report import absence, frame, notices, report, summary
+from dagrun.cli.output import terminal
+from dagrun.cli.output.node_table import detail, phase_text, time_in_phase
+from dagrun.cli.output.report import absence, frame, notices, report, summary
 from dagrun.cli.target import Target
 from dagrun.client.counts import progress_of
 from dagrun.client.errors import ClientError, Trouble

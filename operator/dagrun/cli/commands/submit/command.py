@@ -1,24 +1,17 @@
 """The submit command."""
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dagrun.cli.arguments import Wait, WaitTimeout, Watch, complete_templates, seconds
-from dagrun.cli.offline import Strict
+from dagrun.cli.commands.offline import Strict
+from dagrun.cli.commands.submit.formats import SubmitFormat
 from dagrun.cli.options import Commands, ExitCode
 from dagrun.cli.target import Target, fail, targeted
 
 if TYPE_CHECKING:
     from dagrun.client.session import Client
-
-
-class SubmitFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    YAML = "yaml"
-    NAME = "name"
 
 
 def submit(
@@ -63,10 +56,10 @@ def submit(
         fail("give a FILE, or a DagTemplate with --from")
     if timeout and not (wait or watch):
         fail("--timeout goes with --wait or --watch")
-    from dagrun.cli import terminal
+    from dagrun.cli.commands.submit.manifests import Submission, gather, rename
+    from dagrun.cli.commands.submit.outcome import send_all
+    from dagrun.cli.output import terminal
     from dagrun.cli.params import split_params
-    from dagrun.cli.submission import Submission, gather, rename
-    from dagrun.cli.submitted import send_all
     from dagrun.flow.files import InputError
 
     limit = seconds(timeout) if timeout else None

@@ -42,7 +42,7 @@ def ui(
     import threading
     import webbrowser
 
-    from dagrun.cli.terminal import note
+    from dagrun.cli.output.terminal import note
     from dagrun.client.runs import names
     from dagrun.kube.kinds import RUN
     from dagrun.ui.guard import Guard

@@ -35,7 +35,7 @@ def list_(
       dagrun list
       dagrun list -A --phase failed
     """
-    from dagrun.cli import listings, terminal
+    from dagrun.cli.output import listings, terminal
     from dagrun.client.liveness import OperatorMonitor, worst
     from dagrun.client.runs import list_runs
 
@@ -73,7 +73,7 @@ def get(
       dagrun get etl load
       dagrun get etl load -o json | jq .result
     """
-    from dagrun.cli import report, terminal
+    from dagrun.cli.output import report, terminal
     from dagrun.client.attempts import list_attempts
     from dagrun.client.errors import unless_denied
     from dagrun.client.views import view_run, whole_row
@@ -113,7 +113,7 @@ def watch(
       dagrun watch etl
       dagrun watch etl --timeout 30m | tee etl.log
     """
-    from dagrun.cli import progress
+    from dagrun.cli.output import progress
     from dagrun.client.runs import get_run
 
     limit = seconds(timeout) if timeout else None
@@ -137,7 +137,7 @@ def queue(
       dagrun queue -n team-a
       dagrun queue -o json | jq '.queue | length'
     """
-    from dagrun.cli import listings, report, terminal
+    from dagrun.cli.output import listings, report, terminal
     from dagrun.client.liveness import OperatorMonitor, worst
     from dagrun.client.queue import list_quotas, queue_of
     from dagrun.client.runs import list_runs
@@ -160,7 +160,7 @@ def queue(
 
 def _warn_of_absence(liveness: "Liveness | None") -> None:
     """Tells standard error that no operator is at work, where standard output is for a program."""
-    from dagrun.cli import report, terminal
+    from dagrun.cli.output import report, terminal
 
     if warning := report.absence(liveness, time.time()):
         terminal.note(f"warning: {warning}")

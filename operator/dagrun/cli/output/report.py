@@ -7,9 +7,9 @@ from rich.text import Text
 from dagrun.api.base import format_time
 from dagrun.api.phases import NodePhase, RunReason
 from dagrun.api.status import NodeStatus
-from dagrun.cli.node_table import LOOKS, node_table, phase_text, tally
+from dagrun.cli.output.node_table import LOOKS, node_table, phase_text, tally
+from dagrun.cli.output.terminal import clean_lines, columns, heading, span, words, wrap
 from dagrun.cli.target import Target
-from dagrun.cli.terminal import clean_lines, columns, heading, span, words, wrap
 from dagrun.client.attempts import Attempt
 from dagrun.client.counts import count_rows, progress_of
 from dagrun.client.history import AttemptHistory, AttemptRecord

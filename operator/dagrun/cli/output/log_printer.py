@@ -6,8 +6,8 @@ from contextlib import aclosing
 
 from rich.cells import cell_len
 
-from dagrun.cli import terminal
 from dagrun.cli.options import ExitCode, Format
+from dagrun.cli.output import terminal
 from dagrun.client.attempts import Attempt
 from dagrun.client.logs import LogLine, Notice, Selection
 from dagrun.client.views import RunView

@@ -7,9 +7,9 @@ from rich.text import Text
 
 from dagrun.api.base import JsonObject, format_time
 from dagrun.api.messages import first_line, some
-from dagrun.cli.node_table import phase_text
-from dagrun.cli.report import absence, elapsed
-from dagrun.cli.terminal import clean_lines, columns, heading, span, words
+from dagrun.cli.output.node_table import phase_text
+from dagrun.cli.output.report import absence, elapsed
+from dagrun.cli.output.terminal import clean_lines, columns, heading, span, words
 from dagrun.client.counts import progress_of
 from dagrun.client.liveness import Liveness
 from dagrun.client.queue import Queue, Quota

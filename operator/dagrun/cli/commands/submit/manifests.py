@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
 from dagrun.api.names import API_VERSION
+from dagrun.cli.output.terminal import clean, note
 from dagrun.cli.params import typed_params
 from dagrun.cli.target import fail
-from dagrun.cli.terminal import clean, note
 from dagrun.client.errors import unless_denied
 from dagrun.client.runs import find, require
 from dagrun.client.session import Client

@@ -155,7 +155,7 @@ def resume(
 
 
 def _report_answer(run: str, answer: "Answer", output: Format, advice: dict[Refusal, str]) -> ExitCode:
-    from dagrun.cli import terminal
+    from dagrun.cli.output import terminal
 
     accepted = answer.outcome is Outcome.ACCEPTED
     verdict = f"{run}: {answer.outcome}" + (f" ({answer.reason})" if answer.reason else "")
@@ -172,7 +172,7 @@ def _report_answer(run: str, answer: "Answer", output: Format, advice: dict[Refu
 
 
 async def _follow(client: "Client", target: Target, run: str, output: Format, *, wait: bool, watch: bool) -> ExitCode:
-    from dagrun.cli import progress
+    from dagrun.cli.output import progress
     from dagrun.client.runs import get_run
 
     if not (wait or watch):
@@ -182,7 +182,7 @@ async def _follow(client: "Client", target: Target, run: str, output: Format, *,
 
 
 def _switch(target: Target, act: "Callable[[Client], Awaitable[tuple[Run, bool]]]", output: Format) -> None:
-    from dagrun.cli import terminal
+    from dagrun.cli.output import terminal
     from dagrun.client.why import standing
 
     async def action(client: "Client") -> None:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus
-from dagrun.cli.terminal import columns, heading, span, words
+from dagrun.cli.output.terminal import columns, heading, span, words
 from dagrun.client.why import Cause, Why
 from dagrun.definition.cel.numbers import show_json
 from dagrun.definition.problems import shorten
