@@ -42,33 +42,33 @@ lint: install ## Check style, format, types, the layers of imports and the GitHu
 unit: install ## Run the tests that need no cluster, with the simulator
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest tests -n 2 --dist worksteal -ra
 
-e2e: install ## Run all end-to-end tests, or ARGS=e2e/test_quota.py; ARGS=--kubeconfig=PATH uses that cluster
+e2e: install ## Run all end-to-end tests, or ARGS=e2e/runs/test_quota.py; ARGS=--kubeconfig=PATH uses that cluster
 	$(E2E) $(ARGS)
 
 e2e-core: install ## Run the end-to-end tests that are marked core
 	$(E2E) -m core $(ARGS)
 
 e2e-rest: install ## Run the other end-to-end tests, but for the next four targets'
-	$(E2E) -m 'not core' $(PARTS:%=--ignore=e2e/test_%.py) $(ARGS)
+	$(E2E) -m 'not core' $(PARTS:%=--ignore-glob='*/test_%.py') $(ARGS)
 
 test-install: install ## Install the chart with the image, and test the operator in its pods
-	$(BIN)/pytest e2e/test_install.py -ra $(ARGS)
+	$(BIN)/pytest e2e/operations/test_install.py -ra $(ARGS)
 
 test-packaging: install ## Build the image and the wheel, and install from a git URL
-	$(BIN)/pytest e2e/test_packaging.py -ra $(ARGS)
+	$(BIN)/pytest e2e/operations/test_packaging.py -ra $(ARGS)
 
 test-chaos: install ## Kill the operator and the API server under load
-	$(E2E) e2e/test_chaos.py $(ARGS)
+	$(E2E) e2e/faults/test_chaos.py $(ARGS)
 
 test-upgrade: install ## Finish the runs that the first release's operator left
-	$(BIN)/pytest e2e/test_upgrade.py -ra $(ARGS)
+	$(BIN)/pytest e2e/operations/test_upgrade.py -ra $(ARGS)
 
 test-kubernetes-1.30: ## Run all end-to-end tests on the oldest supported Kubernetes
 	$(MAKE) e2e KUBERNETES=1.30
 
 test-python-3.13: $(VENV) ## Run the unit tests and the command's end-to-end tests on Python 3.13
 	python=$$($(LAUNCH) python 3.13) && \
-		$(MAKE) unit e2e PYTHON="$$python" VENV_DIR=.venv-3.13 ARGS="e2e/test_command.py $(ARGS)"
+		$(MAKE) unit e2e PYTHON="$$python" VENV_DIR=.venv-3.13 ARGS="e2e/command/test_command.py $(ARGS)"
 
 generate: $(VENV) ## Write crds/, the field reference and the plain manifests
 	$(BIN)/python -m dagrun.api.crds
@@ -79,7 +79,7 @@ soak: $(VENV) ## Run 20,000 seeds of the simulator
 	$(BIN)/python -m tests.simulator --seeds 20000 --jobs 2
 
 chaos: $(VENV) ## Kill the operator 50 times on a real cluster
-	$(BIN)/pytest e2e/test_chaos.py --kills 50 $(ARGS)
+	$(BIN)/pytest e2e/faults/test_chaos.py --kills 50 $(ARGS)
 
 bench: $(VENV) ## Measure against a bare loop and Tekton; ARGS=--help lists the options
 	@$(BIN)/python -m e2e.bench $(ARGS)

@@ -3,10 +3,10 @@
 They are copies since Flux drops symbolic links from a source.
 """
 
+import subprocess
 from pathlib import Path
 
-from e2e.cluster.tools import CHECKOUT, call
-
+CHECKOUT = Path(__file__).resolve().parents[1]
 CHART = CHECKOUT / "charts" / "dagrun"
 
 _HEAD = """\
@@ -25,8 +25,9 @@ def crd_copies() -> dict[Path, str]:
     return {CHART / "definitions" / path.name: path.read_text() for path in (CHECKOUT / "crds").glob("*.yaml")}
 
 
-def plain_manifests() -> dict[Path, str]:
-    rendered = call("helm", "template", "dagrun", CHART, "--namespace=dagrun-system", "--set=crds.install=false")
+def plain_manifests(helm: str = "helm") -> dict[Path, str]:
+    command = [helm, "template", "dagrun", CHART, "--namespace=dagrun-system", "--set=crds.install=false"]
+    rendered = subprocess.check_output(command, text=True)
     lines = [line for line in rendered.splitlines() if line and not line.startswith("# Source:")]
     return {CHECKOUT / "deploy" / "operator.yaml": _HEAD + "\n".join(lines) + "\n"}
 

@@ -1,8 +1,8 @@
 """The harness of the end-to-end tests.
 
-    pytest e2e/test_quota.py                      starts a cluster of its own, and stops it afterwards
-    pytest e2e/test_quota.py --kubeconfig=PATH    uses that cluster (and --context=NAME), and applies crds/ to it
-    KUBERNETES=1.30 pytest e2e/test_quota.py      starts a cluster of that version
+    pytest e2e/runs/test_quota.py                      starts a cluster of its own, and stops it afterwards
+    pytest e2e/runs/test_quota.py --kubeconfig=PATH    uses that cluster (and --context=NAME), and applies crds/ to it
+    KUBERNETES=1.30 pytest e2e/runs/test_quota.py      starts a cluster of that version
 
 A test reads like this:
 

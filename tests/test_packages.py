@@ -8,10 +8,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from e2e import image
 from e2e.cluster import packages, tools
 from e2e.cluster.simulated import Simulated
 from e2e.cluster.tools import ClusterError
+from e2e.harness import image
 
 
 @pytest.fixture(autouse=True)

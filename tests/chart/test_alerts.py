@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from e2e.harness.needs import require
-from e2e.prometheus import JOB, chart_monitoring
+from e2e.harness.prometheus import JOB, chart_monitoring
 
 
 class Case(NamedTuple):

@@ -30,7 +30,7 @@ def test_the_charts_crds_are_those_of_the_checkout():
 
 @needs_helm
 def test_the_plain_manifests_are_the_charts():
-    for path, text in plain_manifests().items():
+    for path, text in plain_manifests(shutil.which("helm", path=search_path())).items():
         assert list(yaml.safe_load_all(path.read_text())) == list(yaml.safe_load_all(text)), "run `make generate`"
 
 

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from e2e.harness import held, node, run
-from e2e.policies import limit_count, refusing, wait_event
-from e2e.steering import ask, failing, outcomes, skipped, tries, wait_cause
+from e2e.harness.policies import limit_count, refusing, wait_event
+from e2e.harness.steering import ask, failing, outcomes, skipped, tries, wait_cause
 
 REVISIONS = "controllerrevisions.apps"
 

@@ -11,8 +11,8 @@ import pytest
 
 from e2e.harness import HOLD, IMAGE, held, node, quota, run
 from e2e.harness.commands import TIMEOUT
-from e2e.relay import HANG_UP, Call, Relay, refusal
-from e2e.steering import ask, catch_up, conditions, failing, outcomes, seconds, skipped, tries, verdicts
+from e2e.harness.relay import HANG_UP, Call, Relay, refusal
+from e2e.harness.steering import ask, catch_up, conditions, failing, outcomes, seconds, skipped, tries, verdicts
 
 LEASE = 4
 

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from e2e.background import background_commands
 from e2e.harness import HOLD, IMAGE, node, quota, run
+from e2e.harness.background import background_commands
 
 WORKSPACE = {"size": "1Mi"}
 

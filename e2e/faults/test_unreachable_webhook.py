@@ -6,11 +6,11 @@ import re
 import pytest
 import yaml
 
-from e2e.chart import CHART
 from e2e.cluster.daemon import poll
 from e2e.harness import IMAGE, held, manifest, node, run
+from e2e.harness.chart import CHART
 from e2e.harness.commands import TIMEOUT
-from e2e.schedules import answered, cron, miss_a_time, ready
+from e2e.harness.schedules import answered, cron, miss_a_time, ready
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from e2e.background import background_commands
 from e2e.harness import HOLD, IMAGE, held, manifest, node, quota, run
+from e2e.harness.background import background_commands
 
 
 def submit(ns, *manifests, flags=(), **options):

@@ -3,8 +3,8 @@
 import pytest
 
 from e2e.harness import IMAGE, held, node, run
-from e2e.policies import wait_event
-from e2e.steering import ask, failing, outcomes, wait_cause
+from e2e.harness.policies import wait_event
+from e2e.harness.steering import ask, failing, outcomes, wait_cause
 
 
 def beside(field, script, **fields):

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from e2e.harness import held, manifest, node, quota, run
-from e2e.health import argo_cd, kstatus
-from e2e.schedules import cron
+from e2e.harness.gitops_health import argo_cd, kstatus
+from e2e.harness.schedules import cron
 
 IN_PROGRESS, HEALTHY, FAILED = ("InProgress", "Progressing"), ("Current", "Healthy"), ("Failed", "Degraded")
 

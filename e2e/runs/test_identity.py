@@ -5,7 +5,7 @@ import re
 import pytest
 
 from e2e.harness import held, node, quota, run
-from e2e.steering import ask, catch_up, conditions, core, failing, skipped, tries, wait_cause
+from e2e.harness.steering import ask, catch_up, conditions, core, failing, skipped, tries, wait_cause
 
 
 def saying(name, /, *dependencies, text, **fields):

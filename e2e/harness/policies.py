@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from e2e.cluster.daemon import poll
 from e2e.harness.commands import TIMEOUT
-from e2e.steering import core
+from e2e.harness.steering import core
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _GROUPS = {"jobs": "batch", "pods": "", "dagruns/status": "dagrun.dev", "configmaps": ""}

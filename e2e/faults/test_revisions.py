@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.harness import node, run
-from e2e.steering import ask, conditions, skipped
+from e2e.harness.steering import ask, conditions, skipped
 
 
 @pytest.mark.core

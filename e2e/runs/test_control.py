@@ -4,7 +4,7 @@ import pytest
 
 from e2e.harness import held, node, quota, run
 from e2e.harness.status import Run
-from e2e.steering import (
+from e2e.harness.steering import (
     NEVER_PULLED,
     ask,
     catch_up,

@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.harness import held, node, run
-from e2e.steering import ask, catch_up, failing, seconds, skipped, tries
+from e2e.harness.steering import ask, catch_up, failing, seconds, skipped, tries
 
 
 def wait_left(ns, resource, *nodes):

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from e2e import first_release
 from e2e.cluster.tools import CHECKOUT, ClusterError, call, install_crds
-from e2e.harness import held, node, quota, run
-from e2e.steering import ask, catch_up, failing, skipped, tries
+from e2e.harness import first_release, held, node, quota, run
+from e2e.harness.steering import ask, catch_up, failing, skipped, tries
 
 CAP = 3
 QUEUED = ("queued-z", "queued-a", "queued-m")

@@ -15,7 +15,7 @@ from e2e.cluster.daemon import poll
 from e2e.harness import held, node, quota, run
 from e2e.harness.commands import TIMEOUT
 from e2e.harness.status import Run
-from e2e.steering import catch_up, failing, outcomes, tries
+from e2e.harness.steering import catch_up, failing, outcomes, tries
 
 CAP = 3
 LEASE = 3

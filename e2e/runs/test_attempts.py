@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from e2e.harness import HOLD, IMAGE, held, node, quota, run
-from e2e.steering import (
+from e2e.harness.steering import (
     NEVER_PULLED,
     catch_up,
     conditions,

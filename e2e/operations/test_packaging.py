@@ -9,8 +9,8 @@ from json import load
 
 import pytest
 
-from e2e import image
 from e2e.cluster.tools import CHECKOUT
+from e2e.harness import image
 
 _SOURCES = ("pyproject.toml", "README.md", ".gitignore", "operator")
 

@@ -15,7 +15,7 @@ from e2e.cluster.tools import search_path
 from e2e.harness import held, node, run
 from e2e.harness.commands import TIMEOUT, tied
 from e2e.harness.needs import not_applicable
-from e2e.relay import Answer, Relay, refusal
+from e2e.harness.relay import Answer, Relay, refusal
 from tests.kube.kubeconfig.cases import CASES, TOKEN, config, credential, one, plugin, write
 from tests.kube.kubeconfig.servers import Caller, Servers
 

@@ -9,7 +9,7 @@ import pytest
 from dagrun.api.base import format_time
 from dagrun.definition.rules.schedule import schedule_fault
 from e2e.harness import IMAGE, held, node
-from e2e.schedules import answered, cron, miss_a_time, ready
+from e2e.harness.schedules import answered, cron, miss_a_time, ready
 
 
 def names(namespace):

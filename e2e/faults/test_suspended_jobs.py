@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.harness import held, node, quota, run
-from e2e.steering import NEVER_PULLED, outcomes, tries, wait_cause
+from e2e.harness.steering import NEVER_PULLED, outcomes, tries, wait_cause
 
 
 def job_of(ns, node_name, attempt=1):

@@ -2,8 +2,8 @@
 
 import json
 
-from e2e import image
 from e2e.cluster.tools import CHECKOUT
+from e2e.harness import image
 from e2e.harness.commands import Commands
 
 CHART = CHECKOUT / "charts" / "dagrun"

@@ -12,17 +12,16 @@ from pathlib import Path
 
 import pytest
 
-from e2e import image, monitoring
-from e2e.chart import HOME, Release
 from e2e.cluster import launchers
 from e2e.cluster.daemon import poll
 from e2e.cluster.instance import Options
 from e2e.cluster.tools import CHECKOUT, install_crds
-from e2e.harness import IMAGE, held, manifest, node, quota, run
+from e2e.harness import IMAGE, held, image, manifest, monitoring, node, quota, run
+from e2e.harness.chart import HOME, Release
 from e2e.harness.commands import TIMEOUT
 from e2e.harness.needs import not_applicable
+from e2e.harness.schedules import cron, miss_a_time
 from e2e.harness.target import Target
-from e2e.schedules import cron, miss_a_time
 
 pytestmark = [pytest.mark.exclusive, pytest.mark.timeout(1200)]
 

@@ -5,10 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from e2e import monitoring
-from e2e.harness import IMAGE, held, node, quota, run
-from e2e.prometheus import JOB, Prometheus
-from e2e.relay import Answer, Relay, refusal
+from e2e.harness import IMAGE, held, monitoring, node, quota, run
+from e2e.harness.prometheus import JOB, Prometheus
+from e2e.harness.relay import Answer, Relay, refusal
 
 
 @pytest.mark.core
