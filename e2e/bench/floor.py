@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict, deque
 from pathlib import Path
 
-from dagrun.adapters.jobs import Order, job_manifest
+from dagrun.adapters.jobs import JobRequest, job_manifest
 from dagrun.api import names
 from dagrun.definition.graph import waves
 from dagrun.definition.model import Work
@@ -74,7 +74,7 @@ class Floor:
         async with self._turns[run]:
             container = {"name": names.MAIN_CONTAINER, "image": IMAGE, "command": self._graphs[run].command(node)}
             attempt = AttemptId(RunId(run, run), node, 1, names.job_name(run, run, node, 1))
-            order = Order(attempt, Work({"spec": {"containers": [container]}}, None, None), {}, None, None, run)
+            order = JobRequest(attempt, Work({"spec": {"containers": [container]}}, None, None), {}, None, None, run)
             job = job_manifest(Owner(self._namespace, run, run), order)
             del job["metadata"]["ownerReferences"]
             await self._http.call("POST", f"/apis/batch/v1/namespaces/{self._namespace}/jobs", job)

@@ -42,11 +42,11 @@ def test_a_run_in_format_1_opens_whole_and_goes_on():
             scheduler.see_pod(pod_fact(each), now)
     services = Services(document.owner.namespace, Leadership(Revisions(), "new", None), scheduler, None, None, None)
     checkpoint = asyncio.run(read_checkpoint(services, document))
-    scheduler.load(document.id, checkpoint, document.wish(checkpoint.definition))
+    scheduler.load(document.id, checkpoint, document.desired_run(checkpoint.definition))
 
     assert launches(scheduler.step(now)) == []
     run = scheduler.runs[document.owner.uid]
-    taken = snapshot(scheduler.commons, run, stored, ROOM)
+    taken = snapshot(scheduler.namespace_state, run, stored, ROOM)
     assert (taken.rows, len(taken.rows)) == (checkpoint.rows, 256)
     for field in ("phase", "fingerprint", "events", "waves"):
         assert getattr(taken.status, field) == getattr(stored, field)
@@ -54,8 +54,8 @@ def test_a_run_in_format_1_opens_whole_and_goes_on():
 
     scheduler.set_caps(caps(nodes=3))
     assert launches(scheduler.step(now)) == [("work[1]", 1)]
-    assert run.course.execution.evaluator.inputs(run.course.table["work[0]"]) == {"ITEM": "1.0"}
-    assert launches(scheduler.step(run.course.table["flaky"].row.retry_at)) == [("flaky", 2)]
+    assert run.controls.frontier.evaluator.inputs(run.controls.table["work[0]"]) == {"ITEM": "1.0"}
+    assert launches(scheduler.step(run.controls.table["flaky"].row.retry_at)) == [("flaky", 2)]
 
 
 def test_a_newer_format_is_not_guessed_at():

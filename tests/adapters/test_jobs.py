@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from dagrun.adapters.jobs import Order, job_manifest
+from dagrun.adapters.jobs import JobRequest, job_manifest
 from dagrun.adapters.workspace import Volume
 from dagrun.definition.resolve import resolve
 from dagrun.engine.facts import AttemptId, RunId
@@ -12,7 +12,7 @@ from dagrun.kube.owner import Owner
 def pod_of(inputs=None, workspace=None, **fields):
     work = resolve({"nodes": [{"name": "a", "image": "busybox", **fields}]}).nodes["a"].work
     before = copy.deepcopy(work)
-    order = Order(AttemptId(RunId("uid", "run"), "a", 1, "job"), work, inputs or {}, None, workspace, "definition")
+    order = JobRequest(AttemptId(RunId("uid", "run"), "a", 1, "job"), work, inputs or {}, None, workspace, "definition")
     template = job_manifest(Owner("ns", "run", "uid"), order)["spec"]["template"]
     assert work == before
     return template

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dagrun.controller.watch.event_filter import Sieve, is_routine
+from dagrun.controller.watch.event_filter import EventFilter, is_routine
 
 BOUND = {"nodeName": "machine"}
 PENDING = {"phase": "Pending"}
@@ -61,6 +61,6 @@ def test_only_routine_lines_go_however_the_stream_is_cut(lines, size):
 
     async def sift():
         body = Chunks([stream[start : start + size] for start in range(0, len(stream), size)])
-        return b"".join([chunk async for chunk in Sieve(body).iter_chunked(size)])
+        return b"".join([chunk async for chunk in EventFilter(body).iter_chunked(size)])
 
     assert asyncio.run(sift()).splitlines() == [each for each in lines if each not in ROUTINE]

@@ -3,7 +3,7 @@ from unittest.mock import patch
 
 from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus, RunStatus, StoredState
-from dagrun.controller.runs.revision_store import PAGE_ROWS, Shelf
+from dagrun.controller.runs.revision_store import PAGE_ROWS, RevisionStore
 from dagrun.engine.run.outcome import RunEnding
 from dagrun.engine.status.snapshot import Snapshot
 from dagrun.kube import storage
@@ -14,22 +14,22 @@ ROWS = [NodeStatus(name=f"n{index}", phase=NodePhase.PENDING) for index in range
 CHANGED = [*ROWS[:PAGE_ROWS], ROWS[PAGE_ROWS].model_copy(update={"phase": NodePhase.RUNNING}), *ROWS[PAGE_ROWS + 1 :]]
 
 
-def store(shelf, rows, retired=None):
-    state = StoredState(**asyncio.run(shelf.put(Snapshot(RunStatus(), None, rows, True, retired or {}, 0, None))))
-    asyncio.run(shelf.tidy(state, ended=False))
+def store(revisions, rows, retired=None):
+    state = StoredState(**asyncio.run(revisions.put(Snapshot(RunStatus(), None, rows, True, retired or {}, 0, None))))
+    asyncio.run(revisions.delete_unused(state, ended=False))
     return state
 
 
-def new_shelf():
+def new_revision_store():
     api = Objects()
-    return api, Shelf(api, Owner("ns", "run", "uid"), None)
+    return api, RevisionStore(api, Owner("ns", "run", "uid"), None)
 
 
 def test_a_changed_row_encodes_and_replaces_only_its_own_page():
-    api, shelf = new_shelf()
-    before = store(shelf, ROWS, {"gone": 2})
+    api, revisions = new_revision_store()
+    before = store(revisions, ROWS, {"gone": 2})
     with patch.object(storage, "page_blobs", wraps=storage.page_blobs) as encode:
-        after = store(shelf, CHANGED, {"gone": 2})
+        after = store(revisions, CHANGED, {"gone": 2})
     assert encode.call_count == 1
     assert [old == new for old, new in zip(before.pages, after.pages, strict=True)] == [True, False, True]
     assert {path.rpartition("/")[2] for path in api.by_path} == {*after.pages, *after.retired}
@@ -37,16 +37,16 @@ def test_a_changed_row_encodes_and_replaces_only_its_own_page():
 
 
 def test_a_page_that_was_tidied_away_is_stored_again():
-    api, shelf = new_shelf()
-    store(shelf, ROWS)
-    store(shelf, [])
+    api, revisions = new_revision_store()
+    store(revisions, ROWS)
+    store(revisions, [])
     assert not api.by_path
-    assert asyncio.run(storage.read_pages(api, "ns", store(shelf, ROWS).pages)) == ROWS
+    assert asyncio.run(storage.read_pages(api, "ns", store(revisions, ROWS).pages)) == ROWS
 
 
 def test_a_page_that_a_cleaner_deleted_is_stored_again_when_the_run_ends():
-    api, shelf = new_shelf()
-    store(shelf, ROWS)
+    api, revisions = new_revision_store()
+    store(revisions, ROWS)
     api.by_path.popitem()
     ended = Snapshot(RunStatus(), None, ROWS, True, {}, 0, RunEnding(RunPhase.SUCCEEDED, None, "", 0))
-    assert asyncio.run(storage.read_pages(api, "ns", asyncio.run(shelf.put(ended))["pages"])) == ROWS
+    assert asyncio.run(storage.read_pages(api, "ns", asyncio.run(revisions.put(ended))["pages"])) == ROWS

@@ -2,24 +2,24 @@ import asyncio
 
 import pytest
 
-from dagrun.controller.runs.write_limiter import Pace
+from dagrun.controller.runs.write_limiter import WriteLimiter
 from tests.simulator.clock import VirtualLoop
 
 
-def turns(count, write_seconds, hurried=()):
+def turns(count, write_seconds, skip_at_once=()):
     """When each of so many runs that ask at once may write."""
 
     async def ask():
-        pace, loop, times = Pace(), asyncio.get_running_loop(), {}
+        write_limiter, loop, times = WriteLimiter(), asyncio.get_running_loop(), {}
         began_at = loop.time()
         for _ in range(50):
-            pace.note_write(write_seconds)
+            write_limiter.note_write(write_seconds)
 
         async def wait(index):
             turn = asyncio.Event()
-            if index in hurried:
+            if index in skip_at_once:
                 loop.call_later(0.1, turn.set)
-            await pace.wait(turn)
+            await write_limiter.wait(turn)
             times[index] = loop.time() - began_at
 
         await asyncio.gather(*map(wait, range(count)))
@@ -41,6 +41,6 @@ def test_many_runs_take_turns_in_order_and_more_slowly_under_a_slow_server(write
 
 
 def test_a_run_with_news_leaves_the_line_and_delays_nobody():
-    times = turns(100, 5, hurried=range(10, 99))
+    times = turns(100, 5, skip_at_once=range(10, 99))
     assert times[98] == pytest.approx(0.1, abs=0.001)
     assert times[99] == pytest.approx(turns(11, 5)[10])

@@ -5,7 +5,7 @@ from dagrun.api.spec import Request
 from dagrun.api.status import RunStatus
 from dagrun.definition.resolve import resolve
 from dagrun.engine.effects import Crashed, Launch
-from dagrun.engine.facts import Checkpoint, Ending, JobFact, PodFact, QuotaFact, RunId, Wish
+from dagrun.engine.facts import Checkpoint, DesiredRun, Ending, JobFact, PodFact, QuotaFact, RunId
 from dagrun.engine.queueing.caps import Caps
 from dagrun.engine.scheduler import Scheduler
 from dagrun.engine.status.rows import as_state
@@ -36,19 +36,19 @@ class Rig:
         self.launched = []
         self.effects = []
         self._attempts = {}
-        self._wishes = {}
+        self._desired = {}
         self._facts = {}
         self.scheduler.set_caps(caps(**hard))
 
     def apply(self, *nodes, run="run", suspend=False, cancel=False, requests=(), **spec):
         definition = resolve({"defaults": {"image": "busybox"}, "nodes": list(nodes), **spec})
-        generation = self._wishes[run].generation + 1 if run in self._wishes else 1
+        generation = self._desired[run].generation + 1 if run in self._desired else 1
         asked = [Request.model_validate(each) for each in requests]
-        self._wishes[run] = wish = Wish(generation, definition, suspend, cancel, asked)
+        self._desired[run] = desired = DesiredRun(generation, definition, suspend, cancel, asked)
         if generation == 1:
-            self.scheduler.load(RunId(run, run), Checkpoint(RunStatus()), wish)
+            self.scheduler.load(RunId(run, run), Checkpoint(RunStatus()), desired)
         else:
-            self.scheduler.wish(run, wish)
+            self.scheduler.set_desired(run, desired)
         self.settle()
 
     def cap(self, **hard):
@@ -74,25 +74,25 @@ class Rig:
     def restart(self):
         """A new leader, which has each run's latest checkpoint and its Jobs and pods."""
         old, self.scheduler = self.scheduler, Scheduler()
-        self.scheduler.set_caps(old.commons.caps)
+        self.scheduler.set_caps(old.namespace_state.caps)
         for fact in self._facts.values():
             (self.scheduler.see_job if isinstance(fact, JobFact) else self.scheduler.see_pod)(fact, self.now)
         for name, run in reversed(old.runs.items()):
-            taken = snapshot(old.commons, run, RunStatus(), ROOM)
+            taken = snapshot(old.namespace_state, run, RunStatus(), ROOM)
             status = RunStatus.model_validate(taken.status.dump())
             status = status.model_copy(update={"state": status.state.model_copy(update={"definition": "stored"})})
             rows = taken.rows if taken.paged else as_state(status.nodes)
-            self.scheduler.load(run.id, Checkpoint(status, taken.definition, rows, taken.retired), self._wishes[name])
+            self.scheduler.load(run.id, Checkpoint(status, taken.definition, rows, taken.retired), self._desired[name])
         self.settle()
 
     def snapshot(self, run="run"):
-        return snapshot(self.scheduler.commons, self.scheduler.runs[run], RunStatus(), ROOM)
+        return snapshot(self.scheduler.namespace_state, self.scheduler.runs[run], RunStatus(), ROOM)
 
     def status(self, run="run"):
         return self.snapshot(run).status
 
     def row(self, name, run="run"):
-        return self.scheduler.runs[run].course.table[name].row
+        return self.scheduler.runs[run].controls.table[name].row
 
     def phases(self, run="run"):
         return {row.name: row.phase for row in self.snapshot(run).rows}
@@ -110,7 +110,7 @@ class Rig:
                 job = JobFact(attempt.id, attempt.id.job, self.now, attempt.requests, None, None, False, False)
                 self._facts["job", attempt.id.job] = job
                 self.scheduler.see_job(job, self.now)
-            if not (attempts or self.scheduler.commons.awake):
+            if not (attempts or self.scheduler.namespace_state.awake):
                 return
 
     def _see_pod(self, name, run, ending, suffix):

@@ -5,12 +5,12 @@ import pytest
 from dagrun.api.status import RunStatus
 from dagrun.definition.resolve import resolve
 from dagrun.engine.effects import Launch
-from dagrun.engine.facts import Checkpoint, RunId, Wish
+from dagrun.engine.facts import Checkpoint, DesiredRun, RunId
 from tests.engine.rig import Rig, node
 
 
-def wish(generation, claim):
-    return Wish(generation, resolve({"nodes": [node("a", image="i")], "workspace": {"claimName": claim}}))
+def desired(generation, claim):
+    return DesiredRun(generation, resolve({"nodes": [node("a", image="i")], "workspace": {"claimName": claim}}))
 
 
 def launches(rig):
@@ -19,14 +19,14 @@ def launches(rig):
 
 def waiting_to_create():
     rig = Rig(nodes=1)
-    rig.scheduler.load(RunId("run", "run"), Checkpoint(RunStatus()), wish(1, "dtaa"))
+    rig.scheduler.load(RunId("run", "run"), Checkpoint(RunStatus()), desired(1, "dtaa"))
     (attempt,) = launches(rig)
     return rig, attempt
 
 
 def test_an_attempt_that_only_waits_to_create_its_job_gives_way_to_an_edit():
     rig, first = waiting_to_create()
-    rig.scheduler.wish("run", wish(2, "data"))
+    rig.scheduler.set_desired("run", desired(2, "data"))
     assert ([each.id.number for each in launches(rig)], first.launching) == ([1], False)
     assert rig.status().condition("Accepted").status == "True"
 
@@ -34,7 +34,7 @@ def test_an_attempt_that_only_waits_to_create_its_job_gives_way_to_an_edit():
 def test_an_edit_that_meets_a_create_under_way_is_taken_once_that_is_refused():
     rig, first = waiting_to_create()
     rig.scheduler.note_create(first, sent=True)
-    rig.scheduler.wish("run", wish(2, "data"))
+    rig.scheduler.set_desired("run", desired(2, "data"))
     assert (launches(rig), rig.status().condition("Accepted").reason) == ([], "DefinitionConflict")
     rig.scheduler.note_create(first, sent=False)
     assert (len(launches(rig)), rig.status().condition("Accepted").reason) == (1, "Accepted")
@@ -56,7 +56,7 @@ def test_a_key_that_is_edited_after_the_first_job_is_refused_or_moved(edit, reas
     rig.apply(node("a"), key="taken", run="other")
     rig.apply(node("a"), key="old")
     rig.apply(node("a"), **edit)
-    status, keys = rig.status(), rig.scheduler.commons.keys
+    status, keys = rig.status(), rig.scheduler.namespace_state.keys
     assert (status.condition("Accepted").reason, status.state.key) == (reason, key)
     assert [each for each in ("old", "new", "taken") if keys.named(each, "run")] == ([key] if key else [])
     assert rig.launched == ["a", "a"]

@@ -13,8 +13,8 @@ def received(result, expression="result"):
     rig.apply(node("a"), node("b", "a", inputs={"V": expression}))
     rig.end("a", result=result)
     rig.restart()
-    execution = rig.scheduler.runs["run"].course.execution
-    return execution.evaluator.inputs(execution.table["b"])["V"]
+    frontier = rig.scheduler.runs["run"].controls.frontier
+    return frontier.evaluator.inputs(frontier.table["b"])["V"]
 
 
 @pytest.mark.parametrize(
@@ -58,11 +58,11 @@ def test_the_text_survives_a_fan_out_in_both_directions():
     rig.apply(node("a"), each, node("b", "each", inputs={"V": "result"}))
     rig.end("a", result="[1.10, 12345e6]")
     for index in range(2):
-        execution = rig.scheduler.runs["run"].course.execution
-        rig.end(f"each[{index}]", result=execution.evaluator.inputs(execution.table[f"each[{index}]"])["V"])
+        frontier = rig.scheduler.runs["run"].controls.frontier
+        rig.end(f"each[{index}]", result=frontier.evaluator.inputs(frontier.table[f"each[{index}]"])["V"])
         rig.restart()
-    execution = rig.scheduler.runs["run"].course.execution
-    assert execution.evaluator.inputs(execution.table["b"]) == {"V": "[1.10,12345e6]"}
+    frontier = rig.scheduler.runs["run"].controls.frontier
+    assert frontier.evaluator.inputs(frontier.table["b"]) == {"V": "[1.10,12345e6]"}
 
 
 @pytest.mark.parametrize("indent", [None, 2])

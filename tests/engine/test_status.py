@@ -64,7 +64,7 @@ def test_short_results_stay_whole_beside_long_ones_and_all_survive_a_restart():
 def test_a_status_shrinks_to_the_room_that_the_spec_leaves():
     rig = Rig(nodes=1)
     rig.apply(*(node(f"{index}{'<' * 250}") for index in range(150)))
-    status = snapshot(rig.scheduler.commons, rig.scheduler.runs["run"], RunStatus(), 5_000).status
+    status = snapshot(rig.scheduler.namespace_state, rig.scheduler.runs["run"], RunStatus(), 5_000).status
     assert stored_size(status.dump()) < 15_000
     assert status.events[0].type == "RunStarted"
 

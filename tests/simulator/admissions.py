@@ -51,7 +51,7 @@ class Admissions:
         impatient = world.loop.time() >= world.led_at + _RECOVERY_PATIENCE
         unread = frozenset(run for uid, run in world.ledger.runs.items() if impatient and uid not in scheduler.runs)
         for launch in launches:
-            run, table = world.ledger.runs[launch.run.uid], scheduler.runs[launch.run.uid].course.table
+            run, table = world.ledger.runs[launch.run.uid], scheduler.runs[launch.run.uid].controls.table
             node = table[launch.node]
             together = [each.node for each in launches if each.run == launch.run and each.node in node.definition.group]
             containers = [table[name].definition.work.pod["spec"]["containers"][0] for name in together or [node.name]]

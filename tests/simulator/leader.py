@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict, deque
 
-from dagrun.controller.leader.session import WATCHED, Term
+from dagrun.controller.leader.session import WATCHED, LeaderSession
 from dagrun.controller.runs.services import Leadership
 from dagrun.controller.watch.event_filter import is_routine
 from dagrun.kube.api import REQUEST_TIMEOUT, Api, ApiError
@@ -30,8 +30,8 @@ class Leader(Api):
         """By a quota's namespace and name: up to which version the leader has been told of it."""
         self._world = world
         self._watches = {kind: deque() for kind in WATCHED}
-        self.term = Term(Leadership(self, identity, world.now), world.scenario.served)
-        self.task = world.loop.create_task(self.term.run())
+        self.session = LeaderSession(Leadership(self, identity, world.now), world.scenario.served)
+        self.task = world.loop.create_task(self.session.run())
 
     def kill(self):
         self.alive = False
@@ -136,14 +136,14 @@ class Leader(Api):
         self._world.trace("network", f"drops {kind.name} {body['metadata']['name']} v{version_of(body)}")
         self.blind = True
         if noticed:
-            self._world.after(self._world.random.uniform(0, 2), self.term.watch_restarted)
+            self._world.after(self._world.random.uniform(0, 2), self.session.watch_restarted)
 
     def _report(self, kind, change, body):
         if self.alive:
             self._world.trace("watch", f"{kind.name} {body['metadata']['name']} v{version_of(body)}")
             if kind is QUOTA:
                 self._know_quota((body["metadata"]["namespace"], body["metadata"]["name"]), version_of(body))
-            self.term.report(kind, change, body)
+            self.session.report(kind, change, body)
 
     def _know_quota(self, key, version):
         self.quotas_known[key] = max(version, self.quotas_known[key])

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 import pytest
 
 from dagrun.api.phases import NodePhase
-from dagrun.controller.runs.status_writer import Writer
+from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.engine.nodes import frontier, waves
 from dagrun.engine.nodes.admission import Admission
-from dagrun.engine.queueing.queue import Queue
-from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.queueing.queue import AdmissionQueue
+from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduler import Scheduler
 from tests.simulator.violation import Violation
 from tests.simulator.world import simulate_seed
@@ -20,20 +20,20 @@ def a_failed_dependency_counts_as_met(patch):
 
 
 def a_succeeded_job_goes_before_its_outcome_is_stored(patch):
-    write = Writer._write
+    write = StatusWriter._write
 
     async def sweep_first(writer, taken):
         await writer._sweep(taken)
         return await write(writer, taken)
 
-    patch.setattr(Writer, "_write", sweep_first)
+    patch.setattr(StatusWriter, "_write", sweep_first)
 
 
 def a_deleted_run_frees_its_slots_at_once(patch):
     forget = Scheduler.forget
 
     def forget_pods(scheduler, run_uid):
-        for attempt in scheduler.commons.residency.of_run(run_uid):
+        for attempt in scheduler.namespace_state.usage.of_run(run_uid):
             attempt.pods.clear()
         forget(scheduler, run_uid)
 
@@ -41,19 +41,21 @@ def a_deleted_run_frees_its_slots_at_once(patch):
 
 
 def a_new_leader_forgets_the_stored_queue(patch):
-    join = Queue.join
-    patch.setattr(Queue, "join", lambda queue, run, nodes, pods, now, ticket: join(queue, run, nodes, pods, now, None))
+    join = AdmissionQueue.join
+    patch.setattr(
+        AdmissionQueue, "join", lambda queue, run, nodes, pods, now, ticket: join(queue, run, nodes, pods, now, None)
+    )
 
 
 def the_queue_is_looked_at_only_when_an_entry_joins(patch):
-    admit, looked_at = Queue.admit, {}
+    admit, looked_at = AdmissionQueue.admit, {}
 
     def admit_lazily(queue, caps, used):
         if looked_at.get(queue) != queue._serial:
             looked_at[queue] = queue._serial
             yield from admit(queue, caps, used)
 
-    patch.setattr(Queue, "admit", admit_lazily)
+    patch.setattr(AdmissionQueue, "admit", admit_lazily)
 
 
 def a_fault_in_one_run_is_not_contained(patch):
@@ -70,13 +72,13 @@ def a_wave_completes_with_its_first_member(patch):
 
 
 def a_new_leader_forgets_the_answers(patch):
-    restore = Run.restore
+    restore = RunLifecycle.restore
 
     def forget_answers(run):
         run.answers = {} if run._checkpoint else run.answers
         restore(run)
 
-    patch.setattr(Run, "restore", forget_answers)
+    patch.setattr(RunLifecycle, "restore", forget_answers)
 
 
 BUGS = {

@@ -5,9 +5,9 @@ from contextlib import suppress
 import pytest
 from prometheus_client import REGISTRY
 
-from dagrun.controller.runs.write_limiter import Pace
+from dagrun.controller.runs.write_limiter import WriteLimiter
 from dagrun.definition.cel.expressions import Expression
-from dagrun.engine.nodes.frontier import Execution
+from dagrun.engine.nodes.frontier import Frontier
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import LIMIT_RANGE, POD
 from tests.simulator.scenario import CPU, Scenario, Submission, node
@@ -136,14 +136,14 @@ def test_a_slow_write_does_not_leave_the_status_stale_for_many_times_as_long():
 
 
 def test_a_fault_while_one_run_is_admitted_leaves_the_others_going(monkeypatch):
-    admit, faults = Execution.admit, [BrokenRunError()]
+    admit, faults = Frontier.admit, [BrokenRunError()]
 
-    def admit_or_fail(execution, entry):
+    def admit_or_fail(frontier, entry):
         if entry.run.name == "r" and faults:
             raise faults.pop()
-        admit(execution, entry)
+        admit(frontier, entry)
 
-    monkeypatch.setattr(Execution, "admit", admit_or_fail)
+    monkeypatch.setattr(Frontier, "admit", admit_or_fail)
     other = Submission("other", {"nodes": [node("a")]})
     world = play({"nodes": [node("a"), node("b", cpu=2)]}, hard={"nodes": 3}, others=[other])
     assert world.run_named("other").status["finishedAt"] < world.run_named("r").status["startedAt"]
@@ -188,7 +188,7 @@ def test_an_expensive_condition_is_paid_for_once_and_not_for_each_item(monkeypat
 
 
 def test_only_progress_waits_for_the_writes_of_other_runs(monkeypatch):
-    monkeypatch.setattr(Pace, "_schedule", lambda _: None)  # The line never moves.
+    monkeypatch.setattr(WriteLimiter, "_schedule", lambda _: None)  # The line never moves.
     shown = []
 
     def look(world):

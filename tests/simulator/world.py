@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from dagrun.controller.runs import revision_store
 from dagrun.engine.effects import Launch
-from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduler import Scheduler
 from dagrun.engine.status import rows
 from dagrun.kube.api import ApiError
@@ -121,7 +121,7 @@ class World(logging.Handler):
     def terminate(self):
         if leader := self.leader:
             self.trace("operator", f"{leader.identity} gets SIGTERM")
-            self.loop.create_task(leader.term.drain()).add_done_callback(lambda _: self.crash(leader))
+            self.loop.create_task(leader.session.drain()).add_done_callback(lambda _: self.crash(leader))
 
     def see(self, kind, change, body):
         if kind is not EVENT:
@@ -168,7 +168,7 @@ class World(logging.Handler):
             raise violation
 
     def _patches(self):
-        step, advance = Scheduler.step, Run.advance
+        step, advance = Scheduler.step, RunLifecycle.advance
 
         def watched_step(scheduler, now):
             effects = step(scheduler, now)
@@ -176,7 +176,7 @@ class World(logging.Handler):
             if (
                 launches
                 and self.leader
-                and any(each.scheduler is scheduler for each in self.leader.term.loops.values())
+                and any(each.scheduler is scheduler for each in self.leader.session.loops.values())
             ):
                 self._check(self.admissions.check_pass, scheduler, launches)
             return effects
@@ -188,7 +188,7 @@ class World(logging.Handler):
             advance(run)
 
         yield patch.object(Scheduler, "step", watched_step)
-        yield patch.object(Run, "advance", fragile_advance)
+        yield patch.object(RunLifecycle, "advance", fragile_advance)
         if "paged tables" in self._faults:
             yield patch.object(rows, "MAX_ROWS", 2)
             yield patch.object(revision_store, "PAGE_ROWS", 3)

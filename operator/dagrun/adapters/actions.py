@@ -4,7 +4,7 @@ import re
 
 from dagrun.api import names
 from dagrun.api.base import format_time
-from dagrun.engine.events import Notice
+from dagrun.engine.events import PendingEvent
 from dagrun.engine.facts import AttemptId
 from dagrun.kube.api import MERGE_PATCH, METADATA_ONLY, Api
 from dagrun.kube.kinds import EVENT, POD, RUN, Kind
@@ -41,15 +41,15 @@ async def purge(api: Api, owner: Owner, kind: Kind) -> None:
     await api.request("DELETE", kind.path(owner.namespace), query=query, body=options)
 
 
-async def post_event(api: Api, owner: Owner, notice: Notice, now: float) -> None:
+async def post_event(api: Api, owner: Owner, pending_event: PendingEvent, now: float) -> None:
     event = {
         "apiVersion": EVENT.api_version,
         "kind": EVENT.name,
         "metadata": {"generateName": f"{owner.name[:200].rstrip('.-')}-"},
         "involvedObject": owner.reference | {"namespace": owner.namespace},
-        "type": "Warning" if notice.warning else "Normal",
-        "reason": notice.reason,
-        "message": notice.message,
+        "type": "Warning" if pending_event.warning else "Normal",
+        "reason": pending_event.reason,
+        "message": pending_event.message,
         "source": {"component": "dagrun"},
         "firstTimestamp": format_time(int(now)),
         "lastTimestamp": format_time(int(now)),

@@ -7,7 +7,7 @@ from dagrun.adapters.run_facts import RunDocument
 from dagrun.api.base import JsonObject
 from dagrun.api.spec import CONTROL_FIELDS
 from dagrun.api.status import RunStatus
-from dagrun.engine.facts import Objection
+from dagrun.engine.facts import Rejection
 from dagrun.kube.api import Api
 from dagrun.kube.kinds import RUN
 
@@ -50,12 +50,12 @@ class Review:
         stored = self._stored if self.kind == RUN.name else None
         return RunDocument.of(stored).status(outline=True) if stored else RunStatus()
 
-    def answer(self, objection: Objection | None = None, warnings: Sequence[str] = ()) -> JsonObject:
-        response: JsonObject = {"uid": self.uid, "allowed": objection is None, "warnings": list(warnings)}
-        if objection:
+    def answer(self, rejection: Rejection | None = None, warnings: Sequence[str] = ()) -> JsonObject:
+        response: JsonObject = {"uid": self.uid, "allowed": rejection is None, "warnings": list(warnings)}
+        if rejection:
             # The message names the reason too, since most clients show nothing else.
-            separator = "\n" if "\n" in objection.message else " "
-            response["status"] = {"code": 400, "message": f"{objection.reason}:{separator}{objection.message}"}
+            separator = "\n" if "\n" in rejection.message else " "
+            response["status"] = {"code": 400, "message": f"{rejection.reason}:{separator}{rejection.message}"}
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
     def _without_controls(self, document: JsonObject) -> JsonObject:

@@ -18,7 +18,7 @@ _SCRIPT_FOLDER = "/dagrun"
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class JobRequest:
     attempt: AttemptId
     work: Work
     inputs: Mapping[str, str]
@@ -29,15 +29,15 @@ class Order:
     limits: Limits | None = None
 
 
-def job_manifest(owner: Owner, order: Order) -> JsonObject:
-    attempt = order.attempt
+def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
+    attempt = request.attempt
     labels = owner.labels | {
         names.LABEL_NODE: names.label_value(attempt.node),
         names.LABEL_ATTEMPT: str(attempt.number),
     }
     annotations = {names.ANNOTATION_NODE: attempt.node}
 
-    pod = copy.deepcopy(order.work.pod)
+    pod = copy.deepcopy(request.work.pod)
     metadata, spec = pod.get("metadata") or {}, pod["spec"]
     main = spec["containers"][0]
     metadata["labels"] = (metadata.get("labels") or {}) | labels
@@ -49,15 +49,18 @@ def job_manifest(owner: Owner, order: Order) -> JsonObject:
     spec["restartPolicy"] = "Never"
     # With FallbackToLogsOnError, a failed node's log could not be told from its result.
     main["terminationMessagePolicy"] = "File"
-    _set_environment(main, order)
-    if order.work.script is not None:
-        _set_script(metadata, spec, order.work.script, order.work.interpreter)
-    if order.workspace:
-        _mount_workspace(spec, order.workspace, owner)
+    _set_environment(main, request)
+    if request.work.script is not None:
+        _set_script(metadata, spec, request.work.script, request.work.interpreter)
+    if request.workspace:
+        _mount_workspace(spec, request.workspace, owner)
 
     job = owner.manifest(JOB, attempt.job)
-    job["metadata"] |= {"labels": labels, "annotations": annotations | {names.ANNOTATION_DEFINITION: order.definition}}
-    if limits := order.limits:
+    job["metadata"] |= {
+        "labels": labels,
+        "annotations": annotations | {names.ANNOTATION_DEFINITION: request.definition},
+    }
+    if limits := request.limits:
         seconds = {names.ANNOTATION_TIMEOUT: limits.timeout, names.ANNOTATION_START_TIMEOUT: limits.start_timeout}
         job["metadata"]["annotations"] |= {name: str(each) for name, each in seconds.items() if each is not None}
     job["spec"] = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": pod | {"metadata": metadata}}
@@ -73,14 +76,14 @@ def _append(holder: JsonObject, field: str, item: JsonObject) -> None:
     holder[field] = [*(holder.get(field) or ()), item]
 
 
-def _set_environment(main: JsonObject, order: Order) -> None:
+def _set_environment(main: JsonObject, request: JobRequest) -> None:
     ours = {
-        "DAGRUN_RUN": order.attempt.run.name,
-        "DAGRUN_NODE": order.attempt.node,
-        "DAGRUN_ATTEMPT": str(order.attempt.number),
+        "DAGRUN_RUN": request.attempt.run.name,
+        "DAGRUN_NODE": request.attempt.node,
+        "DAGRUN_ATTEMPT": str(request.attempt.number),
         "DAGRUN_RESULT": main.get("terminationMessagePath") or _RESULT_PATH,
-        **({} if order.message is None else {"DAGRUN_MESSAGE": order.message}),
-        **order.inputs,
+        **({} if request.message is None else {"DAGRUN_MESSAGE": request.message}),
+        **request.inputs,
     }
     # Ours come first, so that the user's own variables can refer to them.
     theirs = [variable for variable in main.get("env") or () if variable["name"] not in ours]

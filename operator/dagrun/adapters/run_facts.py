@@ -14,7 +14,7 @@ from dagrun.api.spec import CONTROL_FIELDS, KeepJobs, Request
 from dagrun.api.status import STORAGE_FORMAT, Answer, RunStatus
 from dagrun.definition.check import field_problems
 from dagrun.definition.model import CleanUp, Definition
-from dagrun.engine.facts import Objection, QuotaFact, RunId, Wish
+from dagrun.engine.facts import DesiredRun, QuotaFact, Rejection, RunId
 from dagrun.engine.queueing.resources import requests_of
 from dagrun.kube.owner import Owner
 
@@ -76,12 +76,12 @@ class RunDocument:
         except ValidationError as error:
             raise UnreadableStatusError(f"its status was changed by hand: {error}") from error
 
-    def wish(self, proposal: Definition | Objection) -> Wish:
+    def desired_run(self, proposal: Definition | Rejection) -> DesiredRun:
         """Each control is read by itself, so that a run with an invalid edit can still be cancelled."""
         delete_after = None
         with suppress(KeyError, ValueError):
             delete_after = parse_duration(self._spec["deleteAfter"])
-        return Wish(
+        return DesiredRun(
             self.generation,
             proposal,
             suspend=self._spec.get("suspend") is True,

@@ -18,7 +18,7 @@ from typing import Any
 from dagrun.api.base import JsonObject
 from dagrun.controller.cron.reconciler import Schedules
 from dagrun.controller.leader.lease import LeaderApi, Lease, lease_name
-from dagrun.controller.leader.session import WATCHED, Term, scopes
+from dagrun.controller.leader.session import WATCHED, LeaderSession, scopes
 from dagrun.controller.runs.services import Leadership
 from dagrun.controller.runtime.health import Health
 from dagrun.controller.runtime.metrics import Gauges
@@ -56,7 +56,7 @@ class Options:
 class Operator:
     def __init__(self, options: Options, connection: Connection, unlimited: Connection) -> None:
         """The Lease and the watches use `unlimited`, a pool in which no call waits behind a burst of Jobs."""
-        self.term: Term | None = None
+        self.session: LeaderSession | None = None
         self._schedules: Schedules | None = None
         self._options = options
         self._connection = connection
@@ -79,8 +79,8 @@ class Operator:
             tasks = [watching, leading, *map(asyncio.create_task, [*chores, self._stopping.wait()])]
             try:
                 ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                if self.term:
-                    await self.term.drain()
+                if self.session:
+                    await self.session.drain()
             finally:
                 await _cancel([leading])
                 await self._lease.release()
@@ -161,27 +161,27 @@ class Operator:
             return
 
     def _report(self, kind: Kind, change: str | None, body: JsonObject) -> None:
-        if self.term and kind is not CRON:
-            self.term.report(kind, change, body)
+        if self.session and kind is not CRON:
+            self.session.report(kind, change, body)
         if self._schedules:
             self._schedules.report(kind, change, body)
 
     def _watches_begun(self) -> None:
         self._health.awaited.discard(_WATCHES)
         self._watching.set()
-        if self.term and self._schedules:
-            self.term.watch_restarted()
+        if self.session and self._schedules:
+            self.session.watch_restarted()
             self._schedules.watch_restarted()
 
     def _schedulers(self) -> dict[str, Scheduler] | None:
-        return {name: loop.scheduler for name, loop in self.term.loops.items()} if self.term else None
+        return {name: loop.scheduler for name, loop in self.session.loops.items()} if self.session else None
 
     async def _lead(self) -> None:
         await self._watching.wait()
         for number in itertools.count(1):
             await self._lease.acquire()
             log.info("leading, for %s", ", ".join(self._options.namespaces) or "all namespaces")
-            fault = await self._serve_term(f"{self._identity}/{number}")
+            fault = await self._serve_session(f"{self._identity}/{number}")
             if fault is None:
                 log.warning("lost the Lease; forgetting everything, and standing by")
                 continue
@@ -192,16 +192,16 @@ class Operator:
             await asyncio.sleep(_AFTER_FAULT)
             self._health.awaited.discard(_LOOPS)
 
-    async def _serve_term(self, identity: str) -> BaseException | None:
+    async def _serve_session(self, identity: str) -> BaseException | None:
         """Until the Lease is lost, or a loop has died of the fault that is returned."""
         leadership = Leadership(LeaderApi(self._connection, self._lease), identity, time.time, self._lease.reference)
-        self.term = Term(leadership, self._options.namespaces)
+        self.session = LeaderSession(leadership, self._options.namespaces)
         self._schedules = Schedules(leadership, self._options.namespaces)
-        tasks = list(map(asyncio.create_task, [self.term.run(), self._schedules.run(), self._lease.hold()]))
+        tasks = list(map(asyncio.create_task, [self.session.run(), self._schedules.run(), self._lease.hold()]))
         try:
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            self.term = self._schedules = None
+            self.session = self._schedules = None
             await _cancel(tasks)
         return next(filter(None, (task.exception() for task in ended)), None)
 

@@ -16,7 +16,7 @@ def _disrupted(ending: Ending | None) -> bool:
     return ending is not None and ending.reason is NodeReason.DISRUPTED
 
 
-class Attempt:
+class AttemptState:
     __slots__ = (
         "create_sent",
         "ending",
@@ -99,26 +99,26 @@ class Attempt:
             self.pod, self.ending = pod, self.ending or pod.ending
             self.pod_interrupted |= pod.interrupted
             self.stop_cause = self.stop_cause or pod.stopped
-        self._turn_to_twin()
+        self._follow_second_pod()
 
     def lose_pod(self, uid: str, now: float) -> None:
         if self.pods.pop(uid, None) and self.pod and self.pod.uid == uid:
             self.pod_missing_since = now
-            self._turn_to_twin()
+            self._follow_second_pod()
 
     @property
-    def twins(self) -> list[PodFact]:
+    def other_pods(self) -> list[PodFact]:
         """The Job's other pods. Its controller makes a second one if it never hears the answer to a create."""
         if self.job is None or self.pod is None:
             return []
         return [pod for pod in self.pods.values() if pod.job_uid == self.job.uid and pod.uid != self.pod.uid]
 
-    def _turn_to_twin(self) -> None:
+    def _follow_second_pod(self) -> None:
         """The controller deletes either of two pods as surplus, which disrupts nothing while the other is whole."""
         lost = _disrupted(self.ending) or (self.ending is None and self.pod_missing_since is not None)
-        if lost and (twin := next((pod for pod in self.twins if not _disrupted(pod.ending)), None)):
-            self.pod, self.ending, self.pod_missing_since = twin, twin.ending, None
-            self.pod_interrupted = twin.interrupted
+        if lost and (other_pod := next((pod for pod in self.other_pods if not _disrupted(pod.ending)), None)):
+            self.pod, self.ending, self.pod_missing_since = other_pod, other_pod.ending, None
+            self.pod_interrupted = other_pod.interrupted
 
     @property
     def exists(self) -> bool:
@@ -159,14 +159,14 @@ class Attempt:
         return self.ending is not None and self.ending.exit_code is not None
 
     @property
-    def aftermath(self) -> str | None:
+    def still_stopping(self) -> str | None:
         """What has yet to stop after the main container's exit, before the node's dependents may start."""
         if self.pod and self.pod.sidecars_run and self.pod_missing_since is None:
             return "its sidecars are stopping"
-        return "a second pod of its Job is stopping" if any(pod.live for pod in self.twins) else None
+        return "a second pod of its Job is stopping" if any(pod.live for pod in self.other_pods) else None
 
     @property
-    def patience(self) -> float:
+    def stop_timeout(self) -> float:
         """How long it holds back its node's dependents while its pod stops."""
         return (self.pod.grace if self.pod else 0) + _SLOW_KUBELET
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dagrun.definition.model import Work
-from dagrun.engine.attempt_state import Attempt
+from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.facts import AttemptId, RunId, StopCause
 
 
@@ -11,7 +11,7 @@ from dagrun.engine.facts import AttemptId, RunId, StopCause
 class Launch:
     """Create the attempt's Job. Its slot is reserved already."""
 
-    attempt: Attempt
+    attempt: AttemptState
     work: Work
     """As it was admitted: resources that are tuned meanwhile were not counted."""
 
@@ -20,14 +20,14 @@ class Launch:
 class Abandon:
     """Give up creating the attempt's Job, which no node waits for any longer."""
 
-    attempt: Attempt
+    attempt: AttemptState
 
 
 @dataclass(frozen=True, slots=True)
 class Stop:
     """End the attempt's containers, and keep its Job as the record of why."""
 
-    attempt: Attempt
+    attempt: AttemptState
     cause: StopCause
     pods: tuple[str, ...]
     """The pods to end in place, so that their logs stay."""

@@ -13,12 +13,12 @@ MAX_EVENTS = 100
 _EVENT_BYTES = 200
 _MAX_NAMES = 50
 _MAX_NAME_BYTES = 600
-_MAX_NOTICES = 20
+_MAX_PENDING_EVENTS = 20
 _NODE_EVENTS = (EventType.NODE_QUEUED, EventType.NODE_FAILED, EventType.NODE_RETRIED)
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
+class PendingEvent:
     """A Kubernetes Event, to be posted once the status that it tells of is stored."""
 
     reason: str
@@ -26,10 +26,10 @@ class Notice:
     warning: bool
 
 
-class Journal:
+class EventLog:
     def __init__(self, events: Sequence[Event], count: int) -> None:
         self.count = count
-        self.notices: list[Notice] = []
+        self.pending_events: list[PendingEvent] = []
         self._of_nodes = deque(event for event in events if event.type in _NODE_EVENTS)
         self._of_run = deque(event for event in events if event.type not in _NODE_EVENTS)
 
@@ -46,8 +46,8 @@ class Journal:
 
     def notify(self, reason: str, message: str, *, warning: bool = False, droppable: bool = False) -> None:
         """A thousand failures at once make a few Events, not a thousand."""
-        if not droppable or len(self.notices) < _MAX_NOTICES:
-            self.notices.append(Notice(reason, message, warning))
+        if not droppable or len(self.pending_events) < _MAX_PENDING_EVENTS:
+            self.pending_events.append(PendingEvent(reason, message, warning))
 
     def events(self, room: int) -> list[Event]:
         """As many as fit in so many bytes."""

@@ -116,7 +116,7 @@ class QuotaFact:
 
 
 @dataclass(frozen=True, slots=True)
-class Objection:
+class Rejection:
     """Why a spec's definition is not accepted."""
 
     reason: RunReason
@@ -124,11 +124,11 @@ class Objection:
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class DesiredRun:
     """One generation of a run's spec."""
 
     generation: int
-    proposal: Definition | Objection
+    proposal: Definition | Rejection
     suspend: bool = False
     cancel: bool = False
     requests: Sequence[Request | Answer] = ()

@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, field
 
-from dagrun.engine.attempt_state import Attempt
+from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.effects import Abandon, Effect, Read, Stop
 from dagrun.engine.facts import StopCause
 from dagrun.engine.queueing.caps import Caps
-from dagrun.engine.queueing.queue import Queue
-from dagrun.engine.queueing.usage import Residency
+from dagrun.engine.queueing.queue import AdmissionQueue
+from dagrun.engine.queueing.usage import Usage
 from dagrun.engine.run.keys import Keys
 from dagrun.engine.timers import Subject, Timers
 
 
 @dataclass(slots=True)
-class Commons:
+class NamespaceState:
     now: float = 0.0
     caps: Caps = field(default_factory=Caps)
-    queue: Queue = field(default_factory=Queue)
-    residency: Residency = field(default_factory=Residency)
+    queue: AdmissionQueue = field(default_factory=AdmissionQueue)
+    usage: Usage = field(default_factory=Usage)
     keys: Keys = field(default_factory=Keys)
     timers: Timers = field(default_factory=Timers)
     effects: list[Effect] = field(default_factory=list)
@@ -27,13 +27,13 @@ class Commons:
     def wake(self, *run_uids: str) -> None:
         self.awake.update(dict.fromkeys(run_uids))
 
-    def stop(self, attempt: Attempt, cause: StopCause) -> None:
+    def stop(self, attempt: AttemptState, cause: StopCause) -> None:
         attempt.stop_cause = attempt.stop_cause or cause
         self.review(attempt)
 
-    def review(self, attempt: Attempt) -> None:
+    def review(self, attempt: AttemptState) -> None:
         """Follows any change of an attempt: its charge, and the reads and stops that it now needs."""
-        self.residency.account(attempt, self.caps)
+        self.usage.account(attempt, self.caps)
         due = None if attempt.reading else attempt.read_due
         if due is not None and due <= self.now:
             attempt.reading, attempt.read_due, due = True, None, None
@@ -46,7 +46,7 @@ class Commons:
             self.effects.append(stop)
 
 
-def _stop_for(attempt: Attempt) -> Stop | None:
+def _stop_for(attempt: AttemptState) -> Stop | None:
     if attempt.launching or not attempt.resident:
         return None
     if attempt.may_restart and (attempt.was_suspended or not attempt.followed):

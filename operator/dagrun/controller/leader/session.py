@@ -36,7 +36,7 @@ def scopes(namespaces: Sequence[str]) -> list[str | None]:
     return [*namespaces] or [None]
 
 
-class Term:
+class LeaderSession:
     def __init__(self, leadership: Leadership, namespaces: Sequence[str]) -> None:
         """Without namespaces it serves them all."""
         self.loops: dict[str, NamespaceLoop] = {}
@@ -62,7 +62,7 @@ class Term:
                     for scope in self._scopes:
                         self._tasks.spawn(persist(partial(self._list_warnings, scope)))
                         self._tasks.spawn(migrate(self._leadership.api, scope))
-                self._tidy()
+                self._drop_vacant_loops()
                 ended_at = loop.time()
                 await wait_for(self._relist, max(_SHORTEST_RELIST, took / _RELIST_SHARE))
                 if self._failure:
@@ -142,7 +142,7 @@ class Term:
     def _loops_in(self, scope: str | None) -> list[NamespaceLoop]:
         return [loop for name, loop in self.loops.items() if scope in (None, name)]
 
-    def _tidy(self) -> None:
+    def _drop_vacant_loops(self) -> None:
         for name, loop in list(self.loops.items()):
             loop.see_template(None)
             if loop.vacant:

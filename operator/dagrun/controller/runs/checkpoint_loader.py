@@ -10,7 +10,7 @@ from dagrun.controller.runs.services import Services
 from dagrun.definition.model import Definition, Source
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.resolve import resolve
-from dagrun.engine.facts import Checkpoint, Objection
+from dagrun.engine.facts import Checkpoint, Rejection
 from dagrun.engine.status.rows import as_state
 from dagrun.kube import refusals, storage
 from dagrun.kube.api import ApiError
@@ -21,18 +21,18 @@ from dagrun.kube.storage import StateLostError
 _LARGE_RUN = 300
 
 
-async def propose(source: Source) -> Definition | Objection:
+async def propose(source: Source) -> Definition | Rejection:
     nodes = source.spec.get("nodes") or (source.template or {}).get("nodes")
     try:
         if isinstance(nodes, list) and len(nodes) > _LARGE_RUN:
             return await asyncio.to_thread(resolve, source.spec, source.template)
         return resolve(source.spec, source.template)
     except InvalidDefinitionError as error:
-        return Objection(RunReason.INVALID_DEFINITION, str(error))
+        return Rejection(RunReason.INVALID_DEFINITION, str(error))
 
 
-async def warnings_of(proposal: Definition | Objection) -> list[str]:
-    if isinstance(proposal, Objection):
+async def warnings_of(proposal: Definition | Rejection) -> list[str]:
+    if isinstance(proposal, Rejection):
         return []
     large = len(proposal.nodes) > _LARGE_RUN
     return list(map(str, await asyncio.to_thread(lambda: proposal.warnings) if large else proposal.warnings))
@@ -44,7 +44,7 @@ async def read_template(services: Services, name: str) -> JsonObject | None:
 
 
 def definition_on_jobs(services: Services, run_uid: str) -> str | None:
-    jobs = [attempt.job for attempt in services.scheduler.commons.residency.of_run(run_uid) if attempt.job]
+    jobs = [attempt.job for attempt in services.scheduler.namespace_state.usage.of_run(run_uid) if attempt.job]
     return max(jobs, key=lambda job: job.created_at).definition if jobs else None
 
 
@@ -76,13 +76,13 @@ async def _read_definition(services: Services, document: RunDocument, name: str,
         spec = document.definition_spec
         template = await read_template(services, spec["from"]) if spec.get("from") else None
         stored = await propose(Source(spec, template))
-        if isinstance(stored, Objection) or status.fingerprint not in (None, stored.fingerprint):
+        if isinstance(stored, Rejection) or status.fingerprint not in (None, stored.fingerprint):
             raise
         try:
             await storage.put(services.api, document.owner, storage.definition_blob(document.owner, stored.source))
         except ApiError as error:
             if not refusals.by_policy(error):
                 raise
-    if isinstance(stored, Objection):
+    if isinstance(stored, Rejection):
         raise StateLostError(f"ControllerRevision {name} holds no valid definition")
     return stored

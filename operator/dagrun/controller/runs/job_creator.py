@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from dagrun.adapters.job_facts import job_fact
-from dagrun.adapters.jobs import Order, job_manifest
+from dagrun.adapters.jobs import JobRequest, job_manifest
 from dagrun.adapters.workspace import NotYetError, Volume, provide_workspace
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeReason
@@ -14,16 +14,16 @@ from dagrun.api.spec import Workspace
 from dagrun.controller.runs.backoff import SharedBackoff
 from dagrun.controller.runs.pending_creates import AbandonedError
 from dagrun.controller.runs.services import Services
-from dagrun.controller.runs.status_writer import Writer
+from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.log_records import about_attempt
 from dagrun.controller.runtime.tasks import CALL_LIFETIME, persist, wait_for
 from dagrun.definition.model import Work
-from dagrun.engine.attempt_state import Attempt
+from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.effects import Launch
 from dagrun.engine.facts import Ending
 from dagrun.engine.nodes.inputs import NodeError
-from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import JOB
@@ -41,7 +41,7 @@ class _JobQuotaError(Exception):
     """A ResourceQuota has no room for another Job."""
 
 
-def _wanted(attempt: Attempt) -> bool:
+def _wanted(attempt: AttemptState) -> bool:
     return attempt.launching and attempt.followed
 
 
@@ -49,27 +49,27 @@ def _may_clear(error: ApiError) -> bool:
     return error.transient or refusals.by_resource_quota(error)
 
 
-class Launcher:
-    def __init__(self, services: Services, run: Run, owner: Owner, writer: Writer) -> None:
+class JobCreator:
+    def __init__(self, services: Services, run: RunLifecycle, owner: Owner, writer: StatusWriter) -> None:
         self._services = services
         self._run = run
         self._owner = owner
         self._writer = writer
         self._turns = asyncio.Semaphore(_CREATES_AT_ONCE)
         self._backoff = SharedBackoff()
-        self._epoch = 0
+        self._write_barrier = 0
         self._volume: tuple[tuple[Workspace, int], Volume] | None = None
         self._volume_lock = asyncio.Lock()
-        self._doubts: dict[Attempt, float] = {}
+        self._unanswered_creates: dict[AttemptState, float] = {}
         """Until when a create that got no clear answer may still take effect."""
 
-    async def launch(self, launch: Launch, epoch: int) -> None:
+    async def launch(self, launch: Launch, write_barrier: int) -> None:
         services, attempt, refusal = self._services, launch.attempt, None
-        while _wanted(attempt) and self._writer.stored_epoch < epoch:
+        while _wanted(attempt) and self._writer.stored_barrier < write_barrier:
             self._writer.written.clear()
             await wait_for(self._writer.written, _LOOK_UP_EVERY)
-        if epoch > self._epoch:  # An edit or a request may have mended the cause.
-            self._epoch, self._backoff = epoch, SharedBackoff()
+        if write_barrier > self._write_barrier:  # An edit or a request may have mended the cause.
+            self._write_barrier, self._backoff = write_barrier, SharedBackoff()
         if cause := self._backoff.cause or services.job_quota.cause:
             self._note([attempt], cause)
         while _wanted(attempt) and refusal is None:
@@ -83,14 +83,14 @@ class Launcher:
                 if isinstance(error, ApiError) and not _may_clear(error):
                     refusal = Ending(NodeReason.START_FAILED, error.message)
                 elif attempt.launching:
-                    await self._dispel_doubt(attempt)
-        self._doubts.pop(attempt, None)
+                    await self._resolve_unanswered_create(attempt)
+        self._unanswered_creates.pop(attempt, None)
         if attempt.note and attempt.note.startswith(_NOT_YET):
             services.scheduler.note(attempt.id.job, None)
         services.scheduler.not_launched(attempt, refusal)
         services.wake()
 
-    async def _create_in_turn(self, attempt: Attempt, work: Work) -> None:
+    async def _create_in_turn(self, attempt: AttemptState, work: Work) -> None:
         """Waits out a full quota of Jobs with the whole namespace. Any other failure holds back this run alone."""
         services = self._services
         async with self._turn(attempt, self._turns, self._backoff.turn(), services.creates):
@@ -111,7 +111,7 @@ class Launcher:
                     return
 
     @asynccontextmanager
-    async def _turn(self, attempt: Attempt, *limits: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
+    async def _turn(self, attempt: AttemptState, *limits: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
         """Holds these limits, or raises AbandonedError as soon as the attempt is no longer wanted."""
         async with AsyncExitStack() as held:
             async with self._services.pending_creates.waiting(attempt):
@@ -119,48 +119,50 @@ class Launcher:
                     await held.enter_async_context(limit)
             yield
 
-    def _hold_back(self, backoff: SharedBackoff, attempt: Attempt, error: Exception) -> None:
+    def _hold_back(self, backoff: SharedBackoff, attempt: AttemptState, error: Exception) -> None:
         """The attempts that wait behind this one make no call of their own, and show its cause."""
         cause, waiting = refusals.cause_of(error), list(self._services.pending_creates if backoff.cause is None else ())
         backoff.failed(cause)
         shared = backoff is not self._backoff
         self._note([attempt, *(each for each in waiting if shared or each.id.run == attempt.id.run)], cause)
 
-    def _note(self, attempts: list[Attempt], cause: str) -> None:
+    def _note(self, attempts: list[AttemptState], cause: str) -> None:
         for attempt in attempts:
             if attempt.launching:
                 self._services.scheduler.note(attempt.id.job, _NOT_YET + cause)
         self._services.wake()
 
-    async def _create(self, attempt: Attempt, work: Work) -> None:
+    async def _create(self, attempt: AttemptState, work: Work) -> None:
         services, definition = self._services, self._run.definition
         if not _wanted(attempt) or definition is None:
             return
-        stored_definition = await self._writer.shelf.put_definition(definition)
+        stored_definition = await self._writer.revisions.put_definition(definition)
         volume = await self._workspace(definition.workspace) if definition.workspace else None
-        if not _wanted(attempt) or self._run.course is None:
+        if not _wanted(attempt) or self._run.controls is None:
             return
-        execution = self._run.course.execution
-        node = execution.table[attempt.id.node]
-        if attempt in self._doubts and node.row.job:
+        frontier = self._run.controls.frontier
+        node = frontier.table[attempt.id.node]
+        if attempt in self._unanswered_creates and node.row.job:
             # A pod has shown that an earlier create took effect, so its Job has come and gone.
             services.scheduler.not_launched(attempt, None)
             return
-        inputs = execution.evaluator.inputs(node)
-        order = Order(attempt.id, work, inputs, node.row.inbox, volume, stored_definition, attempt.limits)
-        row, dependencies = node.row, [] if node.parent else execution.table.dependencies(node)
+        inputs = frontier.evaluator.inputs(node)
+        request = JobRequest(attempt.id, work, inputs, node.row.inbox, volume, stored_definition, attempt.limits)
+        row, dependencies = node.row, [] if node.parent else frontier.table.dependencies(node)
         ready_at = max((each.row.finished_at or 0 for each in dependencies), default=None)
         sent_at = asyncio.get_running_loop().time()
         services.scheduler.note_create(attempt, sent=True)
         try:
-            self._take_in(attempt, await services.api.create(JOB, services.namespace, job_manifest(self._owner, order)))
+            self._record_job(
+                attempt, await services.api.create(JOB, services.namespace, job_manifest(self._owner, request))
+            )
         except ApiError as error:
             if error.reason == "AlreadyExists":
                 await self._find(attempt)
                 return
             if error.uncertain:
-                self._doubts[attempt] = sent_at + (CALL_LIFETIME if error.outstanding else 0)
-            elif attempt not in self._doubts:
+                self._unanswered_creates[attempt] = sent_at + (CALL_LIFETIME if error.outstanding else 0)
+            elif attempt not in self._unanswered_creates:
                 services.scheduler.note_create(attempt, sent=False)
             if refusals.by_resource_quota(error):
                 raise _JobQuotaError(error.message) from error
@@ -170,12 +172,12 @@ class Launcher:
         if ready_at and row.attempt == 1 and row.admitted_at == row.queued_at:
             metrics.STEP_LATENCY.observe(services.now() - ready_at)
 
-    async def _find(self, attempt: Attempt) -> None:
+    async def _find(self, attempt: AttemptState) -> None:
         job = await persist(lambda: self._services.api.get(JOB, self._services.namespace, attempt.id.job))
         if job:
-            self._take_in(attempt, job)
+            self._record_job(attempt, job)
 
-    def _take_in(self, attempt: Attempt, job: JsonObject) -> None:
+    def _record_job(self, attempt: AttemptState, job: JsonObject) -> None:
         services, fact = self._services, job_fact(job)
         if fact is None or fact.attempt.run.uid != attempt.id.run.uid:
             raise NodeError(NodeReason.START_FAILED, f"Job {attempt.id.job} exists, and is not this run's")
@@ -185,9 +187,9 @@ class Launcher:
             services.scheduler.see_job(fact, services.now())
             services.scheduler.lose_job(fact.attempt, fact.uid, services.now())
 
-    async def _dispel_doubt(self, attempt: Attempt) -> None:
+    async def _resolve_unanswered_create(self, attempt: AttemptState) -> None:
         """Before any second create: the first could land when the Job of the second has come and gone."""
-        until, loop = self._doubts.get(attempt), asyncio.get_running_loop()
+        until, loop = self._unanswered_creates.get(attempt), asyncio.get_running_loop()
         while until is not None and attempt.launching:
             last_look = loop.time() >= until
             try:

@@ -18,8 +18,8 @@ from dagrun.api.base import JsonObject
 from dagrun.api.quota import NODES
 from dagrun.controller.runs.checkpoint_loader import read_template
 from dagrun.controller.runs.quotas import Quotas
-from dagrun.controller.runs.run_controller import FreshReads, Keeper
-from dagrun.controller.runs.seen_versions import Mirror
+from dagrun.controller.runs.run_controller import FreshReads, RunController
+from dagrun.controller.runs.seen_versions import SeenVersions
 from dagrun.controller.runs.services import Leadership, Services
 from dagrun.controller.runs.unreadable import skipping_unreadable
 from dagrun.controller.runtime.log_records import about_attempt
@@ -45,9 +45,9 @@ class NamespaceLoop:
         self._woken = asyncio.Event()
         self._tasks = Tasks(on_error)
         self._services = Services(name, leadership, self.scheduler, self._tasks, self._woken.set, self.see)
-        self._mirror = Mirror(listed)
+        self._seen_versions = SeenVersions(listed)
         self._quotas = Quotas(self._services)
-        self._keepers: dict[str, Keeper] = {}
+        self._run_controllers: dict[str, RunController] = {}
         self._attempts: dict[str, AttemptId] = {}
         """By the UID of a Job or a pod."""
         self._templates: dict[str, FreshRead[JsonObject | None]] = {}
@@ -56,35 +56,39 @@ class NamespaceLoop:
 
     @property
     def vacant(self) -> bool:
-        return self._mirror.empty and not self.scheduler.commons.residency.count()
+        return self._seen_versions.empty and not self.scheduler.namespace_state.usage.count()
 
     def live_runs(self) -> list[str]:
         """The UIDs of the runs whose finished Jobs may still matter."""
-        return [uid for uid, keeper in self._keepers.items() if keeper.live]
+        return [uid for uid, run_controller in self._run_controllers.items() if run_controller.live]
 
     def start(self) -> None:
         """Once everything in the namespace has been listed."""
         self._started = True
-        keepers = sorted(self._keepers.values(), key=lambda keeper: keeper.arrival)
-        self._tasks.spawn(self._run([loading for keeper in keepers if (loading := keeper.start())]))
+        run_controllers = sorted(self._run_controllers.values(), key=lambda run_controller: run_controller.arrival)
+        self._tasks.spawn(
+            self._run([loading for run_controller in run_controllers if (loading := run_controller.start())])
+        )
 
     async def drain(self) -> None:
-        await asyncio.gather(*(keeper.drain() for keeper in self._keepers.values() if keeper.loaded))
+        await asyncio.gather(
+            *(run_controller.drain() for run_controller in self._run_controllers.values() if run_controller.loaded)
+        )
 
     def cancel(self) -> None:
         self._tasks.cancel()
-        for keeper in self._keepers.values():
-            keeper.cancel()
+        for run_controller in self._run_controllers.values():
+            run_controller.cancel()
 
     def see(self, kind: Kind, body: JsonObject) -> None:
         metadata = body["metadata"]
-        if not self._mirror.see(kind, metadata["uid"], int(metadata["resourceVersion"])):
+        if not self._seen_versions.see(kind, metadata["uid"], int(metadata["resourceVersion"])):
             return
         with skipping_unreadable(kind, body):
-            self._take_in(kind, body)
+            self._dispatch(kind, body)
         self._woken.set()
 
-    def _take_in(self, kind: Kind, body: JsonObject) -> None:
+    def _dispatch(self, kind: Kind, body: JsonObject) -> None:
         metadata = body["metadata"]
         uid, now = metadata["uid"], self._services.now()
         if kind is POD and (pod := pod_fact(body)):
@@ -103,43 +107,45 @@ class NamespaceLoop:
             self._drop(kind, uid)
 
     def lose(self, kind: Kind, uid: str, version: int) -> None:
-        if self._mirror.lose(kind, uid, version):
+        if self._seen_versions.lose(kind, uid, version):
             self._drop(kind, uid)
             self._woken.set()
 
     def listed(self, kind: Kind, version: int, uids: Container[str]) -> None:
         """The end of a whole listing."""
-        for uid in self._mirror.missing(kind, version, uids):
+        for uid in self._seen_versions.missing(kind, version, uids):
             self.lose(kind, uid, version)
 
     def see_warning(self, event: JsonObject) -> None:
         job, of_pod, message = warning_about(event) or ("", False, "")
-        attempt = self.scheduler.commons.residency.find(job)
+        attempt = self.scheduler.namespace_state.usage.find(job)
         if attempt and (of_pod or attempt.pod is None):
             self.scheduler.note(job, message)
             self._woken.set()
 
     def see_template(self, name: str | None) -> None:
         """Without a name: any of them may have come."""
-        for keeper in self._keepers.values():
-            if keeper.awaited_template and name in (None, keeper.awaited_template):
-                keeper.read_again()
+        for run_controller in self._run_controllers.values():
+            if run_controller.awaited_template and name in (None, run_controller.awaited_template):
+                run_controller.read_again()
 
     def _see_run(self, document: RunDocument) -> None:
-        if keeper := self._keepers.get(document.owner.uid):
-            keeper.see(document)
+        if run_controller := self._run_controllers.get(document.owner.uid):
+            run_controller.see(document)
             return
-        keeper = self._keepers[document.owner.uid] = Keeper(self._services, self._reads, document)
+        run_controller = self._run_controllers[document.owner.uid] = RunController(
+            self._services, self._reads, document
+        )
         if self._started:
-            keeper.start()
+            run_controller.start()
 
     def _drop(self, kind: Kind, uid: str) -> None:
         if attempt := self._attempts.pop(uid, None):
             lose = self.scheduler.lose_job if kind is JOB else self.scheduler.lose_pod
             lose(attempt, uid, self._services.now())
-        elif keeper := self._keepers.pop(uid, None):
+        elif run_controller := self._run_controllers.pop(uid, None):
             self.scheduler.forget(uid)
-            keeper.close()
+            run_controller.close()
         elif kind in (QUOTA, LIMIT_RANGE):
             self._quotas.lose(uid)
 
@@ -159,22 +165,22 @@ class NamespaceLoop:
     def _carry_out(self, effect: Effect) -> None:
         match effect:
             case Launch(attempt):
-                self._keepers[attempt.id.run.uid].launch(effect)
+                self._run_controllers[attempt.id.run.uid].launch(effect)
             case Abandon(attempt):
                 self._services.pending_creates.abandon(attempt)
             case ReadLog(attempt_id):
-                self._keepers[attempt_id.run.uid].read_log(effect)
+                self._run_controllers[attempt_id.run.uid].read_log(effect)
             case Stop():
                 self._tasks.spawn(persist(partial(self._stop, effect)))
             case Read(attempt_id):
                 self._tasks.spawn(persist(partial(self._read, attempt_id)))
             case Store(run):
-                if loaded := self._keepers[run.uid].loaded:
+                if loaded := self._run_controllers[run.uid].loaded:
                     loaded.writer.notice_change()
             case Load(run):
-                self._keepers[run.uid].read_again()
+                self._run_controllers[run.uid].read_again()
             case Crashed(run, error):
-                self._keepers[run.uid].put_aside(error)
+                self._run_controllers[run.uid].retry_after_fault(error)
             case _:
                 assert_never(effect)
 
@@ -182,10 +188,12 @@ class NamespaceLoop:
         services, attempt = self._services, stop.attempt
 
         def report(error: ApiError) -> None:
-            if keeper := self._keepers.get(attempt.id.run.uid):
-                keeper.warnings.post("StopRefused", f"cannot stop a node the usual way: {refusals.cause_of(error)}")
+            if run_controller := self._run_controllers.get(attempt.id.run.uid):
+                run_controller.warnings.post(
+                    "StopRefused", f"cannot stop a node the usual way: {refusals.cause_of(error)}"
+                )
 
-        async with services.errands:
+        async with services.other_calls:
             if attempt.stop_sent is not stop or not attempt.resident:
                 return
             try:
@@ -199,9 +207,9 @@ class NamespaceLoop:
 
     async def _read(self, attempt: AttemptId) -> None:
         services = self._services
-        async with services.errands:
+        async with services.other_calls:
             began_at = services.now()
-            known = self.scheduler.commons.residency.find(attempt.job)
+            known = self.scheduler.namespace_state.usage.find(attempt.job)
             known_job, known_pods = known and known.job, set(known.pods if known else ())
             job = await services.api.get(JOB, services.namespace, attempt.job)
             pods = await services.api.listing(POD, services.namespace, labels=actions.pods_of(attempt))
@@ -218,7 +226,7 @@ class NamespaceLoop:
 
     async def _read_caps(self) -> None:
         await self._list(QUOTA)
-        if self.scheduler.commons.caps.hard.keys() - {NODES}:
+        if self.scheduler.namespace_state.caps.hard.keys() - {NODES}:
             await self._list(LIMIT_RANGE)
 
     async def _list(self, kind: Kind) -> None:

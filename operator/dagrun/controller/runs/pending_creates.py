@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
-from dagrun.engine.attempt_state import Attempt
+from dagrun.engine.attempt_state import AttemptState
 
 
 class AbandonedError(Exception):
@@ -13,13 +13,13 @@ class AbandonedError(Exception):
 
 class PendingCreates:
     def __init__(self) -> None:
-        self._waits: dict[Attempt, asyncio.Timeout] = {}
+        self._waits: dict[AttemptState, asyncio.Timeout] = {}
 
-    def __iter__(self) -> Iterator[Attempt]:
+    def __iter__(self) -> Iterator[AttemptState]:
         return iter(self._waits)
 
     @asynccontextmanager
-    async def waiting(self, attempt: Attempt) -> AsyncIterator[None]:
+    async def waiting(self, attempt: AttemptState) -> AsyncIterator[None]:
         """Surrounds a wait that `abandon` may end. No call to the API server belongs inside."""
         if not (attempt.launching and attempt.followed):
             raise AbandonedError
@@ -31,6 +31,6 @@ class PendingCreates:
         finally:
             self._waits.pop(attempt, None)
 
-    def abandon(self, attempt: Attempt) -> None:
+    def abandon(self, attempt: AttemptState) -> None:
         if wait := self._waits.pop(attempt, None):
             wait.reschedule(0)

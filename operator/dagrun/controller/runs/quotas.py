@@ -72,7 +72,7 @@ class Quotas:
         services, quota = self._services, self._quotas.get(uid)
         if (
             quota is None
-            or (status := quota_status(services.scheduler.commons, quota.fact, quota.status)) == quota.status
+            or (status := quota_status(services.scheduler.namespace_state, quota.fact, quota.status)) == quota.status
         ):
             return
         version = await services.api.put_status(

@@ -20,7 +20,7 @@ def _named_by(state: StoredState) -> set[str]:
     return {*filter(None, [state.definition]), *(state.pages or ()), *(state.retired or ())}
 
 
-class Shelf:
+class RevisionStore:
     def __init__(self, api: Api, owner: Owner, state: StoredState | None) -> None:
         self._api = api
         self._owner = owner
@@ -28,7 +28,7 @@ class Shelf:
         """Why the latest `put` had to embed content in the status."""
         self._names = _named_by(state).difference(state.embedded or ()) if state else set()
         # A former leader may have died between storing pages and naming them.
-        self._has_strays = bool(state and state.pages)
+        self._has_leftovers = bool(state and state.pages)
         self._definition: tuple[Definition, str] | None = None
         self._parts: dict[tuple[str, int], tuple[Sequence[NodeStatus], list[str]]] = {}
         """By its table and first row: each part as it was last stored, and the pages that hold it."""
@@ -58,11 +58,11 @@ class Shelf:
             "embedded": self._embedded or None,
         }
 
-    async def tidy(self, state: StoredState, ended: bool) -> None:
+    async def delete_unused(self, state: StoredState, ended: bool) -> None:
         """After the status with this state is stored."""
-        if ended and self._has_strays:
+        if ended and self._has_leftovers:
             self._names |= await storage.stored_names(self._api, self._owner)
-            self._has_strays = False
+            self._has_leftovers = False
         for name in sorted(self._names - _named_by(state)):
             async with self._lock:
                 if self._definition is None or self._definition[1] != name:

@@ -16,16 +16,16 @@ from dagrun.api.phases import RunReason
 from dagrun.api.spec import KeepJobs
 from dagrun.api.status import RunStatus
 from dagrun.controller.runs.checkpoint_loader import definition_on_jobs, propose, read_checkpoint, warnings_of
-from dagrun.controller.runs.job_creator import Launcher
+from dagrun.controller.runs.job_creator import JobCreator
 from dagrun.controller.runs.services import Services
-from dagrun.controller.runs.status_writer import Writer
+from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.controller.runs.warning_events import WarningEvents
 from dagrun.controller.runtime.log_records import about_run
 from dagrun.controller.runtime.tasks import Tasks, persist
 from dagrun.definition.model import Definition, Source
 from dagrun.engine.effects import Launch, ReadLog
-from dagrun.engine.facts import Objection, Wish
-from dagrun.engine.run.lifecycle import Run, stored_objection
+from dagrun.engine.facts import DesiredRun, Rejection
+from dagrun.engine.run.lifecycle import RunLifecycle, stored_rejection
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import RUN
 
@@ -45,12 +45,12 @@ class FreshReads:
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
-    run: Run
-    writer: Writer
-    launcher: Launcher
+    run: RunLifecycle
+    writer: StatusWriter
+    job_creator: JobCreator
 
 
-class Keeper:
+class RunController:
     def __init__(self, services: Services, reads: FreshReads, document: RunDocument) -> None:
         self.owner = document.owner
         self.loaded: Loaded | None = None
@@ -63,18 +63,18 @@ class Keeper:
         self._unread: RunDocument | None = document
         self._outdated = False
         """The run must be read again before it is loaded."""
-        self._intake: asyncio.Task[None] | None = None
+        self._loading: asyncio.Task[None] | None = None
         self._started = False
-        self._aside = False
-        self._tasks = Tasks(self.put_aside)
-        self._launches = Tasks(self.put_aside)
-        self._log_reads = Tasks(self.put_aside)
+        self._faulted = False
+        self._tasks = Tasks(self.retry_after_fault)
+        self._launches = Tasks(self.retry_after_fault)
+        self._log_reads = Tasks(self.retry_after_fault)
 
     @property
     def live(self) -> bool:
         """Its finished Jobs may hold outcomes that are not stored, or may be due for deletion."""
         if self._started:
-            return bool(self.loaded or self._intake or self._aside)
+            return bool(self.loaded or self._loading or self._faulted)
         return self._unread is None or not self._unread.settled
 
     def start(self) -> asyncio.Task[None] | None:
@@ -85,32 +85,32 @@ class Keeper:
         try:
             status = document.status(outline=True)
         except UnreadableStatusError as error:
-            self.put_aside(error)
+            self.retry_after_fault(error)
             return None
         scheduler.note_key(document.id, status)
-        if self._may_rest(status):
+        if self._may_unload(status):
             self._unread = None
-            scheduler.rest(document.id, status)
+            scheduler.unload_ended(document.id, status)
             return None
-        self._take_in()
-        return self._intake if status.state or definition_on_jobs(self._services, self.owner.uid) else None
+        self._load_changes()
+        return self._loading if status.state or definition_on_jobs(self._services, self.owner.uid) else None
 
     def see(self, document: RunDocument) -> None:
         if self.loaded and not self._writer_agrees(self.loaded, document):
             return
         if document.generation > self._generation:
             self._generation, self._unread = document.generation, document
-            self._take_in()
+            self._load_changes()
         elif self._unread:
             self._unread = document
 
     def read_again(self) -> None:
         self._outdated = True
-        self._take_in()
+        self._load_changes()
 
     def launch(self, launch: Launch) -> None:
         if self.loaded:
-            self._launches.spawn(self.loaded.launcher.launch(launch, self.loaded.run.epoch))
+            self._launches.spawn(self.loaded.job_creator.launch(launch, self.loaded.run.write_barrier))
         else:
             self._services.scheduler.not_launched(launch.attempt, None)
             self._services.wake()
@@ -121,7 +121,7 @@ class Keeper:
     async def drain(self) -> None:
         await self._launches.wait()
         if self.loaded:
-            self.loaded.writer.hurry()
+            self.loaded.writer.write_now()
             await self.loaded.writer.idle.wait()
 
     def close(self) -> None:
@@ -129,25 +129,25 @@ class Keeper:
         self.loaded, self._started = None, False
         self._tasks.cancel()
         self._log_reads.cancel()
-        self._services.tasks.spawn(self._see_launches_out())
+        self._services.tasks.spawn(self._finish_launches())
 
     def cancel(self) -> None:
         for tasks in (self._tasks, self._launches, self._log_reads):
             tasks.cancel()
 
-    def put_aside(self, error: BaseException) -> None:
+    def retry_after_fault(self, error: BaseException) -> None:
         trace = None if isinstance(error, UnreadableStatusError) else error
         log.error("putting the run aside: %s", error, exc_info=trace, extra=about_run(self.owner))
         self._unload(_AFTER_FAULT, f"the operator cannot go on with this run, and will try again: {error}")
 
-    def _may_rest(self, status: RunStatus) -> bool:
-        objection, state = stored_objection(status), status.state
+    def _may_unload(self, status: RunStatus) -> bool:
+        rejection, state = stored_rejection(status), status.state
         if not (state and status.phase and status.phase.ended and status.observed_generation == self._generation):
             return False
-        if objection and objection.reason is RunReason.TEMPLATE_NOT_FOUND:
+        if rejection and rejection.reason is RunReason.TEMPLATE_NOT_FOUND:
             return False
         # Only the stored rows tell which Jobs are due: a Job or a pod that was disturbed later reads as failed.
-        attempts = self._services.scheduler.commons.residency.of_run(self.owner.uid)
+        attempts = self._services.scheduler.namespace_state.usage.of_run(self.owner.uid)
         return state.keep_jobs is not KeepJobs.FAILED or not any(each.job_present for each in attempts)
 
     def _writer_agrees(self, loaded: Loaded, document: RunDocument) -> bool:
@@ -158,11 +158,11 @@ class Keeper:
         self._unload(_AFTER_OTHER_LEADER)
         return False
 
-    def _take_in(self) -> None:
-        if self._started and not self._aside and self._intake is None:
-            self._intake = self._tasks.spawn(self._take_in_all())
+    def _load_changes(self) -> None:
+        if self._started and not self._faulted and self._loading is None:
+            self._loading = self._tasks.spawn(self._load_all_changes())
 
-    async def _take_in_all(self) -> None:
+    async def _load_all_changes(self) -> None:
         services = self._services
         while self._outdated or self._unread:
             if self._outdated:
@@ -175,7 +175,9 @@ class Keeper:
             assert self._unread is not None
             document = self._unread
             if self.loaded:
-                services.scheduler.wish(self.owner.uid, await self._wish(document, self.loaded.run.definition))
+                services.scheduler.set_desired(
+                    self.owner.uid, await self._desired(document, self.loaded.run.definition)
+                )
             elif not await self._load(document):
                 continue
             latest = self._unread
@@ -184,7 +186,7 @@ class Keeper:
             services.wake()
             if self.loaded and not self._writer_agrees(self.loaded, latest):
                 return
-        self._intake = None
+        self._loading = None
 
     async def _load(self, document: RunDocument) -> bool:
         services = self._services
@@ -195,14 +197,14 @@ class Keeper:
             if current and RunDocument.of(current).version != document.version:
                 self._outdated = True
                 return False
-        services.scheduler.load(document.id, checkpoint, await self._wish(document, checkpoint.definition))
+        services.scheduler.load(document.id, checkpoint, await self._desired(document, checkpoint.definition))
         run = services.scheduler.runs[self.owner.uid]
-        writer = Writer(services, run, document, checkpoint.status, self._log_reads, self.warnings)
-        self.loaded = Loaded(run, writer, Launcher(services, run, self.owner, writer))
+        writer = StatusWriter(services, run, document, checkpoint.status, self._log_reads, self.warnings)
+        self.loaded = Loaded(run, writer, JobCreator(services, run, self.owner, writer))
         self._tasks.spawn(self._keep(writer, run))
         return True
 
-    async def _wish(self, document: RunDocument, accepted: Definition | None) -> Wish:
+    async def _desired(self, document: RunDocument, accepted: Definition | None) -> DesiredRun:
         await self._reads.caps()
         spec = document.definition_spec
         name, template = spec.get("from"), None
@@ -212,24 +214,24 @@ class Keeper:
         elif name:
             self.awaited_template = name
             if (template := await self._reads.template(name)) is None:
-                return document.wish(Objection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for DagTemplate {name}"))
+                return document.desired_run(Rejection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for DagTemplate {name}"))
             self.awaited_template = None
         source = Source(spec, template)
         if accepted and accepted.source == source:
-            return document.wish(accepted)
+            return document.desired_run(accepted)
         proposal = await propose(source)
-        return replace(document.wish(proposal), warnings=await warnings_of(proposal))
+        return replace(document.desired_run(proposal), warnings=await warnings_of(proposal))
 
-    async def _keep(self, writer: Writer, run: Run) -> None:
-        await writer.keep(lambda: self._intake is None)
+    async def _keep(self, writer: StatusWriter, run: RunLifecycle) -> None:
+        await writer.keep(lambda: self._loading is None)
         self.loaded = None
-        self._services.scheduler.rest(run.id, writer.stored)
+        self._services.scheduler.unload_ended(run.id, writer.stored)
         self._services.wake()
 
     async def _read_log(self, read: ReadLog) -> None:
         services = self._services
         with suppress(ApiError):
-            async with services.errands:
+            async with services.other_calls:
                 tail = await actions.log_tail(services.api, services.namespace, read.pod, read.container)
             if tail:
                 services.scheduler.add_log(read.attempt, tail)
@@ -239,21 +241,21 @@ class Keeper:
         self._services.scheduler.unload(self.owner.uid)
         self._services.wake()
         self.loaded = None
-        if self._started and not self._aside:
-            self._aside, self._intake, self._unread = True, None, None
+        if self._started and not self._faulted:
+            self._faulted, self._loading, self._unread = True, None, None
             self._tasks.cancel()
-            self._tasks.spawn(self._come_back(delay, trouble))
+            self._tasks.spawn(self._reload_later(delay, trouble))
 
-    async def _come_back(self, delay: float, trouble: str | None) -> None:
+    async def _reload_later(self, delay: float, trouble: str | None) -> None:
         if trouble:
             with suppress(ApiError):
                 await actions.show_trouble(self._services.api, self.owner, trouble[:1000])
         await self._launches.wait()
         await asyncio.sleep(delay)
-        self._aside = False
+        self._faulted = False
         self.read_again()
 
-    async def _see_launches_out(self) -> None:
+    async def _finish_launches(self) -> None:
         try:
             await self._launches.wait()
         finally:

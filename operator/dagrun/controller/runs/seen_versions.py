@@ -10,7 +10,7 @@ from collections.abc import Container, Mapping
 from dagrun.kube.kinds import Kind
 
 
-class Mirror:
+class SeenVersions:
     def __init__(self, listed: Mapping[Kind, int]) -> None:
         self._listed = dict(listed)
         self._present: defaultdict[Kind, dict[str, int]] = defaultdict(dict)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from dagrun.api.base import JsonObject
 from dagrun.controller.runs.backoff import SharedBackoff
 from dagrun.controller.runs.pending_creates import PendingCreates
-from dagrun.controller.runs.write_limiter import Pace
+from dagrun.controller.runs.write_limiter import WriteLimiter
 from dagrun.controller.runtime.tasks import Tasks
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import Api
@@ -15,7 +15,7 @@ from dagrun.kube.kinds import Kind
 
 _CREATES_AT_ONCE = 32
 _WRITES_AT_ONCE = 4
-_ERRANDS_AT_ONCE = 8
+_OTHER_CALLS_AT_ONCE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +44,8 @@ class Services:
     # Separate limits, so that neither status writes nor clean-up ever stand in front of a Job.
     creates: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CREATES_AT_ONCE))
     writes: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_WRITES_AT_ONCE))
-    errands: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_ERRANDS_AT_ONCE))
-    pace: Pace = field(default_factory=Pace)
+    other_calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_OTHER_CALLS_AT_ONCE))
+    write_limiter: WriteLimiter = field(default_factory=WriteLimiter)
     pending_creates: PendingCreates = field(default_factory=PendingCreates)
     job_quota: SharedBackoff = field(default_factory=SharedBackoff)
     """Holds back the namespace's creates while a ResourceQuota refuses Jobs."""

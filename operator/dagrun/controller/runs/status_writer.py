@@ -14,14 +14,14 @@ from dagrun.api.messages import clip
 from dagrun.api.phases import NodePhase
 from dagrun.api.spec import KeepJobs
 from dagrun.api.status import RunStatus, StoredState
-from dagrun.controller.runs.revision_store import Shelf
+from dagrun.controller.runs.revision_store import RevisionStore
 from dagrun.controller.runs.services import Services
 from dagrun.controller.runs.warning_events import WarningEvents
 from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.log_records import about_run
 from dagrun.controller.runtime.tasks import Tasks, delays, outlast, wait_for
-from dagrun.engine.events import Notice
-from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.events import PendingEvent
+from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.status.snapshot import Snapshot, snapshot
 from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
@@ -55,19 +55,19 @@ def _cleaning_up() -> Iterator[None]:
         raise
 
 
-class Writer:
+class StatusWriter:
     def __init__(
         self,
         services: Services,
-        run: Run,
+        run: RunLifecycle,
         document: RunDocument,
         stored: RunStatus,
         log_reads: Tasks,
         warnings: WarningEvents,
     ) -> None:
-        self.shelf = Shelf(services.api, document.owner, stored.state)
+        self.revisions = RevisionStore(services.api, document.owner, stored.state)
         self.stored = stored
-        self.stored_epoch = 0
+        self.stored_barrier = 0
         self.written = asyncio.Event()
         self.idle = asyncio.Event()
         self._services = services
@@ -104,16 +104,16 @@ class Writer:
         self.idle.clear()
         self._changed.set()
         answering = 0 <= self.stored.observed_generation < run.generation
-        if answering or run.epoch > self.stored_epoch or run.ending:
-            self.hurry()
+        if answering or run.write_barrier > self.stored_barrier or run.ending:
+            self.write_now()
         elif self._has_news:
             self._turn.set()
 
-    def hurry(self) -> None:
+    def write_now(self) -> None:
         self._urgent.set()
         self._turn.set()
 
-    async def keep(self, may_rest: Callable[[], bool]) -> None:
+    async def keep(self, may_unload: Callable[[], bool]) -> None:
         """Returns when the run has ended, and nothing is left to do for it."""
         loop, pause, failures = asyncio.get_running_loop(), 0.0, delays()
         ended_at, failed = loop.time(), False
@@ -122,7 +122,7 @@ class Writer:
             await wait_for(self._urgent, max(_COALESCE, ended_at + pause - loop.time()))
             if not (failed or self._has_news):
                 self._turn.clear()
-                await self._services.pace.wait(self._turn)
+                await self._services.write_limiter.wait(self._turn)
             await self._log_reads.wait(_LOG_WAIT)
             began_at = loop.time()
             try:
@@ -134,23 +134,23 @@ class Writer:
                 self.notice_change()
                 continue
             ended_at, failed, failures = loop.time(), False, delays()
-            nodes = len(self._run.course.table) if self._run.course else 0
+            nodes = len(self._run.controls.table) if self._run.controls else 0
             relief = min((ended_at - began_at) * _PAUSE_PER_WRITE_SECOND, _LONGEST_RELIEF)
             pause = max(_SHORTEST_PAUSE, nodes * _PAUSE_PER_NODE, relief)
             if not self._changed.is_set():
                 self.idle.set()
-                if self._finished and may_rest():
+                if self._finished and may_unload():
                     return
 
     @property
     def _has_news(self) -> bool:
         """More than progress, such as the run's start or a failure, which does not wait for other runs' writes."""
-        return self._urgent.is_set() or bool(self._run.journal.notices) or self.stored.state is None
+        return self._urgent.is_set() or bool(self._run.event_log.pending_events) or self.stored.state is None
 
     @property
     def _finished(self) -> bool:
         run = self._run
-        waits = run.awaits_template or self._log_reads or run.id.uid in self._services.scheduler.commons.awake
+        waits = run.awaits_template or self._log_reads or run.id.uid in self._services.scheduler.namespace_state.awake
         return run.ending_stored and not waits
 
     async def _store(self) -> None:
@@ -162,22 +162,22 @@ class Writer:
                 self._purges = purges
             self._changed.clear()
             self._urgent.clear()
-            taken = snapshot(services.scheduler.commons, run, self.stored, self._room)
-            notices = list(run.journal.notices)
+            taken = snapshot(services.scheduler.namespace_state, run, self.stored, self._room)
+            pending_events = list(run.event_log.pending_events)
             state = await self._write(taken)
-        self.stored_epoch = taken.epoch
+        self.stored_barrier = taken.write_barrier
         self.written.set()
         if taken.ending and taken.ending is run.ending and not run.ending_stored:
             metrics.RUNS_FINISHED.labels(taken.ending.phase, taken.ending.reason or "").inc()
         services.scheduler.stored(run, taken)
         services.wake()
-        if notices:
-            del run.journal.notices[: len(notices)]
-            for notice in notices:
-                log.info("%s", notice.message, extra=about_run(self._owner))
-            services.tasks.spawn(self._post(notices))
+        if pending_events:
+            del run.event_log.pending_events[: len(pending_events)]
+            for pending_event in pending_events:
+                log.info("%s", pending_event.message, extra=about_run(self._owner))
+            services.tasks.spawn(self._post(pending_events))
         with _cleaning_up():
-            await self.shelf.tidy(state, taken.ending is not None)
+            await self.revisions.delete_unused(state, taken.ending is not None)
             if state.keep_jobs is KeepJobs.FAILED:
                 await self._sweep(taken)
             delete_at = taken.status.delete_at
@@ -187,10 +187,10 @@ class Writer:
     async def _write(self, taken: Snapshot) -> StoredState:
         owner, stored, status = self._owner, self.stored, taken.status
         assert status.state is not None
-        names = {} if taken.outcome_only else await self.shelf.put(taken)
+        names = {} if taken.outcome_only else await self.revisions.put(taken)
         state = status.state.model_copy(update=names | {"writer": stored.state and stored.state.writer})
         state = state.model_copy(update={"lease": self._services.leadership.lease})
-        refusal = self.shelf.refusal
+        refusal = self.revisions.refusal
         too_large = refusal and sum(map(len, (state.embedded or {}).values())) > self._room
         # An ended run that is read again has the cause of an earlier refusal in its message.
         message = (status.message or "").partition(f"; {_NO_REVISION}")[0]
@@ -210,7 +210,7 @@ class Writer:
             version = await self._services.api.put_status(
                 RUN, owner.namespace, owner.name, owner.uid, self._version, status.dump()
             )
-            self._services.pace.note_write(asyncio.get_running_loop().time() - sent_at)
+            self._services.write_limiter.note_write(asyncio.get_running_loop().time() - sent_at)
             metrics.count_nodes(stored, status)
             self._version, self.stored, self._in_doubt = max(version, self._version), status, False
         if refusal and too_large:
@@ -223,16 +223,16 @@ class Writer:
             with _cleaning_up():
                 await outlast(actions.purge(self._services.api, self._owner, kind))
 
-    async def _post(self, notices: list[Notice]) -> None:
+    async def _post(self, pending_events: list[PendingEvent]) -> None:
         """Beside the writes: an Event that hangs must not hold back the next status."""
-        for notice in notices:
+        for pending_event in pending_events:
             with suppress(ApiError):
-                await actions.post_event(self._services.api, self._owner, notice, self._services.now())
+                await actions.post_event(self._services.api, self._owner, pending_event, self._services.now())
 
     async def _sweep(self, taken: Snapshot) -> None:
         services = self._services
         for row in taken.rows:
-            attempt = services.scheduler.commons.residency.find(row.job or "")
+            attempt = services.scheduler.namespace_state.usage.find(row.job or "")
             present = self._kept_all or (attempt is not None and attempt.job_present)
             if row.phase is NodePhase.SUCCEEDED and row.job and present and row.job not in self._swept:
                 await services.api.delete(JOB, services.namespace, row.job)
@@ -261,7 +261,7 @@ class Writer:
                     services.report(RUN, current)
             elif isinstance(error, _CleanUpRefusedError):
                 self._warnings.post("CleanUpRefused", f"cannot delete what is due: {refusals.cause_of(error)}")
-            elif refusals.by_policy(error) and not (error is self.shelf.refusal and self.stored.finished_at):
+            elif refusals.by_policy(error) and not (error is self.revisions.refusal and self.stored.finished_at):
                 cause = f"cannot store the run: {refusals.cause_of(error)}"
                 self._warnings.post("StatusRefused", cause)
                 self._in_doubt = True

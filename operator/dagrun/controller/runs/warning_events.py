@@ -7,7 +7,7 @@ from dagrun.adapters import actions
 from dagrun.api.messages import clip
 from dagrun.controller.runs.services import Services
 from dagrun.controller.runtime.log_records import about_run
-from dagrun.engine.events import Notice
+from dagrun.engine.events import PendingEvent
 from dagrun.kube.api import ApiError
 from dagrun.kube.owner import Owner
 
@@ -30,8 +30,8 @@ class WarningEvents:
         if now - self._posted_at.get(reason, float("-inf")) >= _REPEAT_AFTER:
             self._posted_at[reason] = now
             log.warning("%s", message, extra=about_run(self._owner))
-            self._services.tasks.spawn(self._send(Notice(reason, clip(message, 1000), warning=True), now))
+            self._services.tasks.spawn(self._send(PendingEvent(reason, clip(message, 1000), warning=True), now))
 
-    async def _send(self, notice: Notice, now: float) -> None:
+    async def _send(self, pending_event: PendingEvent, now: float) -> None:
         with suppress(ApiError):
-            await actions.post_event(self._services.api, self._owner, notice, now)
+            await actions.post_event(self._services.api, self._owner, pending_event, now)

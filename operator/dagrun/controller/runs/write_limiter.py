@@ -13,7 +13,7 @@ _CREDIT = 2.0
 _SMOOTHING = 0.2
 
 
-class Pace:
+class WriteLimiter:
     def __init__(self) -> None:
         self._line: dict[asyncio.Event, None] = {}
         self._gap = 0.0

@@ -57,12 +57,14 @@ class Gauges(Collector):
         hard = gauge("quota_hard", "The lowest cap of the DagQuotas, in nodes, cores, bytes or pieces.", "resource")
         used = gauge("quota_used", "What residents use of a capped resource.", "resource")
         for namespace, scheduler in (schedulers or {}).items():
-            commons = scheduler.commons
+            namespace_state = scheduler.namespace_state
             runs.add_metric([namespace], sum(run.ending is None for run in scheduler.runs.values()))
-            residents.add_metric([namespace], commons.residency.count())
-            queued.add_metric([namespace], commons.queue.size)
-            waited.add_metric([namespace], sum(max(self._clock() - each.since, 0) for each in commons.queue.head(1)))
-            for resource, thousandths in commons.caps.hard.items():
+            residents.add_metric([namespace], namespace_state.usage.count())
+            queued.add_metric([namespace], namespace_state.queue.size)
+            waited.add_metric(
+                [namespace], sum(max(self._clock() - each.since, 0) for each in namespace_state.queue.head(1))
+            )
+            for resource, thousandths in namespace_state.caps.hard.items():
                 hard.add_metric([namespace, resource], thousandths / 1000)
-                used.add_metric([namespace, resource], commons.residency.used[resource] / 1000)
+                used.add_metric([namespace, resource], namespace_state.usage.used[resource] / 1000)
         yield from (runs, residents, queued, waited, hard, used)

@@ -31,7 +31,7 @@ def is_routine(line: bytes) -> bool:
     return b'"status":{"phase":"Succeeded"' in line and b'"ownerReferences":' in line and b'"finalizers":' not in line
 
 
-class Sieve:
+class EventFilter:
     """Stands in for the body of a watch's answer."""
 
     def __init__(self, body: aiohttp.StreamReader) -> None:

@@ -14,7 +14,7 @@ from typing import cast
 
 import aiohttp
 
-from dagrun.controller.watch.event_filter import Sieve
+from dagrun.controller.watch.event_filter import EventFilter
 from dagrun.kube.api import ApiError
 from dagrun.kube.connection import Connection
 
@@ -53,7 +53,7 @@ def watch_session(
         if listed and response.ok:
             on_listed(listed)
         if watching and response.ok:
-            response.content = cast(aiohttp.StreamReader, Sieve(response.content))
+            response.content = cast(aiohttp.StreamReader, EventFilter(response.content))
         return response
 
     return aiohttp.ClientSession(middlewares=[intercept], cookie_jar=aiohttp.DummyCookieJar())

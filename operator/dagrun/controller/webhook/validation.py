@@ -24,7 +24,7 @@ from dagrun.definition.model import Definition, Source
 from dagrun.definition.problems import InvalidDefinitionError, quote
 from dagrun.definition.resolve import resolve
 from dagrun.definition.warnings import object_warnings
-from dagrun.engine.facts import Objection
+from dagrun.engine.facts import Rejection
 from dagrun.engine.run import spec_changes
 from dagrun.engine.run.keys import Keys
 from dagrun.kube import storage
@@ -55,7 +55,7 @@ class Webhook:
             return review.answer()
         try:
             async with asyncio.timeout(_PATIENCE):
-                objection, warnings = await self._judge(review)
+                rejection, warnings = await self._judge(review)
         except (ApiError, InvalidDefinitionError, StateLostError, UnreadableStatusError, TimeoutError) as error:
             cause = str(error) or "it took too long"
             log.warning("letting a %s through unchecked: %s", review.kind, cause, extra={"namespace": review.namespace})
@@ -63,8 +63,8 @@ class Webhook:
             return review.answer(
                 warnings=["dagrun could not check this now; the operator will, and say so in the status"]
             )
-        metrics.REVIEWS.labels("refused" if objection else "allowed").inc()
-        return review.answer(objection, warnings)
+        metrics.REVIEWS.labels("refused" if rejection else "allowed").inc()
+        return review.answer(rejection, warnings)
 
     async def _serve(self, request: web.Request) -> web.Response:
         try:
@@ -73,14 +73,14 @@ class Webhook:
             raise web.HTTPBadRequest(text="expected an AdmissionReview of a create or an update\n") from None
         return web.json_response(await self.review(review))
 
-    async def _judge(self, review: Review) -> tuple[Objection | None, list[str]]:
+    async def _judge(self, review: Review) -> tuple[Rejection | None, list[str]]:
         """Returns the objection, and the warnings of an object that has none."""
         status, name = review.run_status(), review.template_name
         template = await self._template(review.namespace, name, status) if name else None
         try:
             definition, warnings = await self._in_thread(lambda: _check(review, template))
         except InvalidDefinitionError as error:
-            return Objection(RunReason.INVALID_DEFINITION, str(error)), []
+            return Rejection(RunReason.INVALID_DEFINITION, str(error)), []
         if name and template is None:
             return None, [f"DagTemplate {quote(name)} does not exist; a run waits for it", *warnings]
         conflict = await self._conflict(review, status, definition) if definition else None
@@ -102,7 +102,7 @@ class Webhook:
         template = await self._api.get(TEMPLATE, namespace, name)
         return None if template is None else template.get("spec") or {}
 
-    async def _conflict(self, review: Review, status: RunStatus, proposal: Definition) -> Objection | None:
+    async def _conflict(self, review: Review, status: RunStatus, proposal: Definition) -> Rejection | None:
         held_key = status.state and status.state.key
         if (held_key, status.fingerprint) == (proposal.key, proposal.fingerprint):
             return None

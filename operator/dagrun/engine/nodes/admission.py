@@ -13,26 +13,26 @@ from dagrun.api.phases import EventType, NodePhase
 from dagrun.definition.model import Definition
 from dagrun.engine.effects import Launch
 from dagrun.engine.facts import AttemptId, Limits
-from dagrun.engine.namespace_state import Commons
-from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.nodes.table import NodeState, NodeTable
 from dagrun.engine.queueing.queue import FRONT, Entry
 from dagrun.engine.queueing.resources import pod_requests
 from dagrun.engine.run.history import History
 
 # Nodes that get all their slots or none.
-Unit = tuple[Node, ...]
+Unit = tuple[NodeState, ...]
 
-CLEAN_SLATE = dict.fromkeys(
+CLEARED_FIELDS = dict.fromkeys(
     ("job", "reason", "message", "result", "result_text", "result_lost", "started_at", "finished_at", "retry_at")
 )
 
 
-class Gate:
+class ParallelismLimit:
     """One `maxParallel`. Units pass in order, so a group is not starved by single nodes."""
 
     def __init__(self, limit: int | None) -> None:
         self.limit = limit
-        self.inside: set[Node] = set()
+        self.inside: set[NodeState] = set()
         self.waiting: deque[Unit] = deque()
 
     def release(self) -> Iterator[Unit]:
@@ -43,32 +43,32 @@ class Gate:
 
 
 class Admission:
-    def __init__(self, commons: Commons, history: History, table: Table, limit: int | None) -> None:
-        self.offered: set[Node] = set()
+    def __init__(self, namespace_state: NamespaceState, history: History, table: NodeTable, limit: int | None) -> None:
+        self.offered: set[NodeState] = set()
         """Ready, and not yet in the queue."""
-        self.entries: dict[Node, Entry] = {}
-        self._commons = commons
+        self.entries: dict[NodeState, Entry] = {}
+        self._namespace_state = namespace_state
         self._history = history
         self._table = table
-        self._gate = Gate(limit)
-        self._lanes: dict[Node, Gate] = {}
-        self._open_lanes: dict[Gate, None] = {}
-        self._units: dict[object, list[Node]] = {}
-        self._assembling: set[Node] = set()
+        self._run_limit = ParallelismLimit(limit)
+        self._fan_out_limits: dict[NodeState, ParallelismLimit] = {}
+        self._changed_fan_out_limits: dict[ParallelismLimit, None] = {}
+        self._units: dict[object, list[NodeState]] = {}
+        self._assembling: set[NodeState] = set()
         self._changed_groups: dict[str, tuple[str, ...]] = {}
         self._begun_groups: set[str] = set()
         self._newly_queued: list[Entry] = []
-        self._joined: list[Node] = []
+        self._joined: list[NodeState] = []
 
     @property
     def holding(self) -> bool:
         """`maxParallel` keeps a ready node waiting."""
-        return bool(self._gate.waiting) or len(self.offered) > len(self._assembling)
+        return bool(self._run_limit.waiting) or len(self.offered) > len(self._assembling)
 
-    def offer(self, node: Node) -> None:
+    def offer(self, node: NodeState) -> None:
         self.offered.add(node)
-        for gate in self._gates(node):
-            gate.inside.discard(node)  # Its last attempt may have stopped in this very step.
+        for limit in self._limits(node):
+            limit.inside.discard(node)  # Its last attempt may have stopped in this very step.
         group = node.definition.group
         if group and node.phase is NodePhase.PENDING:
             self._assembling.add(node)
@@ -76,23 +76,23 @@ class Admission:
             # The members of a group that is queued already are known by their ticket.
             self._units.setdefault((group[0], node.row.ticket) if group else node, []).append(node)
 
-    def note_adopted(self, node: Node) -> None:
+    def note_adopted(self, node: NodeState) -> None:
         """A former leader admitted this node, and with it the rest of its group."""
         if node.definition.group:
             self._begun_groups.add(node.definition.group[0])
 
-    def note_change(self, node: Node) -> None:
+    def note_change(self, node: NodeState) -> None:
         if group := node.definition.group:
             self._changed_groups[group[0]] = group
         if node in self.offered or node.fans_out:
             return
         occupies = node.resident or (node.phase.active and node.phase is not NodePhase.BACKOFF)
-        for gate in self._gates(node):
-            (gate.inside.add if occupies else gate.inside.discard)(node)
+        for limit in self._limits(node):
+            (limit.inside.add if occupies else limit.inside.discard)(node)
 
-    def assemble(self) -> list[Node]:
+    def assemble(self) -> list[NodeState]:
         """Completes the groups that can be, and returns the partners that the others wait for."""
-        awaited: list[Node] = []
+        awaited: list[NodeState] = []
         for first, group in self._changed_groups.items():
             members = [self._table[name] for name in group]
             ready = [member for member in members if member in self._assembling]
@@ -109,40 +109,40 @@ class Admission:
         self._changed_groups.clear()
         return awaited
 
-    def enqueue(self, suspended: bool) -> list[tuple[Node, str]]:
+    def enqueue(self, suspended: bool) -> list[tuple[NodeState, str]]:
         """Queues what may be queued, and returns the nodes that no quota would ever admit, with the cause."""
         units = [tuple(sorted(unit, key=lambda node: node.order)) for unit in self._units.values()]
         units.sort(key=lambda unit: (unit[0].row.ticket is None, unit[0].row.ticket or 0, unit[0].order))
         self._units.clear()
         for unit in units:
             if unit[0].parent is None:
-                self._gate.waiting.append(unit)
+                self._run_limit.waiting.append(unit)
             else:
-                lane = self._lane(unit[0])
-                lane.waiting.append(unit)
-                self._gate.waiting += lane.release()
-        for lane in self._open_lanes:
-            self._gate.waiting += lane.release()
-        self._open_lanes.clear()
-        denied = [] if suspended else [each for unit in self._gate.release() for each in self._join(unit)]
+                fan_out_limit = self._fan_out_limit(unit[0])
+                fan_out_limit.waiting.append(unit)
+                self._run_limit.waiting += fan_out_limit.release()
+        for fan_out_limit in self._changed_fan_out_limits:
+            self._run_limit.waiting += fan_out_limit.release()
+        self._changed_fan_out_limits.clear()
+        denied = [] if suspended else [each for unit in self._run_limit.release() for each in self._join(unit)]
         for node in (node for unit in units for node in unit if node in self.offered):
             self._table.update(node, phase=NodePhase.PENDING, ticket=None, queued_at=None)
         self._begun_groups.clear()
         return denied
 
-    def take_joined(self) -> list[Node]:
+    def take_joined(self) -> list[NodeState]:
         joined, self._joined = self._joined, []
         return joined
 
-    def withdraw(self, node: Node) -> list[Node]:
+    def withdraw(self, node: NodeState) -> list[NodeState]:
         """Takes the node's entry out of the queue, and returns its members."""
         entry = self.entries[node]
-        self._commons.queue.leave(entry)
+        self._namespace_state.queue.leave(entry)
         return self._members_leaving(entry)
 
     def outgrown(self, definition: Definition) -> set[str]:
         """The queued nodes whose new requests no quota would ever admit. These must be denied, not kept waiting."""
-        caps, names = self._commons.caps, set[str]()
+        caps, names = self._namespace_state.caps, set[str]()
         for node, entry in self.entries.items():
             members = [definition.nodes.get(self._table[name].definition.name) for name in entry.nodes]
             pods = tuple(pod_requests(member.work.pod["spec"]) for member in members if member)
@@ -155,71 +155,75 @@ class Admission:
             if node in self.entries:
                 self.withdraw(node)
 
-    def admit(self, entry: Entry) -> list[Node]:
-        commons, run = self._commons, self._history.run
+    def admit(self, entry: Entry) -> list[NodeState]:
+        namespace_state, run = self._namespace_state, self._history.run
         members = self._members_leaving(entry)
         for node, requests in zip(members, entry.pods, strict=True):
             number = (node.row.attempt or 0) + 1
             attempt_id = AttemptId(run, node.name, number, job_name(run.name, run.uid, node.name, number))
-            node.attempt = attempt = commons.residency.open(attempt_id, commons.now)
+            node.attempt = attempt = namespace_state.usage.open(attempt_id, namespace_state.now)
             attempt.requests, attempt.launching, attempt.followed = requests, True, True
             attempt.limits = Limits(node.definition.timeout, node.definition.start_timeout)
-            commons.review(attempt)
-            commons.effects.append(Launch(attempt, node.definition.work))
-            self._table.update(node, phase=NodePhase.STARTING, attempt=number, admitted_at=commons.now, ticket=None)
+            namespace_state.review(attempt)
+            namespace_state.effects.append(Launch(attempt, node.definition.work))
+            self._table.update(
+                node, phase=NodePhase.STARTING, attempt=number, admitted_at=namespace_state.now, ticket=None
+            )
             self._history.waves.admit(node)
         return members
 
     def report_queued(self) -> None:
         """One NodeQueued for each entry that the pass which brought it did not admit."""
-        commons, run = self._commons, self._history.run
+        namespace_state, run = self._namespace_state, self._history.run
         waiting = [entry for entry in self._newly_queued if self.entries.get(self._table[entry.nodes[0]]) is entry]
         self._newly_queued.clear()
         if not waiting:
             return
-        residents = commons.residency.count()
-        others = residents - commons.residency.count(run.uid)
-        holders = [f"{each.id.run.name}/{each.id.node}" for each in islice(commons.residency.residents(), 2)]
+        residents = namespace_state.usage.count()
+        others = residents - namespace_state.usage.count(run.uid)
+        holders = [f"{each.id.run.name}/{each.id.node}" for each in islice(namespace_state.usage.residents(), 2)]
         held = f"; held by {some(holders)}{', ...' if residents > len(holders) else ''}" if holders else ""
         for entry in waiting:
-            self._history.journal.record(
-                commons.now,
+            self._history.event_log.record(
+                namespace_state.now,
                 EventType.NODE_QUEUED,
                 entry.nodes,
                 wave=self._table[entry.nodes[0]].row.wave,
                 residents=residents,
                 held_by_other_runs=others,
-                message=commons.queue.explain(entry, commons.caps) + held,
+                message=namespace_state.queue.explain(entry, namespace_state.caps) + held,
             )
 
-    def limit_holding(self, node: Node) -> int | None:
+    def limit_holding(self, node: NodeState) -> int | None:
         """The `maxParallel` that an offered node waits for; None if it waits for its group."""
         if node in self._assembling:
             return None
-        if node.parent and node not in self._lanes[node.parent].inside:
+        if node.parent and node not in self._fan_out_limits[node.parent].inside:
             return node.definition.max_parallel
-        return self._gate.limit
+        return self._run_limit.limit
 
-    def _gates(self, node: Node) -> tuple[Gate, ...]:
-        return (self._gate, self._lane(node)) if node.parent else (self._gate,)
+    def _limits(self, node: NodeState) -> tuple[ParallelismLimit, ...]:
+        return (self._run_limit, self._fan_out_limit(node)) if node.parent else (self._run_limit,)
 
-    def _lane(self, item: Node) -> Gate:
+    def _fan_out_limit(self, item: NodeState) -> ParallelismLimit:
         """The gate of the item's fan-out, which the next `enqueue` then looks at."""
         assert item.parent is not None
-        if item.parent not in self._lanes:
-            self._lanes[item.parent] = Gate(item.definition.max_parallel)
-        self._open_lanes[self._lanes[item.parent]] = None
-        return self._lanes[item.parent]
+        if item.parent not in self._fan_out_limits:
+            self._fan_out_limits[item.parent] = ParallelismLimit(item.definition.max_parallel)
+        self._changed_fan_out_limits[self._fan_out_limits[item.parent]] = None
+        return self._fan_out_limits[item.parent]
 
-    def _join(self, unit: Unit) -> list[tuple[Node, str]]:
-        commons, first = self._commons, unit[0]
+    def _join(self, unit: Unit) -> list[tuple[NodeState, str]]:
+        namespace_state, first = self._namespace_state, unit[0]
         self.offered.difference_update(unit)
         pods = tuple(pod_requests(node.definition.work.pod["spec"]) for node in unit)
         begun = first.definition.group and first.definition.group[0] in self._begun_groups
         ticket = FRONT if begun else first.row.ticket
-        if ticket is None and (denial := commons.caps.denial(commons.caps.demand(pods))):
+        if ticket is None and (denial := namespace_state.caps.denial(namespace_state.caps.demand(pods))):
             return [(node, denial if len(unit) == 1 else f"its group of {len(unit)}: {denial}") for node in unit]
-        entry = commons.queue.join(self._history.run, tuple(node.name for node in unit), pods, commons.now, ticket)
+        entry = namespace_state.queue.join(
+            self._history.run, tuple(node.name for node in unit), pods, namespace_state.now, ticket
+        )
         if ticket is None:
             self._newly_queued.append(entry)
         elif first.row.queued_at is not None:
@@ -233,11 +237,11 @@ class Admission:
                 ticket=entry.ticket,
                 queued_at=entry.since,
                 admitted_at=None,
-                **CLEAN_SLATE,
+                **CLEARED_FIELDS,
             )
         return []
 
-    def _members_leaving(self, entry: Entry) -> list[Node]:
+    def _members_leaving(self, entry: Entry) -> list[NodeState]:
         members = [self._table[name] for name in entry.nodes]
         for node in members:
             del self.entries[node]

@@ -13,12 +13,12 @@ from dagrun.api.phases import NodePhase, NodeReason
 from dagrun.api.spec import FailurePolicy
 from dagrun.api.status import NodeStatus
 from dagrun.definition.model import Definition
-from dagrun.engine.namespace_state import Commons
+from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.admission import Admission
 from dagrun.engine.nodes.inputs import Evaluator, NodeError
-from dagrun.engine.nodes.job_runner import Attempts
-from dagrun.engine.nodes.orphans import Strays
-from dagrun.engine.nodes.table import Node, Table, earlier_attempts
+from dagrun.engine.nodes.job_runner import JobRunner
+from dagrun.engine.nodes.orphans import Orphans
+from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
 from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_message, skip_reason, spared
 from dagrun.engine.queueing.queue import Entry
 from dagrun.engine.run.history import History, Mode
@@ -31,10 +31,10 @@ _EVALUATING_PER_PASS = 0.1
 _EVALUATING_AT_FIRST = 1.0
 
 
-class Execution:
+class Frontier:
     def __init__(
         self,
-        commons: Commons,
+        namespace_state: NamespaceState,
         history: History,
         definition: Definition,
         rows: Iterable[NodeStatus],
@@ -43,27 +43,29 @@ class Execution:
     ) -> None:
         self.definition = definition
         self.mode = mode
-        self.table = Table(definition, rows, retired)
+        self.table = NodeTable(definition, rows, retired)
         self.evaluator = Evaluator(self.table, definition.params)
-        self.admission = Admission(commons, history, self.table, definition.max_parallel)
-        self.attempts = Attempts(commons, history, self.table, definition.failure_policy is FailurePolicy.FAIL_FAST)
-        self.strays = Strays(commons, history.run, self.table, self.attempts)
+        self.admission = Admission(namespace_state, history, self.table, definition.max_parallel)
+        self.job_runner = JobRunner(
+            namespace_state, history, self.table, definition.failure_policy is FailurePolicy.FAIL_FAST
+        )
+        self.orphans = Orphans(namespace_state, history.run, self.table, self.job_runner)
         self.outdated = False
         """A Job has appeared for a node that waits for a slot; a new execution will adopt it."""
-        self._commons = commons
+        self._namespace_state = namespace_state
         self._history = history
-        self._had_job = history.had_job or commons.residency.count(history.run.uid) > 0
+        self._had_job = history.had_job or namespace_state.usage.count(history.run.uid) > 0
         self._unsettled = len(self.table.declared)
-        self._work: list[tuple[tuple[int, int], Node]] = []
-        self._touched: set[Node] = set()
+        self._work: list[tuple[tuple[int, int], NodeState]] = []
+        self._touched: set[NodeState] = set()
         self._allowance = 0.0
-        self._put_off: list[Node] = []
-        self._doomed: dict[Node, None] = {}
-        self._lingering: set[Node] = set()
+        self._put_off: list[NodeState] = []
+        self._upstream_failed: dict[NodeState, None] = {}
+        self._lingering: set[NodeState] = set()
         for node in self.table:
-            self.attempts.attach(node)
+            self.job_runner.attach(node)
             self.touch(node)
-        self._hurry(node for node in self.table.declared.values() if node.definition.trigger in AFTER_FAILURE)
+        self._mark_awaited(node for node in self.table.declared.values() if node.definition.trigger in AFTER_FAILURE)
 
     @property
     def complete(self) -> bool:
@@ -73,7 +75,7 @@ class Execution:
     def busy(self) -> bool:
         return bool(self._work)
 
-    def touch(self, node: Node) -> None:
+    def touch(self, node: NodeState) -> None:
         if node not in self._touched:
             self._touched.add(node)
             heapq.heappush(self._work, (node.order, node))
@@ -91,17 +93,17 @@ class Execution:
             while self._put_off:
                 self.touch(self._put_off.pop())
             spent = self.busy
-            self._hurry(self.admission.assemble())
+            self._mark_awaited(self.admission.assemble())
             for node, denial in self.admission.enqueue(self.mode.suspended):
-                self.attempts.fail(node, NodeReason.RESIDENCY_DENIED, denial)
+                self.job_runner.fail(node, NodeReason.RESIDENCY_DENIED, denial)
                 self.touch(node)
             for node in self.admission.take_joined():
                 if self.mode.halt:
                     self.touch(node)  # A spared node waits for a limited time, and needs its timer.
-            if not self._work and self._doomed and self._quiet():
-                doomed, self._doomed = self._doomed, {}
-                for node in doomed:
-                    node.hurried = True
+            if not self._work and self._upstream_failed and self._quiet():
+                upstream_failed, self._upstream_failed = self._upstream_failed, {}
+                for node in upstream_failed:
+                    node.skip_at_once = True
                     self.touch(node)
             if spent or not self._work:
                 return
@@ -110,8 +112,8 @@ class Execution:
         for node in self.admission.admit(entry):
             self._step(node)
 
-    def disown_premature(self) -> bool:
-        return self.strays.disown_premature(self.admission.offered, self._doomed)
+    def stop_premature(self) -> bool:
+        return self.orphans.stop_premature(self.admission.offered, self._upstream_failed)
 
     def _quiet(self) -> bool:
         if self.mode.suspended or self.mode.frozen or self._halting() or self._lingering or self.admission.holding:
@@ -119,9 +121,9 @@ class Execution:
         return not any(count for phase, count in self.table.counts.items() if phase.active)
 
     def _halting(self) -> bool:
-        return self.attempts.halt is not None and self.mode.halt is None
+        return self.job_runner.halt is not None and self.mode.halt is None
 
-    def _step(self, node: Node) -> None:
+    def _step(self, node: NodeState) -> None:
         """Moves the node as far as it goes. Stepping a node that has nothing new is harmless."""
         while True:
             before = node.phase, node.row.attempt
@@ -129,9 +131,9 @@ class Execution:
             if (node.phase, node.row.attempt) == before:
                 break
         self.admission.note_change(node)
-        self._commons.timers.set((Subject.NODE, self._history.run.uid, node.name), wake_at)
+        self._namespace_state.timers.set((Subject.NODE, self._history.run.uid, node.name), wake_at)
 
-    def _move(self, node: Node) -> float | None:
+    def _move(self, node: NodeState) -> float | None:
         """One transition at most. Returns when to look at the node again."""
         halt = self.mode.halt
         if node.phase.ended:
@@ -139,9 +141,9 @@ class Execution:
         if node.items is not None:
             self._gather(node, node.items)
             return None
-        wake_at = self.attempts.follow(node) if node.attempt and node.attempt.followed else None
+        wake_at = self.job_runner.follow(node) if node.attempt and node.attempt.followed else None
         if halt and not node.phase.ended and not spared(node.definition.trigger, halt, self._had_job):
-            self.attempts.cancel(node, halt)
+            self.job_runner.cancel(node, halt)
         elif node in self.admission.offered or node in self.admission.entries:
             return self._wait_for_slot(node)
         elif node.phase is NodePhase.BACKOFF:
@@ -150,9 +152,9 @@ class Execution:
             self._decide(node)
         return wake_at
 
-    def _decide(self, node: Node) -> None:
+    def _decide(self, node: NodeState) -> None:
         if node.phase is NodePhase.PENDING and node.unmet:
-            self.attempts.disown_earlier(node)
+            self.job_runner.stop_previous_attempt(node)
             return
         if not node.fans_out and self._adopt(node):
             return
@@ -161,33 +163,33 @@ class Execution:
         elif node.phase is NodePhase.QUEUED:
             self.admission.offer(node)
         elif node.resident:
-            self.attempts.disown_earlier(node)
+            self.job_runner.stop_previous_attempt(node)
         elif node.parent or self._triggered(node):
             try:
                 self._prepare(node)
             except NodeError as error:
-                self.attempts.fail(node, error.reason, str(error))
+                self.job_runner.fail(node, error.reason, str(error))
 
-    def _triggered(self, node: Node) -> bool:
+    def _triggered(self, node: NodeState) -> bool:
         dependencies = self.table.dependencies(node)
         reason = skip_reason(node.definition.trigger, dependencies)
-        if reason is NodeReason.UPSTREAM_FAILED and (not node.hurried or self._halting()):
-            self._doomed[node] = None
+        if reason is NodeReason.UPSTREAM_FAILED and (not node.skip_at_once or self._halting()):
+            self._upstream_failed[node] = None
         elif reason:
-            self._doomed.pop(node, None)
+            self._upstream_failed.pop(node, None)
             self._skip(node, reason, skip_message(reason, dependencies))
         return reason is None
 
-    def _prepare(self, node: Node) -> None:
+    def _prepare(self, node: NodeState) -> None:
         if self.evaluator.tally.spent >= self._allowance:
             self._put_off.append(node)
         elif not self.evaluator.holds(node):
             self._skip(node, NodeReason.CONDITION_FALSE, "its condition is false")
         elif node.fans_out:
             count = len(self.evaluator.items(node))
-            self.table.update(node, phase=NodePhase.RUNNING, items=count, started_at=self._commons.now)
+            self.table.update(node, phase=NodePhase.RUNNING, items=count, started_at=self._namespace_state.now)
             for item in self.table.expand(node, count, {}):
-                self.attempts.attach(item)
+                self.job_runner.attach(item)
                 self.touch(item)
         else:
             # A bad input fails before the node waits for a slot. For items that would double a large fan-out's cost.
@@ -195,47 +197,49 @@ class Execution:
                 self.evaluator.inputs(node)
             self.admission.offer(node)
 
-    def _adopt(self, node: Node) -> bool:
-        later = self.attempts.later(node)
+    def _adopt(self, node: NodeState) -> bool:
+        later = self.job_runner.later(node)
         if not later or skip_reason(node.definition.trigger, self.table.dependencies(node)):
             return False
-        self.attempts.adopt(node, later[0])
+        self.job_runner.adopt(node, later[0])
         self.admission.note_adopted(node)
         return True
 
-    def _wait_for_slot(self, node: Node) -> float | None:
-        self.outdated |= bool(self.attempts.later(node))
+    def _wait_for_slot(self, node: NodeState) -> float | None:
+        self.outdated |= bool(self.job_runner.later(node))
         if self.mode.halt is None or node not in self.admission.entries:
             return None
         deadline = max(node.row.queued_at or 0, self.mode.halted_at) + node.definition.start_timeout
-        if self._commons.now < deadline:
+        if self._namespace_state.now < deadline:
             return deadline
         message = f"got no slot within {format_duration(node.definition.start_timeout)} after the run had stopped"
         for member in self.admission.withdraw(node):
-            self.attempts.fail(member, NodeReason.START_TIMEOUT, message)
+            self.job_runner.fail(member, NodeReason.START_TIMEOUT, message)
             self.touch(member)
         return None
 
-    def _back_off(self, node: Node) -> float | None:
+    def _back_off(self, node: NodeState) -> float | None:
         if self._adopt(node):
             return None
-        self.attempts.disown_earlier(node)
-        if node.row.retry_at is not None and self._commons.now < node.row.retry_at:
+        self.job_runner.stop_previous_attempt(node)
+        if node.row.retry_at is not None and self._namespace_state.now < node.row.retry_at:
             return node.row.retry_at
         if not node.resident:
             cleared = dict.fromkeys(("reason", "message", "retry_at", "finished_at"))
             self.table.update(node, phase=NodePhase.PENDING, earlier_attempts=earlier_attempts(node.row), **cleared)
         return None
 
-    def _skip(self, node: Node, reason: NodeReason, message: str) -> None:
-        self.table.update(node, phase=NodePhase.SKIPPED, reason=reason, message=message, finished_at=self._commons.now)
+    def _skip(self, node: NodeState, reason: NodeReason, message: str) -> None:
+        self.table.update(
+            node, phase=NodePhase.SKIPPED, reason=reason, message=message, finished_at=self._namespace_state.now
+        )
 
-    def _gather(self, parent: Node, items: list[Node]) -> None:
+    def _gather(self, parent: NodeState, items: list[NodeState]) -> None:
         if parent.unmet:
             return
         failed = [item for item in items if item.phase is NodePhase.FAILED]
         cancelled = next((item for item in items if item.phase is NodePhase.CANCELLED), None)
-        self.table.update(parent, finished_at=self._commons.now)
+        self.table.update(parent, finished_at=self._namespace_state.now)
         if cancelled and not (failed and failed[0].fails_run):
             self.table.update(parent, phase=cancelled.phase, reason=cancelled.row.reason, message=cancelled.row.message)
         elif failed:
@@ -247,16 +251,16 @@ class Execution:
         else:
             self.table.update(parent, phase=NodePhase.SUCCEEDED)
 
-    def _settle(self, node: Node) -> float | None:
+    def _settle(self, node: NodeState) -> float | None:
         """Tells the dependents of an ended node, once what it was stopped in has stopped."""
-        self.attempts.disown(node)
+        self.job_runner.stop_attempts(node)
         if node.settled:
             return None
         if node.attempt and node.resident and not node.attempt.exited:
-            patience = (node.row.finished_at or 0) + node.attempt.patience
-            if self._commons.now < patience:
+            stop_timeout = (node.row.finished_at or 0) + node.attempt.stop_timeout
+            if self._namespace_state.now < stop_timeout:
                 self._lingering.add(node)
-                return patience
+                return stop_timeout
         self._lingering.discard(node)
         node.settled = True
         self._unsettled -= node.parent is None
@@ -266,12 +270,12 @@ class Execution:
                 self.touch(waiter)
         return None
 
-    def _hurry(self, nodes: Iterable[Node]) -> None:
+    def _mark_awaited(self, nodes: Iterable[NodeState]) -> None:
         stack = list(nodes)
         while stack:
             node = stack.pop()
-            if not (node.hurried or node.settled):
-                node.hurried = True
+            if not (node.skip_at_once or node.settled):
+                node.skip_at_once = True
                 stack += self.table.dependencies(node)
-                if node in self._doomed:
+                if node in self._upstream_failed:
                     self.touch(node)

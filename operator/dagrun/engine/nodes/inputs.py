@@ -6,7 +6,7 @@ from dagrun.api.spec import MAX_NAME_LENGTH, MAX_NODES, MAX_TEXT_BYTES
 from dagrun.definition.cel.expressions import Expression, ExpressionError, OverBudgetError, Tally
 from dagrun.definition.cel.numbers import plain, write_json
 from dagrun.definition.results import result_of
-from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.nodes.table import NodeState, NodeTable
 
 _PER_ITEM = frozenset({"item", "index"})
 _BUDGETS_FOR_INPUTS = 2
@@ -22,15 +22,15 @@ class NodeError(Exception):
 
 
 class Evaluator:
-    def __init__(self, table: Table, params: JsonObject) -> None:
+    def __init__(self, table: NodeTable, params: JsonObject) -> None:
         self.tally = Tally()
         self._table = table
         self._params = params
-        self._gathered: dict[Node, JsonObject] = {}
-        self._too_expensive: dict[tuple[Node, str], str] = {}
+        self._gathered: dict[NodeState, JsonObject] = {}
+        self._too_expensive: dict[tuple[NodeState, str], str] = {}
         """By fan-out and field: its other items fail at once, and do not each spend the budget again."""
 
-    def holds(self, node: Node) -> bool:
+    def holds(self, node: NodeState) -> bool:
         """Its condition. That of a fan-out is for its items if it reads them, and otherwise for the whole."""
         condition = node.definition.condition
         if condition is None or bool(condition.variables & _PER_ITEM) != (node.parent is not None):
@@ -40,7 +40,7 @@ class Evaluator:
             raise NodeError(NodeReason.EXPRESSION_ERROR, f"condition gave {_kind(value)}, not a boolean")
         return value
 
-    def items(self, parent: Node) -> list[Json]:
+    def items(self, parent: NodeState) -> list[Json]:
         if parent.values is None and parent.definition.for_each:
             value = self._evaluate(parent, "forEach", parent.definition.for_each)
             value = value if isinstance(value, list) else plain(value)
@@ -52,7 +52,7 @@ class Evaluator:
             parent.values = value if isinstance(value, list) else list(range(value))
         return parent.values or []
 
-    def inputs(self, node: Node) -> dict[str, str]:
+    def inputs(self, node: NodeState) -> dict[str, str]:
         texts, limit = {}, self.tally.spent + _BUDGETS_FOR_INPUTS
         for name, expression in node.definition.inputs.items():
             texts[name] = _as_text(name, self._evaluate(node, f"inputs.{name}", expression))
@@ -62,7 +62,7 @@ class Evaluator:
                 raise NodeError(NodeReason.EXPRESSION_ERROR, problem)
         return texts
 
-    def _check_room(self, parent: Node, count: int) -> None:
+    def _check_room(self, parent: NodeState, count: int) -> None:
         if self._table.size - 1 + count > MAX_NODES:
             problem = f"forEach gave {count} items, but a run has at most {MAX_NODES} nodes, also after fan-out"
             raise NodeError(NodeReason.EXPRESSION_ERROR, problem)
@@ -70,7 +70,7 @@ class Evaluator:
             problem = f"the names of its {count} items would have more than {MAX_NAME_LENGTH} characters"
             raise NodeError(NodeReason.EXPRESSION_ERROR, problem)
 
-    def _evaluate(self, node: Node, field: str, expression: Expression) -> Json:
+    def _evaluate(self, node: NodeState, field: str, expression: Expression) -> Json:
         if problem := self._too_expensive.get((node.parent or node, field)):
             raise NodeError(NodeReason.EXPRESSION_ERROR, problem)
         bindings, lost = self._bindings(node, expression)
@@ -86,7 +86,7 @@ class Evaluator:
                 raise _result_lost(field, lost[0]) from error
             raise NodeError(NodeReason.EXPRESSION_ERROR, f"{field}: {error}") from error
 
-    def _bindings(self, node: Node, expression: Expression) -> tuple[JsonObject, list[str]]:
+    def _bindings(self, node: NodeState, expression: Expression) -> tuple[JsonObject, list[str]]:
         """And the nodes among them whose result is lost."""
         bindings: JsonObject = {}
         views: dict[str, JsonObject] = {}
@@ -104,7 +104,7 @@ class Evaluator:
             bindings |= {"item": self.items(node.parent)[node.order[1]], "index": node.order[1]}
         return bindings, sorted(name for name, view in views.items() if "result" not in view)
 
-    def _view(self, node: Node) -> JsonObject:
+    def _view(self, node: NodeState) -> JsonObject:
         """An ended node as expressions see it. A lost result is left out, so that reading it fails."""
         if node.items is None:
             result = {} if node.row.result_lost else {"result": result_of(node.row)}
@@ -117,7 +117,7 @@ class Evaluator:
             self._gathered[node] = view
         return self._gathered[node]
 
-    def _ancestors(self, node: Node) -> frozenset[str]:
+    def _ancestors(self, node: NodeState) -> frozenset[str]:
         found: set[str] = set()
         stack = list(node.definition.depends_on)
         while stack:

@@ -7,14 +7,14 @@ from dagrun.api.messages import clip, first_line
 from dagrun.api.names import MAIN_CONTAINER, job_name
 from dagrun.api.phases import EventType, Halt, NodePhase, NodeReason
 from dagrun.definition.results import result_fields
-from dagrun.engine.attempt_state import Attempt
+from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.effects import Abandon, ReadLog
 from dagrun.engine.facts import AttemptId, Ending, Limits, StopCause
-from dagrun.engine.namespace_state import Commons
-from dagrun.engine.nodes.admission import CLEAN_SLATE
+from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.nodes.admission import CLEARED_FIELDS
 from dagrun.engine.nodes.failure_advice import workspace_advice
 from dagrun.engine.nodes.retry import backoff, budget_of, may_retry
-from dagrun.engine.nodes.table import Node, Table, earlier_attempts
+from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
 from dagrun.engine.queueing.queue import FRONT
 from dagrun.engine.run.history import History
 
@@ -32,28 +32,28 @@ _OWN_STOPS = {
 }
 
 
-def _limits(node: Node, attempt: Attempt) -> Limits:
+def _limits(node: NodeState, attempt: AttemptState) -> Limits:
     return attempt.limits or Limits(node.definition.timeout, node.definition.start_timeout)
 
 
-class Attempts:
-    def __init__(self, commons: Commons, history: History, table: Table, fail_fast: bool) -> None:
+class JobRunner:
+    def __init__(self, namespace_state: NamespaceState, history: History, table: NodeTable, fail_fast: bool) -> None:
         self.halt: Halt | None = None
         """A halt that an ending calls for."""
-        self._commons = commons
+        self._namespace_state = namespace_state
         self._history = history
         self._table = table
         self._fail_fast = fail_fast
 
-    def attach(self, node: Node) -> None:
+    def attach(self, node: NodeState) -> None:
         """Finds the attempt that the node's row speaks of."""
         row, run = node.row, self._history.run
         if row.attempt is None:
             return
-        known = self._commons.residency.of_node(run.uid, node.name)
+        known = self._namespace_state.usage.of_node(run.uid, node.name)
         node.attempt = known.get(row.attempt)
         for earlier in [each for number, each in known.items() if number < row.attempt and each.resident]:
-            self._commons.stop(earlier, StopCause.LEFTOVER)
+            self._namespace_state.stop(earlier, StopCause.LEFTOVER)
         if node.fans_out or row.phase not in (NodePhase.STARTING, NodePhase.RUNNING):
             return
         if row.job is None and not (node.attempt and (node.attempt.followed or node.attempt.exists)):
@@ -61,17 +61,17 @@ class Attempts:
             self._table.update(node, phase=NodePhase.QUEUED, attempt=row.attempt - 1 or None, ticket=FRONT)
             return
         attempt_id = AttemptId(run, node.name, row.attempt, job_name(run.name, run.uid, node.name, row.attempt))
-        node.attempt = self._commons.residency.open(attempt_id, self._commons.now)
+        node.attempt = self._namespace_state.usage.open(attempt_id, self._namespace_state.now)
         node.attempt.followed = True
 
-    def later(self, node: Node) -> list[Attempt]:
+    def later(self, node: NodeState) -> list[AttemptState]:
         """The attempts that exist although the node's row does not know of them, in order."""
-        known = self._commons.residency.of_node(self._history.run.uid, node.name)
+        known = self._namespace_state.usage.of_node(self._history.run.uid, node.name)
         return [known[number] for number in sorted(known) if number > (node.row.attempt or 0) and known[number].exists]
 
-    def adopt(self, node: Node, attempt: Attempt) -> None:
+    def adopt(self, node: NodeState, attempt: AttemptState) -> None:
         node.attempt, attempt.followed = attempt, True
-        created_at = attempt.job.created_at if attempt.job else self._commons.now
+        created_at = attempt.job.created_at if attempt.job else self._namespace_state.now
         queued_at = node.row.queued_at if node.phase is NodePhase.QUEUED else None
         self._table.update(
             node,
@@ -81,7 +81,7 @@ class Attempts:
             admitted_at=max(created_at, queued_at or created_at),
             ticket=None,
             earlier_attempts=earlier_attempts(node.row),
-            **CLEAN_SLATE,
+            **CLEARED_FIELDS,
         )
         self._history.waves.admit(node)
 
@@ -90,27 +90,27 @@ class Attempts:
         for node in self._table:
             if (attempt := node.attempt) and attempt.launching and not attempt.create_sent:
                 attempt.launching = attempt.followed = False
-                self._commons.effects.append(Abandon(attempt))
-                self._commons.review(attempt)
+                self._namespace_state.effects.append(Abandon(attempt))
+                self._namespace_state.review(attempt)
                 self._table.update(node, attempt=attempt.id.number - 1 or None)
 
-    def disown_earlier(self, node: Node) -> None:
+    def stop_previous_attempt(self, node: NodeState) -> None:
         """Stops the attempt before the one that the node waits to begin."""
         if node.attempt and node.resident:
-            self._let_go(node.attempt, node.row.reason)
+            self._release(node.attempt, node.row.reason)
 
-    def disown(self, node: Node) -> None:
+    def stop_attempts(self, node: NodeState) -> None:
         """Stops whatever the node still has, and keeps the numbers of attempts that it never followed taken."""
         for attempt in [*filter(None, [node.attempt]), *self.later(node)]:
             node.attempt, attempt.followed = attempt, False
             self._history.had_job |= attempt.exists
             if attempt.id.number > (node.row.attempt or 0):
                 self._table.update(node, attempt=attempt.id.number)
-            self._let_go(attempt, node.row.reason if node.phase is not NodePhase.CANCELLED else None)
+            self._release(attempt, node.row.reason if node.phase is not NodePhase.CANCELLED else None)
 
-    def follow(self, node: Node) -> float | None:
+    def follow(self, node: NodeState) -> float | None:
         """Brings a starting or running node up to date, and returns when to look at it again."""
-        attempt, now = node.attempt, self._commons.now
+        attempt, now = node.attempt, self._namespace_state.now
         assert attempt is not None
         self._show(node, attempt)
         if attempt.stop_cause in _HALTS:
@@ -122,9 +122,15 @@ class Attempts:
             ending = Ending(NodeReason.DISRUPTED)  # Its pod went while no operator led.
         if attempt.stop_cause and attempt.stop_cause in _OWN_STOPS.values():
             ending = self._stopped(node, attempt, NodeReason(attempt.stop_cause))
-        elif ending and ending.at and attempt.exited and attempt.aftermath and now < ending.at + attempt.patience:
-            self._table.update(node, message=f"its main container has ended; {attempt.aftermath}")
-            return ending.at + attempt.patience
+        elif (
+            ending
+            and ending.at
+            and attempt.exited
+            and attempt.still_stopping
+            and now < ending.at + attempt.stop_timeout
+        ):
+            self._table.update(node, message=f"its main container has ended; {attempt.still_stopping}")
+            return ending.at + attempt.stop_timeout
         elif not ending and deadline is not None and now >= deadline:
             # A watch that lags must not time out work that has ended.
             if attempt.launching or attempt.was_read(deadline):
@@ -134,12 +140,12 @@ class Attempts:
         if ending:
             self._conclude(node, attempt, ending)
             return None
-        self._commons.review(attempt)
+        self._namespace_state.review(attempt)
         return deadline
 
-    def fail(self, node: Node, reason: NodeReason, message: str) -> None:
+    def fail(self, node: NodeState, reason: NodeReason, message: str) -> None:
         """For good."""
-        now, journal = self._commons.now, self._history.journal
+        now, event_log = self._namespace_state.now, self._history.event_log
         ran = node.phase in (NodePhase.STARTING, NodePhase.RUNNING)
         self._table.update(
             node,
@@ -151,20 +157,20 @@ class Attempts:
         )
         self._record(EventType.NODE_FAILED, node)
         text = f"{node.name} failed ({reason}): {first_line(message, 500)}"
-        journal.notify(EventType.NODE_FAILED, text, warning=True, droppable=True)
+        event_log.notify(EventType.NODE_FAILED, text, warning=True, droppable=True)
         if self._fail_fast and node.fails_run:
             self.halt = self.halt or Halt.FAIL_FAST
 
-    def cancel(self, node: Node, halt: Halt) -> None:
+    def cancel(self, node: NodeState, halt: Halt) -> None:
         reason, message = _CANCELLATIONS[halt]
         if node.attempt and node.attempt.followed:
-            self._commons.stop(node.attempt, StopCause(halt.value))
+            self._namespace_state.stop(node.attempt, StopCause(halt.value))
         self._table.update(
             node,
             phase=NodePhase.CANCELLED,
             reason=reason,
             message=message,
-            finished_at=self._commons.now,
+            finished_at=self._namespace_state.now,
             ticket=None,
             retry_at=None,
         )
@@ -175,7 +181,7 @@ class Attempts:
             advice = workspace_advice(node.definition.work, tail) if has_workspace else ""
             self._table.update(node, message=f"{node.row.message}{advice}\n{tail}")
 
-    def _show(self, node: Node, attempt: Attempt) -> None:
+    def _show(self, node: NodeState, attempt: AttemptState) -> None:
         if attempt.exists and node.row.job is None:
             self._history.had_job = True
             self._table.update(node, job=attempt.id.job, inbox=None)
@@ -190,15 +196,15 @@ class Attempts:
 
     def _moment(self, reported: float, earliest: float | None) -> float:
         """The kubelet cuts times to whole seconds; the time of the report restores the rest."""
-        return max(min(max(self._commons.now, reported), reported + 1), earliest or 0)
+        return max(min(max(self._namespace_state.now, reported), reported + 1), earliest or 0)
 
-    def _deadline(self, node: Node, attempt: Attempt) -> float | None:
+    def _deadline(self, node: NodeState, attempt: AttemptState) -> float | None:
         row, limits = node.row, _limits(node, attempt)
         if row.started_at is not None:
             return None if limits.timeout is None else row.started_at + limits.timeout
         return max(row.admitted_at or 0, attempt.job.created_at if attempt.job else 0) + limits.start_timeout
 
-    def _stopped(self, node: Node, attempt: Attempt, reason: NodeReason) -> Ending:
+    def _stopped(self, node: NodeState, attempt: AttemptState, reason: NodeReason) -> Ending:
         limits = _limits(node, attempt)
         if reason is NodeReason.TIMEOUT:
             limit = f" of {format_duration(limits.timeout)}" if limits.timeout is not None else ""
@@ -211,13 +217,15 @@ class Attempts:
             reason, f"{summary}: {cause}" if cause else summary, container=attempt.pod.troubled if attempt.pod else None
         )
 
-    def _conclude(self, node: Node, attempt: Attempt, ending: Ending) -> None:
+    def _conclude(self, node: NodeState, attempt: AttemptState, ending: Ending) -> None:
         attempt.followed = False
-        self._let_go(attempt, ending.reason)
+        self._release(attempt, ending.reason)
         if ending.reason is NodeReason.DISRUPTED and attempt.was_suspended:
             ending = replace(ending, message=f"its Job was {_SUSPENDED}")
         row, policy = node.row, node.definition.retries
-        finished_at = self._moment(ending.at, row.started_at or row.admitted_at) if ending.at else self._commons.now
+        finished_at = (
+            self._moment(ending.at, row.started_at or row.admitted_at) if ending.at else self._namespace_state.now
+        )
         result = {"result_lost": True} if ending.result is None else result_fields(ending.result)
         self._table.update(node, finished_at=finished_at, **result)
         superseded = bool(self.later(node))
@@ -227,7 +235,7 @@ class Attempts:
             self._table.update(node, phase=NodePhase.SUCCEEDED, message=None)
             return
         if ending.container and attempt.pod and attempt.pod_missing_since is None and not superseded:
-            self._commons.effects.append(ReadLog(attempt.id, attempt.pod.name, ending.container))
+            self._namespace_state.effects.append(ReadLog(attempt.id, attempt.pod.name, ending.container))
         if not (superseded or may_retry(policy, row, ending)):
             self.fail(node, ending.reason, ending.message or ending.reason)
             return
@@ -242,16 +250,18 @@ class Attempts:
         )
         self._record(EventType.NODE_RETRIED, node)
 
-    def _let_go(self, attempt: Attempt, reason: NodeReason | None) -> None:
+    def _release(self, attempt: AttemptState, reason: NodeReason | None) -> None:
         if attempt.resident and not attempt.exited:
-            self._commons.stop(attempt, _OWN_STOPS.get(reason, StopCause.LEFTOVER) if reason else StopCause.LEFTOVER)
+            self._namespace_state.stop(
+                attempt, _OWN_STOPS.get(reason, StopCause.LEFTOVER) if reason else StopCause.LEFTOVER
+            )
         else:
-            self._commons.review(attempt)
+            self._namespace_state.review(attempt)
 
-    def _record(self, event_type: EventType, node: Node) -> None:
+    def _record(self, event_type: EventType, node: NodeState) -> None:
         row = node.row
-        self._history.journal.record(
-            self._commons.now,
+        self._history.event_log.record(
+            self._namespace_state.now,
             event_type,
             [node.name],
             wave=row.wave,

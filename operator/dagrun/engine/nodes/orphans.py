@@ -3,27 +3,27 @@
 from collections.abc import Collection
 
 from dagrun.api.phases import NodePhase
-from dagrun.engine.attempt_state import Attempt
+from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.facts import RunId, StopCause
-from dagrun.engine.namespace_state import Commons
-from dagrun.engine.nodes.job_runner import Attempts
-from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.nodes.job_runner import JobRunner
+from dagrun.engine.nodes.table import NodeState, NodeTable
 
 
-class Strays:
-    def __init__(self, commons: Commons, run: RunId, table: Table, attempts: Attempts) -> None:
-        self._commons = commons
+class Orphans:
+    def __init__(self, namespace_state: NamespaceState, run: RunId, table: NodeTable, job_runner: JobRunner) -> None:
+        self._namespace_state = namespace_state
         self._run = run
         self._table = table
-        self._attempts = attempts
-        self._unclaimed = commons.residency.of_run(run.uid)
+        self._job_runner = job_runner
+        self._unclaimed = namespace_state.usage.of_run(run.uid)
 
-    def disown_nodeless(self) -> None:
-        for attempt in self._commons.residency.of_run(self._run.uid):
+    def stop_nodeless(self) -> None:
+        for attempt in self._namespace_state.usage.of_run(self._run.uid):
             if self._table.find(attempt.id.node) is None and attempt.exists:
                 self._retire(attempt)
 
-    def disown_premature(self, offered: Collection[Node], doomed: Collection[Node]) -> bool:
+    def stop_premature(self, offered: Collection[NodeState], upstream_failed: Collection[NodeState]) -> bool:
         """Whether there were any: a former leader began them on an outcome that it never stored, and that is lost.
 
         The ancestor runs again or has failed, so what they do would rest on nothing.
@@ -34,21 +34,21 @@ class Strays:
         table = self._table
         waiting = [*offered, *(node for node in table if node.phase in (NodePhase.QUEUED, NodePhase.BACKOFF))]
         skipped = (node for node in table if node.phase is NodePhase.SKIPPED)
-        barred = {node.name for node in (*table.descendants(waiting), *doomed, *skipped)}
+        barred = {node.name for node in (*table.descendants(waiting), *upstream_failed, *skipped)}
         for attempt in self._unclaimed:
             node = table.find(attempt.id.node)
             if node and node.name in barred:
-                self._attempts.disown(node)
+                self._job_runner.stop_attempts(node)
             elif node is None and attempt.id.node.rpartition("[")[0] in barred:
                 self._retire(attempt)
         return any(map(self._claimed, self._unclaimed))
 
-    def _claimed(self, attempt: Attempt) -> bool:
+    def _claimed(self, attempt: AttemptState) -> bool:
         node = self._table.find(attempt.id.node)
         return attempt.id.number <= ((node.row.attempt if node else self._table.retired.get(attempt.id.node)) or 0)
 
-    def _retire(self, attempt: Attempt) -> None:
+    def _retire(self, attempt: AttemptState) -> None:
         retired = self._table.retired
         retired[attempt.id.node] = max(attempt.id.number, retired.get(attempt.id.node, 0))
         if attempt.resident:
-            self._commons.stop(attempt, StopCause.LEFTOVER)
+            self._namespace_state.stop(attempt, StopCause.LEFTOVER)

@@ -1,4 +1,4 @@
-"""The nodes of a run. `Table.update` is the one place that changes a row, so the counts are always right."""
+"""The nodes of a run. `NodeTable.update` is the one place that changes a row, so the counts are always right."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +8,7 @@ from dagrun.api.base import Json
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import EarlierAttempt, NodeStatus
 from dagrun.definition.model import Definition, NodeDefinition
-from dagrun.engine.attempt_state import Attempt
+from dagrun.engine.attempt_state import AttemptState
 
 _EARLIER_ATTEMPTS = 8
 
@@ -26,25 +26,25 @@ def earlier_attempts(row: NodeStatus) -> list[EarlierAttempt] | None:
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class NodeState:
     """A stored row, and what follows from the rows. Only the row survives a restart."""
 
     definition: NodeDefinition
     row: NodeStatus
     order: tuple[int, int]
     """By declaration, and then by item."""
-    parent: "Node | None" = None
-    items: "list[Node] | None" = None
+    parent: "NodeState | None" = None
+    items: "list[NodeState] | None" = None
     values: list[Json] | None = None
     """What its `forEach` gave."""
-    dependents: "list[Node]" = field(default_factory=list)
+    dependents: "list[NodeState]" = field(default_factory=list)
     unmet: int = 0
     """Its dependencies and items that are not settled."""
     settled: bool = False
     """It has ended, and its dependents know."""
-    hurried: bool = False
+    skip_at_once: bool = False
     """A rollback or a group partner waits for it, so its skip does not wait for a quiet run."""
-    attempt: Attempt | None = None
+    attempt: AttemptState | None = None
 
     @property
     def name(self) -> str:
@@ -67,21 +67,21 @@ class Node:
         return self.phase is NodePhase.FAILED and not self.definition.allow_failure
 
 
-class Table:
+class NodeTable:
     def __init__(self, definition: Definition, rows: Iterable[NodeStatus], retired: Mapping[str, int]) -> None:
         """Rows that the definition has no node for are retired: their attempt numbers stay taken."""
         self.retired = dict(retired)
         self.counts: Counter[NodePhase] = Counter()
         self.waves: dict[int, Counter[NodePhase]] = {}
         self.changed_waves: set[int] = set()
-        self.declared: dict[str, Node] = {}
+        self.declared: dict[str, NodeState] = {}
         self.size = len(definition.nodes)
         """With each fan-out replaced by its items."""
-        self._nodes: dict[str, Node] = {}
+        self._nodes: dict[str, NodeState] = {}
         stored = {row.name: row for row in rows}
         for name, declared in definition.nodes.items():
             row = stored.pop(name, None) or self._new_row(name, declared.wave)
-            node = Node(declared, row, (declared.index, -1), unmet=len(declared.depends_on))
+            node = NodeState(declared, row, (declared.index, -1), unmet=len(declared.depends_on))
             self.declared[name] = self._add(node)
             if row.items is not None:
                 self.expand(node, row.items, stored)
@@ -93,27 +93,27 @@ class Table:
     def __len__(self) -> int:
         return len(self._nodes)
 
-    def __iter__(self) -> Iterator[Node]:
+    def __iter__(self) -> Iterator[NodeState]:
         """In declaration order, each fan-out followed by its items."""
         for node in self.declared.values():
             yield node
             yield from node.items or ()
 
-    def __getitem__(self, name: str) -> Node:
+    def __getitem__(self, name: str) -> NodeState:
         return self._nodes[name]
 
-    def find(self, name: str) -> Node | None:
+    def find(self, name: str) -> NodeState | None:
         return self._nodes.get(name)
 
     def rows(self) -> list[NodeStatus]:
         return [node.row for node in self]
 
-    def dependencies(self, node: Node) -> list[Node]:
+    def dependencies(self, node: NodeState) -> list[NodeState]:
         return [self.declared[name] for name in node.definition.depends_on]
 
-    def descendants(self, nodes: Iterable[Node]) -> dict[Node, None]:
+    def descendants(self, nodes: Iterable[NodeState]) -> dict[NodeState, None]:
         """The declared nodes that depend on any of these, directly or not."""
-        found: dict[Node, None] = {}
+        found: dict[NodeState, None] = {}
         stack = list(dict.fromkeys(node.parent or node for node in nodes))
         while stack:
             fresh = [each for each in stack.pop().dependents if each not in found]
@@ -121,19 +121,19 @@ class Table:
             stack += fresh
         return found
 
-    def update(self, node: Node, **changes: Json) -> None:
+    def update(self, node: NodeState, **changes: Json) -> None:
         if all(getattr(node.row, name) == value for name, value in changes.items()):
             return
         self._count(node, -1)
         node.row = node.row.model_copy(update=changes)
         self._count(node, +1)
 
-    def expand(self, parent: Node, count: int, stored: dict[str, NodeStatus]) -> list[Node]:
+    def expand(self, parent: NodeState, count: int, stored: dict[str, NodeStatus]) -> list[NodeState]:
         parent.items = []
         for index in range(count):
             name = f"{parent.name}[{index}]"
             row = stored.pop(name, None) or self._new_row(name, parent.definition.wave)
-            parent.items.append(self._add(Node(parent.definition, row, (parent.definition.index, index), parent)))
+            parent.items.append(self._add(NodeState(parent.definition, row, (parent.definition.index, index), parent)))
         parent.unmet += count
         self.size += max(count - 1, 0)
         return parent.items
@@ -141,14 +141,14 @@ class Table:
     def _new_row(self, name: str, wave: int) -> NodeStatus:
         return NodeStatus(name=name, wave=wave, attempt=self.retired.pop(name, None))
 
-    def _add(self, node: Node) -> Node:
+    def _add(self, node: NodeState) -> NodeState:
         self._nodes[node.name] = node
         self.waves.setdefault(node.definition.wave, Counter())
         self._count(node, +1)
         self.update(node, wave=node.definition.wave)
         return node
 
-    def _count(self, node: Node, step: int) -> None:
+    def _count(self, node: NodeState, step: int) -> None:
         # A fan-out holds no slot, so the count of running nodes must not include it.
         phase = NodePhase.PENDING if node.fans_out and not node.phase.ended else node.phase
         self.counts[phase] += step

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from dagrun.api.node import Trigger
 from dagrun.api.phases import Halt, NodePhase, NodeReason
-from dagrun.engine.nodes.table import Node
+from dagrun.engine.nodes.table import NodeState
 
 AFTER_FAILURE = (Trigger.ANY_FAILED, Trigger.ALWAYS)
 
 
-def went_wrong(node: Node) -> bool:
+def went_wrong(node: NodeState) -> bool:
     return node.fails_run or node.phase is NodePhase.CANCELLED or node.row.reason is NodeReason.UPSTREAM_FAILED
 
 
-def skip_reason(trigger: Trigger, dependencies: Sequence[Node]) -> NodeReason | None:
+def skip_reason(trigger: Trigger, dependencies: Sequence[NodeState]) -> NodeReason | None:
     failed = any(map(went_wrong, dependencies))
     match trigger:
         case Trigger.ALWAYS:
@@ -28,7 +28,7 @@ def skip_reason(trigger: Trigger, dependencies: Sequence[Node]) -> NodeReason | 
             return None
 
 
-def skip_message(reason: NodeReason, dependencies: Sequence[Node]) -> str:
+def skip_message(reason: NodeReason, dependencies: Sequence[NodeState]) -> str:
     if reason is NodeReason.NOT_TRIGGERED:
         return "no dependency failed"
     if reason is NodeReason.UPSTREAM_FAILED:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from dagrun.api.phases import EventType, NodePhase
 from dagrun.api.status import NodeStatus, WaveStatus
-from dagrun.engine.events import Journal
-from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.events import EventLog
+from dagrun.engine.nodes.table import NodeState, NodeTable
 
 _MAX_WAVES = 100
 
@@ -16,8 +16,8 @@ def _all_ended(counts: Counter[NodePhase]) -> bool:
 
 
 class Waves:
-    def __init__(self, journal: Journal, rows: Sequence[NodeStatus] = (), stored: Sequence[WaveStatus] = ()) -> None:
-        self._journal = journal
+    def __init__(self, event_log: EventLog, rows: Sequence[NodeStatus] = (), stored: Sequence[WaveStatus] = ()) -> None:
+        self._event_log = event_log
         self._admitted: dict[int, list[str]] = {}
         # A status holds only some waves, so the rows stand in for the others.
         self._started: dict[int, float] = {}
@@ -34,26 +34,26 @@ class Waves:
             if not row.phase.ended:
                 self._finished.pop(row.wave, None)
 
-    def admit(self, node: Node) -> None:
+    def admit(self, node: NodeState) -> None:
         self._admitted.setdefault(node.row.wave, []).append(node.name)
 
     def report_started(self, now: float) -> None:
         for index, names in sorted(self._admitted.items()):
             self._started.setdefault(index, now)
-            self._journal.record(now, EventType.WAVE_STARTED, names, wave=index)
+            self._event_log.record(now, EventType.WAVE_STARTED, names, wave=index)
         self._admitted.clear()
 
-    def report_completed(self, table: Table, now: float) -> None:
+    def report_completed(self, table: NodeTable, now: float) -> None:
         for index in sorted(table.changed_waves):
             if not _all_ended(table.waves[index]):
                 self._finished.pop(index, None)
             elif index not in self._finished:
                 self._finished[index] = now
                 if index in self._started:
-                    self._journal.record(now, EventType.WAVE_COMPLETED, wave=index)
+                    self._event_log.record(now, EventType.WAVE_COMPLETED, wave=index)
         table.changed_waves.clear()
 
-    def statuses(self, table: Table) -> list[WaveStatus]:
+    def statuses(self, table: NodeTable) -> list[WaveStatus]:
         def interest(index: int) -> tuple[int, int]:
             if index in self._finished:
                 return 1, -index

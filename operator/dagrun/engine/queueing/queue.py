@@ -29,7 +29,7 @@ class Entry:
     since: float = field(compare=False)
 
 
-class Queue:
+class AdmissionQueue:
     def __init__(self) -> None:
         self.size = 0
         """In nodes."""

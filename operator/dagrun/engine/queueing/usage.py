@@ -6,44 +6,44 @@ This follows Jobs and pods and not nodes, so creates in flight and the pods of d
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from dagrun.engine.attempt_state import Attempt
+from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.facts import AttemptId
 from dagrun.engine.queueing.caps import Caps
 from dagrun.engine.queueing.resources import Amounts
 
 
-class Residency:
+class Usage:
     def __init__(self) -> None:
         self.used: Counter[str] = Counter()
-        self._attempts: dict[str, Attempt] = {}
-        self._by_run: dict[str, dict[str, dict[int, Attempt]]] = {}
-        self._charged: dict[Attempt, Amounts] = {}
+        self._attempts: dict[str, AttemptState] = {}
+        self._by_run: dict[str, dict[str, dict[int, AttemptState]]] = {}
+        self._charged: dict[AttemptState, Amounts] = {}
         self._per_run: Counter[str] = Counter()
 
-    def find(self, job: str) -> Attempt | None:
+    def find(self, job: str) -> AttemptState | None:
         return self._attempts.get(job)
 
-    def open(self, attempt_id: AttemptId, now: float) -> Attempt:
+    def open(self, attempt_id: AttemptId, now: float) -> AttemptState:
         attempt = self._attempts.get(attempt_id.job)
         if attempt is None:
-            attempt = self._attempts[attempt_id.job] = Attempt(attempt_id, now)
+            attempt = self._attempts[attempt_id.job] = AttemptState(attempt_id, now)
             self._by_run.setdefault(attempt_id.run.uid, {}).setdefault(attempt_id.node, {})[attempt_id.number] = attempt
         return attempt
 
-    def of_node(self, run_uid: str, node: str) -> Mapping[int, Attempt]:
+    def of_node(self, run_uid: str, node: str) -> Mapping[int, AttemptState]:
         return self._by_run.get(run_uid, {}).get(node, {})
 
-    def of_run(self, run_uid: str) -> list[Attempt]:
+    def of_run(self, run_uid: str) -> list[AttemptState]:
         return [attempt for node in self._by_run.get(run_uid, {}).values() for attempt in node.values()]
 
-    def residents(self) -> Iterator[Attempt]:
+    def residents(self) -> Iterator[AttemptState]:
         """The longest-standing first."""
         return iter(self._charged)
 
     def count(self, run_uid: str | None = None) -> int:
         return len(self._charged) if run_uid is None else self._per_run[run_uid]
 
-    def account(self, attempt: Attempt, caps: Caps) -> None:
+    def account(self, attempt: AttemptState, caps: Caps) -> None:
         """Brings the attempt's charge up to date, and forgets an attempt of which nothing is left."""
         run_uid = attempt.id.run.uid
         if (charge := self._charged.get(attempt)) is not None:

@@ -4,25 +4,25 @@ from dataclasses import dataclass
 
 from dagrun.api.phases import NodePhase
 from dagrun.definition.model import Definition
-from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.nodes.table import NodeState, NodeTable
 from dagrun.engine.run.rerun import with_items
 
 
 @dataclass(frozen=True, slots=True)
 class Amendment:
-    affected: dict[Node, None]
+    affected: dict[NodeState, None]
     """The present nodes that run again or go."""
     added: list[str]
-    blockers: list[Node]
+    blockers: list[NodeState]
     """Those of them that must end first."""
 
 
-def under_way(node: Node) -> bool:
+def under_way(node: NodeState) -> bool:
     return node.phase in (NodePhase.STARTING, NodePhase.RUNNING) and not node.fans_out
 
 
-def amendment(table: Table, new: Definition) -> Amendment:
-    def changed(node: Node) -> bool:
+def amendment(table: NodeTable, new: Definition) -> Amendment:
+    def changed(node: NodeState) -> bool:
         return node.name not in new.nodes or new.nodes[node.name].digest != node.definition.digest
 
     # A node whose dependencies change has changed itself, so the present edges reach all that the new ones would.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dagrun.api.phases import Halt
-from dagrun.engine.events import Journal
+from dagrun.engine.events import EventLog
 from dagrun.engine.facts import RunId
 from dagrun.engine.nodes.waves import Waves
 
@@ -11,7 +11,7 @@ from dagrun.engine.nodes.waves import Waves
 @dataclass(slots=True)
 class History:
     run: RunId
-    journal: Journal
+    event_log: EventLog
     waves: Waves
     had_job: bool = False
 

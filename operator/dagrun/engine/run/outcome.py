@@ -6,8 +6,8 @@ from dagrun.api.base import format_duration
 from dagrun.api.messages import clip, counted, first_line, some
 from dagrun.api.phases import Halt, NodePhase, RunPhase, RunReason
 from dagrun.api.status import Counts, Failure, RunStatus
-from dagrun.engine.nodes.frontier import Execution
-from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.nodes.frontier import Frontier
+from dagrun.engine.nodes.table import NodeState, NodeTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,20 +28,20 @@ class RunEnding:
         return cls(status.phase, status.reason, status.message or "", at, status.counts, status.primary_failure)
 
 
-def primary_failure(table: Table) -> Node | None:
+def primary_failure(table: NodeTable) -> NodeState | None:
     """By wave and then by declaration, so that timing never changes it. An item speaks for its fan-out."""
     failed = (node for node in table if node.fails_run and node.items is None)
     return min(failed, key=lambda node: (node.row.wave, node.order), default=None)
 
 
-def ending_of(execution: Execution, now: float) -> RunEnding:
-    table, halt = execution.table, execution.mode.halt
+def ending_of(frontier: Frontier, now: float) -> RunEnding:
+    table, halt = frontier.table, frontier.mode.halt
     stuck = [node.name for node in table if node.resident and node.attempt and not node.attempt.exited]
     aside = f"; the pod of {some(stuck)} had not stopped, and holds its slot until it has" if stuck else ""
     if halt is Halt.CANCEL:
         return RunEnding(RunPhase.CANCELLED, RunReason.CANCELLED, "cancelled", now)
     if halt is Halt.RUN_TIMEOUT:
-        timeout = execution.definition.timeout
+        timeout = frontier.definition.timeout
         limit = "" if timeout is None else f" of {format_duration(timeout)}"
         return RunEnding(RunPhase.FAILED, RunReason.TIMEOUT, f"ran longer than its timeout{limit}{aside}", now)
     if failed := primary_failure(table):

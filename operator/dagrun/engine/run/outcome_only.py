@@ -6,7 +6,7 @@ from dagrun.api.phases import RunReason
 from dagrun.api.spec import KeepJobs
 from dagrun.api.status import RunStatus
 from dagrun.definition.model import CleanUp, Definition
-from dagrun.engine.facts import Objection
+from dagrun.engine.facts import Rejection
 
 
 @dataclass(slots=True)
@@ -26,12 +26,12 @@ class OutcomeOnly:
         )
         return cls(status, cause, clean_up)
 
-    def consider(self, proposal: Definition | Objection) -> Objection | None:
+    def consider(self, proposal: Definition | Rejection) -> Rejection | None:
         """Takes up an edit that runs nothing, such as a new retention, and returns the objection to any other."""
-        if isinstance(proposal, Objection) and proposal.reason is RunReason.INVALID_DEFINITION:
+        if isinstance(proposal, Rejection) and proposal.reason is RunReason.INVALID_DEFINITION:
             return proposal
         key = self.status.state and self.status.state.key
-        if isinstance(proposal, Objection) or (proposal.fingerprint, proposal.key) != (self.status.fingerprint, key):
-            return Objection(RunReason.STATE_LOST, self.cause)
+        if isinstance(proposal, Rejection) or (proposal.fingerprint, proposal.key) != (self.status.fingerprint, key):
+            return Rejection(RunReason.STATE_LOST, self.cause)
         self.clean_up = proposal.clean_up
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dagrun.api.messages import clip, counted, some
 from dagrun.api.phases import NodePhase, Refusal
 from dagrun.api.spec import MAX_TEXT_BYTES, Action, Request
-from dagrun.engine.nodes.table import Node, Table
+from dagrun.engine.nodes.table import NodeState, NodeTable
 from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_reason
 from dagrun.engine.run.rerun import with_items
 
@@ -19,11 +19,11 @@ class RefusedError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
-    revived: list[Node]
-    reopened: dict[Node, None]
+class RequestPlan:
+    revived: list[NodeState]
+    reopened: dict[NodeState, None]
     """The revived nodes, and what descends from them."""
-    recipient: Node | None
+    recipient: NodeState | None
     summary: str
 
 
@@ -36,7 +36,7 @@ def check_shape(request: Request) -> None:
         raise RefusedError(Refusal.INVALID_REQUEST, "a message has at most 120 KiB, and no NUL")
 
 
-def plan(request: Request, table: Table, ended: bool, held_by: str | None = None) -> Plan:
+def plan(request: Request, table: NodeTable, ended: bool, held_by: str | None = None) -> RequestPlan:
     """`held_by` says what must happen before any node can start, such as "when the run is resumed"."""
     named = [_find(table, name) for name in dict.fromkeys(request.nodes or ())]
     recipient = named[0] if request.action is Action.SEND else None
@@ -69,24 +69,24 @@ def plan(request: Request, table: Table, ended: bool, held_by: str | None = None
         summary += f", then {counted(following, 'descendant')}"
     if left_out:
         summary += f"; not {some([node.name for node in left_out])}, because of {_with_outcome(blocked[left_out[0]])}"
-    return Plan(revived, reopened, recipient, summary)
+    return RequestPlan(revived, reopened, recipient, summary)
 
 
-def _send_ahead(node: Node) -> Plan:
+def _send_ahead(node: NodeState) -> RequestPlan:
     """Plans a Send that revives nothing."""
     if node.fans_out:
         raise RefusedError(Refusal.NODE_NOT_CONTINUABLE, f"{node.name} is a fan-out; name an item, as {node.name}[0]")
     if node.phase.ended or node.phase in (NodePhase.STARTING, NodePhase.RUNNING):
         raise RefusedError(Refusal.NODE_NOT_CONTINUABLE, f"{node.name} is {node.phase}, and has no next attempt")
     replaced = ", in place of the earlier one" if node.row.inbox is not None else ""
-    return Plan([], {}, node, f"the next attempt of {node.name} gets the message{replaced}")
+    return RequestPlan([], {}, node, f"the next attempt of {node.name} gets the message{replaced}")
 
 
-def _blocked(table: Table, reopened: dict[Node, None]) -> dict[Node, Node]:
+def _blocked(table: NodeTable, reopened: dict[NodeState, None]) -> dict[NodeState, NodeState]:
     """Returns the nodes that would be skipped even if all the reopened ones succeeded, each with the node to blame."""
     undecided = {node.parent or node for node in reopened}
     undecided.update(node for node in table.declared.values() if not node.phase.ended)
-    blocked: dict[Node, Node] = {}
+    blocked: dict[NodeState, NodeState] = {}
     for node in sorted(undecided, key=lambda node: node.definition.wave):
         trigger = node.definition.trigger
         if trigger in AFTER_FAILURE:
@@ -99,17 +99,17 @@ def _blocked(table: Table, reopened: dict[Node, None]) -> dict[Node, Node]:
     return blocked
 
 
-def _with_outcome(node: Node) -> str:
+def _with_outcome(node: NodeState) -> str:
     return f"{node.name}, which {'failed' if node.phase is NodePhase.FAILED else f'was {node.phase.lower()}'}"
 
 
-def _find(table: Table, name: str) -> Node:
+def _find(table: NodeTable, name: str) -> NodeState:
     if node := table.find(name):
         return node
     raise RefusedError(Refusal.NODE_NOT_FOUND, f"the run has no node {clip(name, 300)!r}")
 
 
-def _revivable_in(node: Node) -> list[Node]:
+def _revivable_in(node: NodeState) -> list[NodeState]:
     revivable = [each for each in node.items or [node] if each.phase in _REVIVABLE]
     if not revivable:
         message = f"{node.name} is {node.phase}; only a failed or cancelled node runs again"
@@ -117,7 +117,7 @@ def _revivable_in(node: Node) -> list[Node]:
     return revivable
 
 
-def _with_descendants(table: Table, revived: list[Node]) -> dict[Node, None]:
+def _with_descendants(table: NodeTable, revived: list[NodeState]) -> dict[NodeState, None]:
     descendants = table.descendants(revived)
     if active := next((node for node in with_items(descendants) if node.phase.active), None):
         message = f"its descendant {active.name} is {active.phase}; ask again when that has ended"

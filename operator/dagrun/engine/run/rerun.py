@@ -4,20 +4,20 @@ from collections.abc import Collection, Iterable, Iterator
 
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
-from dagrun.engine.nodes.table import Node, Table, earlier_attempts
+from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
 
 
-def with_items(nodes: Iterable[Node]) -> Iterator[Node]:
+def with_items(nodes: Iterable[NodeState]) -> Iterator[NodeState]:
     for node in nodes:
         yield node
         yield from node.items or ()
 
 
-def reopened_rows(table: Table, nodes: Collection[Node]) -> list[NodeStatus]:
+def reopened_rows(table: NodeTable, nodes: Collection[NodeState]) -> list[NodeStatus]:
     """A declared node starts over, and loses its items. An item starts over within its fan-out."""
     parents = {node.parent for node in nodes if node.parent}
 
-    def row_of(node: Node) -> NodeStatus:
+    def row_of(node: NodeState) -> NodeStatus:
         row = node.row
         if node in nodes or node.parent in nodes:
             kept = {"attempt": row.attempt, "inbox": row.inbox, "earlier_attempts": earlier_attempts(row)}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dagrun.api.messages import first_line
 from dagrun.api.phases import RunPhase, RunReason
 from dagrun.api.status import Condition, RunStatus
-from dagrun.engine.facts import Objection
+from dagrun.engine.facts import Rejection
 
 # Type, whether it holds, reason, message.
 Verdict = tuple[str, bool, str, str]
@@ -28,18 +28,18 @@ def conditions(
     ]
 
 
-def run_verdicts(status: RunStatus, objection: Objection | None, pending_change: str | None) -> list[Verdict]:
+def run_verdicts(status: RunStatus, rejection: Rejection | None, pending_change: str | None) -> list[Verdict]:
     phase = status.phase or RunPhase.PENDING
     reason, message = str(status.reason or phase), first_line(status.message)
     finished: Verdict = ("Finished", phase.ended, str(phase), message if phase.ended else "")
     accepted: Verdict = ("Accepted", True, "ChangePending" if pending_change else "Accepted", pending_change or "")
     stalled = phase in (RunPhase.FAILED, RunPhase.CANCELLED)
-    if objection:
-        accepted = ("Accepted", False, objection.reason, objection.message)
-        reason, message = objection.reason, first_line(objection.message)
+    if rejection:
+        accepted = ("Accepted", False, rejection.reason, rejection.message)
+        reason, message = rejection.reason, first_line(rejection.message)
         # A template may still arrive, as it does when GitOps applies a folder in any order.
-        stalled |= objection.reason is not RunReason.TEMPLATE_NOT_FOUND
-    ready = phase is RunPhase.SUCCEEDED and objection is None and pending_change is None
+        stalled |= rejection.reason is not RunReason.TEMPLATE_NOT_FOUND
+    ready = phase is RunPhase.SUCCEEDED and rejection is None and pending_change is None
     reconciling = not (ready or stalled)
     return [
         accepted,

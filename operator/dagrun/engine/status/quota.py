@@ -5,24 +5,24 @@ from itertools import islice
 from dagrun.api.base import format_quantity
 from dagrun.api.quota import Holder, QueueEntry, QuotaStatus
 from dagrun.engine.facts import QuotaFact
-from dagrun.engine.namespace_state import Commons
+from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.status.conditions import conditions
 
 _SHOWN = 20
 
 
-def quota_status(commons: Commons, quota: QuotaFact, previous: QuotaStatus) -> QuotaStatus:
+def quota_status(namespace_state: NamespaceState, quota: QuotaFact, previous: QuotaStatus) -> QuotaStatus:
     queue = [
         QueueEntry(
             run=entry.run.name,
             node=entry.nodes[0],
             size=len(entry.nodes),
             since=round(entry.since, 3),
-            message=commons.queue.explain(entry, commons.caps),
+            message=namespace_state.queue.explain(entry, namespace_state.caps),
         )
-        for entry in commons.queue.head(_SHOWN)
+        for entry in namespace_state.queue.head(_SHOWN)
     ]
-    residents = islice(commons.residency.residents(), _SHOWN)
+    residents = islice(namespace_state.usage.residents(), _SHOWN)
     holders = [Holder(run=each.id.run.name, node=each.id.node, job=each.id.job) for each in residents]
     reason = "Invalid" if quota.problem else "Suspended" if quota.suspend else "Enforced"
     verdicts = [
@@ -32,9 +32,9 @@ def quota_status(commons: Commons, quota: QuotaFact, previous: QuotaStatus) -> Q
     return QuotaStatus(
         observed_generation=quota.generation,
         hard={name: format_quantity(amount) for name, amount in quota.hard.items()},
-        used={name: format_quantity(commons.residency.used[name]) for name in quota.hard},
-        queued=commons.queue.size,
+        used={name: format_quantity(namespace_state.usage.used[name]) for name in quota.hard},
+        queued=namespace_state.queue.size,
         queue=queue or None,
         holders=holders or None,
-        conditions=conditions(verdicts, previous.conditions, quota.generation, commons.now),
+        conditions=conditions(verdicts, previous.conditions, quota.generation, namespace_state.now),
     )

@@ -9,9 +9,9 @@ from dagrun.api.messages import clip
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
 from dagrun.definition.results import fan_out_result_fields
-from dagrun.engine.namespace_state import Commons
-from dagrun.engine.nodes.frontier import Execution
-from dagrun.engine.nodes.table import Node
+from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.nodes.frontier import Frontier
+from dagrun.engine.nodes.table import NodeState
 from dagrun.engine.status.wait_reasons import node_wait
 
 MAX_ROWS = 250
@@ -37,11 +37,13 @@ class Shown:
     """A new leader could go on from these rows alone."""
 
 
-def shown_rows(commons: Commons, execution: Execution, room: int) -> Shown:
-    nodes = list(execution.table)
+def shown_rows(namespace_state: NamespaceState, frontier: Frontier, room: int) -> Shown:
+    nodes = list(frontier.table)
     chosen = sorted(nodes, key=lambda node: (_INTEREST.get(node.phase, 5), node.row.ticket or 0))[:MAX_ROWS]
-    rows, whole = _cut_results([_row(commons, execution, node) for node in chosen], min(_RESULT_BYTES, room // 4))
-    kept: dict[Node, NodeStatus] = {}
+    rows, whole = _cut_results(
+        [_row(namespace_state, frontier, node) for node in chosen], min(_RESULT_BYTES, room // 4)
+    )
+    kept: dict[NodeState, NodeStatus] = {}
     room -= min(_RESULT_BYTES, room // 4)
     for node, row in zip(chosen, rows, strict=True):
         if row.inbox and len(row.inbox.encode()) > _INBOX_BYTES:
@@ -56,11 +58,11 @@ def shown_rows(commons: Commons, execution: Execution, room: int) -> Shown:
     return Shown([kept[node] for node in nodes], whole)
 
 
-def _row(commons: Commons, execution: Execution, node: Node) -> NodeStatus:
+def _row(namespace_state: NamespaceState, frontier: Frontier, node: NodeState) -> NodeStatus:
     if node.items is not None and node.phase in (NodePhase.SUCCEEDED, NodePhase.FAILED):
         return node.row.model_copy(update=fan_out_result_fields([item.row for item in node.items]))
     if node.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (node.fans_out and not node.phase.ended):
-        return node.row.model_copy(update={"message": node_wait(commons, execution, node)})
+        return node.row.model_copy(update={"message": node_wait(namespace_state, frontier, node)})
     return node.row
 
 

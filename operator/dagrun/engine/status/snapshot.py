@@ -9,10 +9,10 @@ from dagrun.api.messages import some
 from dagrun.api.phases import NodePhase, RunPhase, RunReason
 from dagrun.api.status import Counts, Failure, FanOutCounts, NodeStatus, RunStatus, StoredState
 from dagrun.definition.model import Definition
-from dagrun.engine.namespace_state import Commons
+from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.run.amendment import under_way
-from dagrun.engine.run.controls import Course
-from dagrun.engine.run.lifecycle import Run
+from dagrun.engine.run.controls import RunControls
+from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.run.outcome import RunEnding, primary_failure
 from dagrun.engine.status.conditions import conditions, run_verdicts
 from dagrun.engine.status.rows import shown_rows
@@ -30,21 +30,21 @@ class Snapshot:
     paged: bool
     """The status does not hold the rows whole."""
     retired: Mapping[str, int]
-    epoch: int
+    write_barrier: int
     ending: RunEnding | None
     outcome_only: bool = False
     """The run's revisions are lost. Its `state` names them as before, and nothing is stored beside it."""
 
 
-def snapshot(commons: Commons, run: Run, previous: RunStatus, room: int) -> Snapshot:
+def snapshot(namespace_state: NamespaceState, run: RunLifecycle, previous: RunStatus, room: int) -> Snapshot:
     """`room` is how many bytes the rows may take in the status, and the events half as many."""
-    course, ending, fields = run.course, run.ending, _outline(commons, run)
+    controls, ending, fields = run.controls, run.ending, _outline(namespace_state, run)
     paged = False
-    if course:
-        shown = shown_rows(commons, course.execution, room)
+    if controls:
+        shown = shown_rows(namespace_state, controls.frontier, room)
         paged = not shown.whole
-        fields |= _of_nodes(course) | {"nodes": shown.rows, "waves": run.history.waves.statuses(course.table)}
-        fields["nodes_truncated"] = len(shown.rows) < len(course.table) or None
+        fields |= _of_nodes(controls) | {"nodes": shown.rows, "waves": run.history.waves.statuses(controls.table)}
+        fields["nodes_truncated"] = len(shown.rows) < len(controls.table) or None
     elif run.outcome_only:
         fields |= {name: getattr(run.outcome_only.status, name) for name in _OF_NODES}
     elif ending:
@@ -62,35 +62,35 @@ def snapshot(commons: Commons, run: Run, previous: RunStatus, room: int) -> Snap
         if run.outcome_only
         else run.definition and run.definition.fingerprint,
         reused_from=run.reused_from,
-        events=run.journal.events(room // 2) or None,
+        events=run.event_log.events(room // 2) or None,
         requests=list(run.answers.values()) or None,
         state=_state(run),
         **fields,
     )
-    verdicts = run_verdicts(status, run.objection, _pending_change(run))
+    verdicts = run_verdicts(status, run.rejection, _pending_change(run))
     status = status.model_copy(
-        update={"conditions": conditions(verdicts, previous.conditions, run.generation, commons.now)}
+        update={"conditions": conditions(verdicts, previous.conditions, run.generation, namespace_state.now)}
     )
-    rows, retired = (course.table.rows(), dict(course.table.retired)) if course else ([], run.retired)
+    rows, retired = (controls.table.rows(), dict(controls.table.retired)) if controls else ([], run.retired)
     if run.outcome_only:
-        return Snapshot(status, None, status.nodes or (), False, {}, run.epoch, ending, outcome_only=True)
-    return Snapshot(status, run.definition, rows, paged, retired, run.epoch, ending)
+        return Snapshot(status, None, status.nodes or (), False, {}, run.write_barrier, ending, outcome_only=True)
+    return Snapshot(status, run.definition, rows, paged, retired, run.write_barrier, ending)
 
 
-def _outline(commons: Commons, run: Run) -> JsonObject:
+def _outline(namespace_state: NamespaceState, run: RunLifecycle) -> JsonObject:
     if run.ending:
         return {"phase": run.ending.phase, "reason": run.ending.reason, "message": run.ending.message}
-    if run.course:
-        phase = RunPhase.SUSPENDED if run.course.mode.suspended else RunPhase.RUNNING
-        return {"phase": phase, "message": run_wait(commons, run.course.execution)}
+    if run.controls:
+        phase = RunPhase.SUSPENDED if run.controls.mode.suspended else RunPhase.RUNNING
+        return {"phase": phase, "message": run_wait(namespace_state, run.controls.frontier)}
     if run.reused_from:
         return {"phase": RunPhase.RUNNING, "message": f"waiting for {run.reused_from}, which has the same key"}
-    message = run.objection and run.objection.message
+    message = run.rejection and run.rejection.message
     return {"phase": RunPhase.PENDING, "reason": RunReason.TEMPLATE_NOT_FOUND, "message": message}
 
 
-def _of_nodes(course: Course) -> JsonObject:
-    table = course.table
+def _of_nodes(controls: RunControls) -> JsonObject:
+    table = controls.table
     expanded = (node.phase for node in table.declared.values() if node.items)
     fan_outs = Counter((phase if phase.ended else NodePhase.PENDING).lower() for phase in expanded)
     counts = Counts(
@@ -103,31 +103,31 @@ def _of_nodes(course: Course) -> JsonObject:
     return {"counts": counts, "primary_failure": failure}
 
 
-def _pending_change(run: Run) -> str | None:
+def _pending_change(run: RunLifecycle) -> str | None:
     if run.next is None:
         return None
-    if run.wish.cancel:
+    if run.desired.cancel:
         return "the changed definition waits until spec.cancel is unset"
-    if run.amendment and run.course:
-        table = run.course.table
+    if run.amendment and run.controls:
+        table = run.controls.table
         blockers = [node.name for node in run.amendment.blockers if under_way(table[node.name])]
         return f"the amendment waits for {some(blockers)} to end"
     return "the changed definition runs when this execution has ended"
 
 
-def _state(run: Run) -> StoredState:
+def _state(run: RunLifecycle) -> StoredState:
     if run.outcome_only and (stored := run.outcome_only.status.state):
         return stored.model_copy(update={"expired": run.expired or None, "keep_jobs": run.clean_up.keep_jobs})
-    course = run.course
-    halt = course.mode.halt if course else None
+    controls = run.controls
+    halt = controls.mode.halt if controls else None
     return StoredState(
         had_job=run.history.had_job or None,
         key=run.key,
         keep_jobs=run.clean_up.keep_jobs,
         halt=halt,
-        halted_at=course.mode.halted_at if course and halt else None,
-        clock_started_at=course.clock_started_at if course else None,
-        suspended_at=course.suspended_at if course else None,
+        halted_at=controls.mode.halted_at if controls and halt else None,
+        clock_started_at=controls.clock_started_at if controls else None,
+        suspended_at=controls.suspended_at if controls else None,
         expired=run.expired or None,
-        event_count=run.journal.count,
+        event_count=run.event_log.count,
     )
