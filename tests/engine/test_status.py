@@ -104,3 +104,21 @@ def test_a_row_keeps_the_times_of_its_first_and_its_latest_attempts():
     assert [each.attempt for each in earlier] == [1, *range(6, 13)]
     assert [each.finished_at - earlier[0].queued_at for each in earlier] == [0, *range(5, 12)]
     assert {each.reason for each in earlier} == {"Error"}
+
+
+def test_a_runs_message_counts_a_fan_out_as_its_items():
+    rig = Rig()
+    rig.apply(node("a", forEach=3, allowFailure=True))
+    for index in range(3):
+        rig.end(f"a[{index}]", Ending(NodeReason.ERROR, "exit code 1", 1) if index else None)
+    assert rig.status().message == "1 node succeeded, 2 failed as allowed"
+
+
+def test_a_cancel_during_a_backoff_keeps_the_times_of_the_failed_attempt():
+    rig = Rig()
+    rig.apply(flaky := {"name": "a", "retries": 1, "retryPolicy": {"delay": 60}})
+    rig.end("a", Ending(NodeReason.ERROR, "exit code 1", 1))
+    rig.wait(10)
+    rig.apply(flaky, cancel=True)
+    (failed,) = rig.row("a").earlier_attempts
+    assert (failed.reason, rig.row("a").finished_at - failed.finished_at) == ("Error", 10)

@@ -1,4 +1,4 @@
-"""Kubeconfigs, and where and as whom each must arrive. `e2e/command/test_kubectl_kubeconfigs.py` holds kubectl to the same.
+"""Kubeconfigs, and where and as whom each must arrive. An end-to-end test holds kubectl to the same table.
 
 `$name` stands for one of `Servers.values`, and `$folder` for the case's folder, which is also HOME.
 """

@@ -165,6 +165,8 @@ class JobRunner:
         reason, message = _CANCELLATIONS[halt]
         if node.attempt and node.attempt.followed:
             self._namespace_state.stop(node.attempt, StopCause(halt.value))
+        if node.phase is NodePhase.BACKOFF:
+            self._table.update(node, earlier_attempts=earlier_attempts(node.row))
         self._table.update(
             node,
             phase=NodePhase.CANCELLED,

@@ -1,5 +1,6 @@
 """How a run ends, given how its nodes did."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from dagrun.api.base import format_duration
@@ -47,10 +48,11 @@ def ending_of(frontier: Frontier, now: float) -> RunEnding:
     if failed := primary_failure(table):
         message = f"{clip(failed.name, 100)} failed: {first_line(failed.row.message)}{aside}"
         return RunEnding(RunPhase.FAILED, RunReason.NODE_FAILED, message, now)
-    if cancelled := table.counts[NodePhase.CANCELLED]:
+    counts = Counter(node.phase for node in table if not node.items)  # A fan-out counts as its items.
+    if cancelled := counts[NodePhase.CANCELLED]:
         message = f"{counted(cancelled, 'node')} stayed cancelled; a Retry without nodes runs the rest"
         return RunEnding(RunPhase.CANCELLED, RunReason.CANCELLED, message, now)
-    parts = [f"{counted(table.counts[NodePhase.SUCCEEDED], 'node')} succeeded"]
-    parts += [f"{skipped} skipped"] if (skipped := table.counts[NodePhase.SKIPPED]) else []
-    parts += [f"{allowed} failed as allowed"] if (allowed := table.counts[NodePhase.FAILED]) else []
+    parts = [f"{counted(counts[NodePhase.SUCCEEDED], 'node')} succeeded"]
+    parts += [f"{skipped} skipped"] if (skipped := counts[NodePhase.SKIPPED]) else []
+    parts += [f"{allowed} failed as allowed"] if (allowed := counts[NodePhase.FAILED]) else []
     return RunEnding(RunPhase.SUCCEEDED, None, ", ".join(parts) + aside, now)

@@ -15,6 +15,7 @@ from dagrun.client.errors import unless_denied
 from dagrun.client.runs import Run
 from dagrun.client.session import Client
 from dagrun.client.submit import Effect, apply
+from dagrun.client.why import remedy
 from dagrun.kube.kinds import RUN
 
 _REFUSALS = (RunReason.DEFINITION_CONFLICT, RunReason.INVALID_DEFINITION)
@@ -70,7 +71,7 @@ async def _send(client: Client, target: Target, manifest: JsonObject, output: Su
     run = Run.parse(applied.manifest)
     if applied.effect is Effect.UNCHANGED and run.settled and not run.refusal:
         advice = "add --generate-name for a new run"
-        if run.status.phase is RunPhase.FAILED:
+        if run.status.phase is RunPhase.FAILED and ((way := remedy(run)) is None or way.change is None):
             advice += f", or run: {target.toward(run.namespace, client).command('retry', run.name)}"
         terminal.note(f"{run.name} has already ended as {run.status.phase}, so nothing runs; {advice}")
     return run
