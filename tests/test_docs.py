@@ -89,3 +89,11 @@ def test_links_lead_to_files_and_headings_that_exist(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", prose(page))
+    assert [
+        each for each in named if not any((root / each).exists() for root in (ROOT, ROOT / "operator/dagrun"))
+    ] == []
