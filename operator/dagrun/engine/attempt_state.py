@@ -1,6 +1,6 @@
-"""One attempt, as its Job and its pods tell it in whatever order their reports arrive.
+"""Tracks one attempt of a node from the reports on its Job and pods, in whatever order they arrive.
 
-Silence proves nothing, since a watch may lag: whatever rests on the absence of a report waits for a direct read.
+A watch may lag, so a missing report proves nothing: any conclusion that depends on one waits for a direct read.
 """
 
 from dagrun.api.phases import NodeReason
@@ -17,6 +17,8 @@ def _disrupted(ending: Ending | None) -> bool:
 
 
 class AttemptState:
+    """Holds what is known of one attempt's Job and pods, and derives the attempt's outcome from it."""
+
     __slots__ = (
         "create_sent",
         "ending",
@@ -49,7 +51,7 @@ class AttemptState:
         self.launching = False
         """Its Job is being created, and may exist."""
         self.create_sent = False
-        """While it launches: a call to create its Job has gone out, and has not been refused."""
+        """Whether, while `launching`, a call to create its Job has gone out and has not been refused."""
         self.followed = False
         """A node waits for its verdict."""
         self.note: str | None = None
@@ -61,7 +63,7 @@ class AttemptState:
         self.spent_since: float | None = None
         self.pods: dict[str, PodFact] = {}
         self.pod: PodFact | None = None
-        """The last word of the pod that decides the outcome."""
+        """The latest report of the pod that decides the outcome."""
         self.pod_missing_since: float | None = None
         self.pod_interrupted = False
         """That pod was deleted before it had a final phase."""
@@ -76,6 +78,7 @@ class AttemptState:
         self.reading = False
 
     def see_job(self, job: JobFact, now: float) -> None:
+        """Records a report of the Job, and goes over the pods that were reported before it."""
         if self.job is None and not self.launching:
             self.requests = job.requests
         self.job, self.job_missing_since, self.launching = job, None, False
@@ -92,6 +95,7 @@ class AttemptState:
             self.job_missing_since = now
 
     def see_pod(self, pod: PodFact) -> None:
+        """Records a report of a pod. The first pod seen of the attempt's Job decides the outcome."""
         self.pods[pod.uid] = pod
         if self.pod is None and self.job and pod.job_uid == self.job.uid:
             self.note, self.pod = None, pod
@@ -108,13 +112,19 @@ class AttemptState:
 
     @property
     def other_pods(self) -> list[PodFact]:
-        """The Job's other pods. Its controller makes a second one if it never hears the answer to a create."""
+        """Returns the Job's pods other than the deciding one.
+
+        The Job controller makes a second pod if it never hears the answer to a create.
+        """
         if self.job is None or self.pod is None:
             return []
         return [pod for pod in self.pods.values() if pod.job_uid == self.job.uid and pod.uid != self.pod.uid]
 
     def _follow_second_pod(self) -> None:
-        """The controller deletes either of two pods as surplus, which disrupts nothing while the other is whole."""
+        """Lets the Job's second pod decide the outcome if the first is lost.
+
+        The Job controller deletes either of two pods as surplus, which is no disruption while the other is intact.
+        """
         lost = _disrupted(self.ending) or (self.ending is None and self.pod_missing_since is not None)
         if lost and (other_pod := next((pod for pod in self.other_pods if not _disrupted(pod.ending)), None)):
             self.pod, self.ending, self.pod_missing_since = other_pod, other_pod.ending, None
@@ -122,7 +132,7 @@ class AttemptState:
 
     @property
     def exists(self) -> bool:
-        """There is, or was, a Job for it."""
+        """Returns whether the attempt has, or had, a Job."""
         return self.job is not None or any(pod.job_uid for pod in self.pods.values())
 
     @property
@@ -135,7 +145,7 @@ class AttemptState:
 
     @property
     def may_restart(self) -> bool:
-        """Its Job has lost its pod, and may make another.
+        """Returns whether the Job has lost its pod and may make another.
 
         A Job that is suspended or scaled down deletes its pod without counting it as failed, and replaces it later.
         """
@@ -147,6 +157,7 @@ class AttemptState:
 
     @property
     def resident(self) -> bool:
+        """Returns whether the attempt holds a slot, because it has a live pod or may still get one."""
         if self.launching or self.live_pods or self.may_restart:
             return True
         if self.pod or self.job is None or self.job.spent:
@@ -155,29 +166,33 @@ class AttemptState:
 
     @property
     def exited(self) -> bool:
-        """Its main container has run, and has ended."""
+        """Returns whether the main container has run and has ended."""
         return self.ending is not None and self.ending.exit_code is not None
 
     @property
     def still_stopping(self) -> str | None:
-        """What has yet to stop after the main container's exit, before the node's dependents may start."""
+        """Says what has yet to stop after the main container's exit, before the node's dependents may start."""
         if self.pod and self.pod.sidecars_run and self.pod_missing_since is None:
             return "its sidecars are stopping"
         return "a second pod of its Job is stopping" if any(pod.live for pod in self.other_pods) else None
 
     @property
     def stop_timeout(self) -> float:
-        """How long it holds back its node's dependents while its pod stops."""
+        """Returns how many seconds the node's dependents wait at most for the pod to stop."""
         return (self.pod.grace if self.pod else 0) + _SLOW_KUBELET
 
     def was_read(self, since: float) -> bool:
-        """Whether it was read directly at or after this time. If not, it now asks to be."""
+        """Returns whether the Job and pods were read directly at or after `since`, and asks for a read if not."""
         if self.read_at >= since:
             return True
         self.read_due = since if self.read_due is None else min(since, self.read_due)
         return False
 
     def verdict(self) -> Ending | None:
+        """Returns how the attempt ended, or None if that is not known yet.
+
+        A Job or pod that seems to have vanished counts only once a direct read has confirmed it.
+        """
         if self.ending or self.launching:
             return self.ending
         if self.pod:

@@ -1,4 +1,7 @@
-"""What the engine asks of the cluster. Each is carried out until it is answered or has lost its purpose."""
+"""Defines the effects that the engine asks the controller to carry out.
+
+Each is pursued until it is answered or has lost its purpose.
+"""
 
 from dataclasses import dataclass
 
@@ -9,23 +12,23 @@ from dagrun.engine.facts import AttemptId, RunId, StopCause
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """Create the attempt's Job. Its slot is reserved already."""
+    """Creates the attempt's Job, whose slot is reserved already."""
 
     attempt: AttemptState
     work: Work
-    """As it was admitted: resources that are tuned meanwhile were not counted."""
+    """The work as it was admitted. Resources that were tuned since then were not counted against the quota."""
 
 
 @dataclass(frozen=True, slots=True)
 class Abandon:
-    """Give up creating the attempt's Job, which no node waits for any longer."""
+    """Gives up creating the attempt's Job, which no node waits for any longer."""
 
     attempt: AttemptState
 
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """End the attempt's containers, and keep its Job as the record of why."""
+    """Ends the attempt's containers, and keeps its Job as the record of why."""
 
     attempt: AttemptState
     cause: StopCause
@@ -37,13 +40,15 @@ class Stop:
 
 @dataclass(frozen=True, slots=True)
 class Read:
-    """Read the attempt's Job and pods directly."""
+    """Reads the attempt's Job and pods from the API server, since a watch may lag."""
 
     attempt: AttemptId
 
 
 @dataclass(frozen=True, slots=True)
 class ReadLog:
+    """Reads the end of a container's log, to explain a failure."""
+
     attempt: AttemptId
     pod: str
     container: str
@@ -51,21 +56,21 @@ class ReadLog:
 
 @dataclass(frozen=True, slots=True)
 class Store:
-    """The run may have changed."""
+    """Writes the run's status, which may have changed."""
 
     run: RunId
 
 
 @dataclass(frozen=True, slots=True)
 class Load:
-    """An ended run that is not in memory has something due."""
+    """Loads an ended run back into memory, because its clean-up is due."""
 
     run: RunId
 
 
 @dataclass(frozen=True, slots=True)
 class Crashed:
-    """The engine failed on this run, and has put it aside so that the others go on."""
+    """Reports that the engine failed on a run. The run is unloaded and retried later, and the others go on."""
 
     run: RunId
     error: Exception

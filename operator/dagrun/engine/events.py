@@ -1,4 +1,4 @@
-"""A run's events: at most 100, of which the oldest node events go first."""
+"""Keeps the events in a run's status: at most 100, of which the oldest node events are dropped first."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _NODE_EVENTS = (EventType.NODE_QUEUED, EventType.NODE_FAILED, EventType.NODE_RET
 
 @dataclass(frozen=True, slots=True)
 class PendingEvent:
-    """A Kubernetes Event, to be posted once the status that it tells of is stored."""
+    """Holds a Kubernetes Event, to be posted once the status that it tells of is stored."""
 
     reason: str
     message: str
@@ -27,6 +27,8 @@ class PendingEvent:
 
 
 class EventLog:
+    """Collects a run's status events, and the Kubernetes Events that wait to be posted."""
+
     def __init__(self, events: Sequence[Event], count: int) -> None:
         self.count = count
         self.pending_events: list[PendingEvent] = []
@@ -34,6 +36,7 @@ class EventLog:
         self._of_run = deque(event for event in events if event.type not in _NODE_EVENTS)
 
     def record(self, now: float, event_type: EventType, nodes: Sequence[str] = (), **fields: Json) -> None:
+        """Adds an event for the run's status, with its message and list of nodes cut to size."""
         self.count += 1
         shown = _first_names(nodes)
         if fields.get("message"):
@@ -45,12 +48,15 @@ class EventLog:
             (self._of_nodes or self._of_run).popleft()
 
     def notify(self, reason: str, message: str, *, warning: bool = False, droppable: bool = False) -> None:
-        """A thousand failures at once make a few Events, not a thousand."""
+        """Queues a Kubernetes Event.
+
+        A `droppable` one is dropped when many are pending, so a thousand failures at once make only a few Events.
+        """
         if not droppable or len(self.pending_events) < _MAX_PENDING_EVENTS:
             self.pending_events.append(PendingEvent(reason, message, warning))
 
     def events(self, room: int) -> list[Event]:
-        """As many as fit in so many bytes."""
+        """Returns, in order, the events that fit in `room` bytes. Run events and newer ones are preferred."""
         kept = []
         for event in [*reversed(self._of_run), *reversed(self._of_nodes)]:
             room -= _EVENT_BYTES + stored_size([event.nodes, event.message])

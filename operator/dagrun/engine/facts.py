@@ -1,4 +1,4 @@
-"""What the engine is told about the cluster: small, immutable, and free of Kubernetes' own shapes."""
+"""Defines what the engine is told about the cluster: small, immutable values, free of Kubernetes' own shapes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from dagrun.engine.queueing.resources import Amounts, PodRequests
 
 
 class StopCause(StrEnum):
-    """Why an attempt was stopped. Its Job records this, so that a new leader reaches the same verdict."""
+    """Says why an attempt was stopped. Its Job records this, so that a new leader reaches the same verdict."""
 
     TIMEOUT = "Timeout"
     START_TIMEOUT = "StartTimeout"
@@ -25,12 +25,16 @@ class StopCause(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class RunId:
+    """Identifies a DagRun within its namespace."""
+
     uid: str
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class AttemptId:
+    """Identifies one attempt of one node, and names its Job."""
+
     run: RunId
     node: str
     number: int
@@ -39,7 +43,7 @@ class AttemptId:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
-    """How an attempt ended. Without a reason, it succeeded."""
+    """Says how an attempt ended. Without a reason, it succeeded."""
 
     reason: NodeReason | None = None
     message: str | None = None
@@ -53,7 +57,7 @@ class Ending:
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """The timeouts that an attempt was admitted with. Tuning them changes only the next one."""
+    """Holds the timeouts that an attempt was admitted with. Tuning them affects only the next attempt."""
 
     timeout: float | None
     start_timeout: float
@@ -61,6 +65,8 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class JobFact:
+    """Holds what the engine needs to know of one version of a Job."""
+
     attempt: AttemptId
     uid: str
     created_at: float
@@ -77,6 +83,8 @@ class JobFact:
 
 @dataclass(frozen=True, slots=True)
 class PodFact:
+    """Holds what the engine needs to know of one version of a pod."""
+
     attempt: AttemptId
     uid: str
     name: str
@@ -107,6 +115,8 @@ class PodFact:
 
 @dataclass(frozen=True, slots=True)
 class QuotaFact:
+    """Holds a DagQuota's caps, or the problem that makes it invalid."""
+
     name: str
     uid: str
     generation: int
@@ -117,7 +127,7 @@ class QuotaFact:
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
-    """Why a spec's definition is not accepted."""
+    """Says why a spec's definition is not accepted."""
 
     reason: RunReason
     message: str
@@ -125,7 +135,7 @@ class Rejection:
 
 @dataclass(frozen=True, slots=True)
 class DesiredRun:
-    """One generation of a run's spec."""
+    """Holds what one generation of a run's spec asks for."""
 
     generation: int
     proposal: Definition | Rejection
@@ -134,14 +144,14 @@ class DesiredRun:
     requests: Sequence[Request | Answer] = ()
     """A malformed request comes as its refusal."""
     clean_up: CleanUp = field(default_factory=CleanUp)
-    """For a run without any accepted definition."""
+    """The clean-up settings for a run without any accepted definition."""
     warnings: Sequence[str] = ()
-    """What a proposal that is new will not do as its author expects."""
+    """The ways in which a new proposal will not do what its author expects."""
 
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """What a run has stored."""
+    """Holds what a run has stored in its status and its ControllerRevisions."""
 
     status: RunStatus
     definition: Definition | None = None

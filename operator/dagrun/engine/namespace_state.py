@@ -1,4 +1,4 @@
-"""What the runs of one namespace share."""
+"""Holds the state that the runs of one namespace share, and turns changes of attempts into effects."""
 
 from dataclasses import dataclass, field
 
@@ -14,6 +14,8 @@ from dagrun.engine.timers import Subject, Timers
 
 @dataclass(slots=True)
 class NamespaceState:
+    """Holds a namespace's caps, queue, usage, keys and timers, and the effects of the current pass."""
+
     now: float = 0.0
     caps: Caps = field(default_factory=Caps)
     queue: AdmissionQueue = field(default_factory=AdmissionQueue)
@@ -25,14 +27,16 @@ class NamespaceState:
     """The runs that the next pass looks at, in the order in which they were woken."""
 
     def wake(self, *run_uids: str) -> None:
+        """Marks runs for the next pass to look at."""
         self.awake.update(dict.fromkeys(run_uids))
 
     def stop(self, attempt: AttemptState, cause: StopCause) -> None:
+        """Asks for the attempt to be stopped. The first cause given is the one that is kept."""
         attempt.stop_cause = attempt.stop_cause or cause
         self.review(attempt)
 
     def review(self, attempt: AttemptState) -> None:
-        """Follows any change of an attempt: its charge, and the reads and stops that it now needs."""
+        """Updates a changed attempt's quota usage, and emits the reads and stops that it now needs."""
         self.usage.account(attempt, self.caps)
         due = None if attempt.reading else attempt.read_due
         if due is not None and due <= self.now:
@@ -47,6 +51,7 @@ class NamespaceState:
 
 
 def _stop_for(attempt: AttemptState) -> Stop | None:
+    """Returns the stop that the attempt needs in its present state, if any."""
     if attempt.launching or not attempt.resident:
         return None
     if attempt.may_restart and (attempt.was_suspended or not attempt.followed):

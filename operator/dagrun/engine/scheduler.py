@@ -1,4 +1,7 @@
-"""The decisions of one namespace. Reports only take note; `step` is the one pass that acts on them."""
+"""Makes the scheduling decisions of one namespace.
+
+Reports from the cluster are only recorded; `step` is the one pass that acts on them.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,14 +18,17 @@ from dagrun.engine.timers import Subject
 
 
 class Scheduler:
+    """Takes in facts about a namespace's runs, Jobs and pods, and returns the effects to carry out."""
+
     def __init__(self) -> None:
         self.namespace_state = NamespaceState()
         self.runs: dict[str, RunLifecycle] = {}
-        """The runs in memory. An ended one rests in the cluster until something is due."""
+        """The runs in memory. An ended one is unloaded until something is due."""
         self._unloaded: dict[str, RunId] = {}
         self._changed: dict[AttemptState, None] = {}
 
     def step(self, now: float) -> list[Effect]:
+        """Makes one pass: fires timers, advances the woken runs, admits from the queue, and returns the effects."""
         namespace_state = self.namespace_state
         namespace_state.now = now
         self._expire_timers()
@@ -40,10 +46,11 @@ class Scheduler:
         return effects
 
     def next_step(self) -> float | None:
-        """When a pass is due without any further report."""
+        """Returns when the next pass is due if no further report arrives."""
         return self.namespace_state.now if self.namespace_state.awake else self.namespace_state.timers.next()
 
     def load(self, run_id: RunId, checkpoint: Checkpoint, desired: DesiredRun) -> None:
+        """Brings a run into memory. The next pass restores it from the checkpoint."""
         self._unloaded.pop(run_id.uid, None)
         self.runs[run_id.uid] = RunLifecycle(self.namespace_state, run_id, checkpoint, desired)
         self.namespace_state.wake(run_id.uid)
@@ -53,6 +60,7 @@ class Scheduler:
         self.namespace_state.wake(run_uid)
 
     def stored(self, run: RunLifecycle, snapshot: Snapshot) -> None:
+        """Records that a snapshot was written. Only then may the run expire, or others reuse its outcome."""
         if snapshot.ending is not None and snapshot.ending is run.ending and not run.ending_stored:
             run.ending_stored = True
             self.namespace_state.wake(run.id.uid)
@@ -60,10 +68,11 @@ class Scheduler:
             self.note_key(run.id, snapshot.status)
 
     def note_key(self, run_id: RunId, status: RunStatus) -> None:
+        """Updates the run's claim on its key from a stored status, and wakes the runs that waited for it."""
         self.namespace_state.wake(*self.namespace_state.keys.note(run_id, status))
 
     def unload_ended(self, run_id: RunId, status: RunStatus) -> None:
-        """Keeps of an ended run only when it is next due."""
+        """Unloads an ended run, and keeps only a timer for its next clean-up."""
         self.unload(run_id.uid)
         self._unloaded[run_id.uid] = run_id
         expired = status.state is not None and status.state.expired
@@ -71,6 +80,7 @@ class Scheduler:
         self.namespace_state.timers.set((Subject.RUN, run_id.uid, ""), min(due, default=None))
 
     def unload(self, run_uid: str) -> None:
+        """Drops the run from memory and from the queue. Its attempts still count against the quota."""
         if run := self.runs.pop(run_uid, None):
             run.close()
         self.namespace_state.timers.set((Subject.RUN, run_uid, ""), None)
@@ -80,7 +90,7 @@ class Scheduler:
             self.namespace_state.timers.set((Subject.NODE, run_uid, attempt.id.node), None)
 
     def forget(self, run_uid: str) -> None:
-        """The run is deleted. Its pods stay resident until they have stopped."""
+        """Drops a deleted run and frees its key. Its pods stay resident until they have stopped."""
         self.unload(run_uid)
         self._unloaded.pop(run_uid, None)
         self.namespace_state.wake(*self.namespace_state.keys.release(run_uid))
@@ -105,7 +115,7 @@ class Scheduler:
         self._report(attempt_id, now).lose_pod(uid, now)
 
     def note(self, job: str, message: str | None) -> None:
-        """Something that keeps an attempt from starting, for now."""
+        """Records what keeps an attempt from starting for now, or clears it."""
         if (attempt := self.namespace_state.usage.find(job)) and attempt.note != message:
             attempt.note = message
             self._changed[attempt] = None
@@ -123,13 +133,13 @@ class Scheduler:
             self._changed[attempt] = None
 
     def not_launched(self, attempt: AttemptState, refusal: Ending | None) -> None:
-        """The attempt has no Job and will get none."""
+        """Records that the attempt has no Job and will get none."""
         if attempt.launching:
             attempt.launching, attempt.ending = False, refusal
             self._changed[attempt] = None
 
     def was_read(self, attempt_id: AttemptId, began_at: float) -> None:
-        """A direct read has been reported in full."""
+        """Records that everything found by a direct read of the attempt has been reported."""
         if attempt := self.namespace_state.usage.find(attempt_id.job):
             attempt.reading, attempt.read_at = False, began_at
             self._changed[attempt] = None
@@ -142,7 +152,7 @@ class Scheduler:
             self.namespace_state.wake(run.id.uid)
 
     def _admit(self) -> dict[str, None]:
-        """Returns the runs that got a slot."""
+        """Admits what fits from the queue, and returns the runs that got a slot."""
         namespace_state = self.namespace_state
         admitted: dict[str, None] = {}
         for entry in namespace_state.queue.admit(namespace_state.caps, namespace_state.usage.used):
@@ -198,6 +208,7 @@ class Scheduler:
 
     @contextmanager
     def _isolated(self, run: RunLifecycle) -> Iterator[None]:
+        """Confines an exception to one run, which is unloaded and reported as `Crashed`."""
         try:
             yield
         except Exception as error:

@@ -1,1 +1,1 @@
-"""The nodes of one run: when each may start, and how its attempts are followed to their end."""
+"""Decides when each node of a run may start, and follows its attempts to their end."""

@@ -1,4 +1,4 @@
-"""From ready to admitted: a node joins its group, passes `maxParallel`, and then stands in the namespace's queue.
+"""Takes a ready node through its group, `maxParallel` and the namespace's queue, until it is admitted.
 
 Whatever a group, `maxParallel` or `suspend` holds back is Pending. It is not in the queue, and blocks nobody.
 """
@@ -28,7 +28,7 @@ CLEARED_FIELDS = dict.fromkeys(
 
 
 class ParallelismLimit:
-    """One `maxParallel`. Units pass in order, so a group is not starved by single nodes."""
+    """Enforces one `maxParallel`. Units pass in order, so a group is not starved by single nodes."""
 
     def __init__(self, limit: int | None) -> None:
         self.limit = limit
@@ -36,6 +36,7 @@ class ParallelismLimit:
         self.waiting: deque[Unit] = deque()
 
     def release(self) -> Iterator[Unit]:
+        """Yields the waiting units that now fit, and counts them against the limit."""
         while self.waiting and (self.limit is None or len(self.inside) + len(self.waiting[0]) <= self.limit):
             unit = self.waiting.popleft()
             self.inside.update(unit)
@@ -43,9 +44,11 @@ class ParallelismLimit:
 
 
 class Admission:
+    """Tracks one run's ready nodes until each gets a slot."""
+
     def __init__(self, namespace_state: NamespaceState, history: History, table: NodeTable, limit: int | None) -> None:
         self.offered: set[NodeState] = set()
-        """Ready, and not yet in the queue."""
+        """The nodes that are ready, and not yet in the queue."""
         self.entries: dict[NodeState, Entry] = {}
         self._namespace_state = namespace_state
         self._history = history
@@ -62,10 +65,11 @@ class Admission:
 
     @property
     def holding(self) -> bool:
-        """`maxParallel` keeps a ready node waiting."""
+        """Returns whether `maxParallel` keeps a ready node waiting."""
         return bool(self._run_limit.waiting) or len(self.offered) > len(self._assembling)
 
     def offer(self, node: NodeState) -> None:
+        """Takes a ready node, which a later `enqueue` queues once its group and `maxParallel` allow."""
         self.offered.add(node)
         for limit in self._limits(node):
             limit.inside.discard(node)  # Its last attempt may have stopped in this very step.
@@ -77,11 +81,12 @@ class Admission:
             self._units.setdefault((group[0], node.row.ticket) if group else node, []).append(node)
 
     def note_adopted(self, node: NodeState) -> None:
-        """A former leader admitted this node, and with it the rest of its group."""
+        """Records that a former leader admitted this node, and with it the rest of its group."""
         if node.definition.group:
             self._begun_groups.add(node.definition.group[0])
 
     def note_change(self, node: NodeState) -> None:
+        """Updates what the node counts against `maxParallel`, and has its group looked at again."""
         if group := node.definition.group:
             self._changed_groups[group[0]] = group
         if node in self.offered or node.fans_out:
@@ -91,7 +96,7 @@ class Admission:
             (limit.inside.add if occupies else limit.inside.discard)(node)
 
     def assemble(self) -> list[NodeState]:
-        """Completes the groups that can be, and returns the partners that the others wait for."""
+        """Completes the groups whose members are ready, and returns the members that other groups still wait for."""
         awaited: list[NodeState] = []
         for first, group in self._changed_groups.items():
             members = [self._table[name] for name in group]
@@ -131,6 +136,7 @@ class Admission:
         return denied
 
     def take_joined(self) -> list[NodeState]:
+        """Returns the nodes that have joined the queue since the last call."""
         joined, self._joined = self._joined, []
         return joined
 
@@ -141,7 +147,10 @@ class Admission:
         return self._members_leaving(entry)
 
     def outgrown(self, definition: Definition) -> set[str]:
-        """The queued nodes whose new requests no quota would ever admit. These must be denied, not kept waiting."""
+        """Returns the queued nodes whose new requests no quota would ever admit.
+
+        These must be denied, not kept waiting.
+        """
         caps, names = self._namespace_state.caps, set[str]()
         for node, entry in self.entries.items():
             members = [definition.nodes.get(self._table[name].definition.name) for name in entry.nodes]
@@ -151,11 +160,13 @@ class Admission:
         return names
 
     def close(self) -> None:
+        """Takes all of the run's entries out of the queue."""
         for node in reversed(list(self.entries)):
             if node in self.entries:
                 self.withdraw(node)
 
     def admit(self, entry: Entry) -> list[NodeState]:
+        """Reserves slots for the entry's nodes, asks for their Jobs, and returns the nodes."""
         namespace_state, run = self._namespace_state, self._history.run
         members = self._members_leaving(entry)
         for node, requests in zip(members, entry.pods, strict=True):
@@ -173,7 +184,7 @@ class Admission:
         return members
 
     def report_queued(self) -> None:
-        """One NodeQueued for each entry that the pass which brought it did not admit."""
+        """Records a NodeQueued event for each entry that was queued in this pass and not admitted."""
         namespace_state, run = self._namespace_state, self._history.run
         waiting = [entry for entry in self._newly_queued if self.entries.get(self._table[entry.nodes[0]]) is entry]
         self._newly_queued.clear()
@@ -195,7 +206,7 @@ class Admission:
             )
 
     def limit_holding(self, node: NodeState) -> int | None:
-        """The `maxParallel` that an offered node waits for; None if it waits for its group."""
+        """Returns the `maxParallel` that an offered node waits for, or None if it waits for its group."""
         if node in self._assembling:
             return None
         if node.parent and node not in self._fan_out_limits[node.parent].inside:
@@ -206,7 +217,7 @@ class Admission:
         return (self._run_limit, self._fan_out_limit(node)) if node.parent else (self._run_limit,)
 
     def _fan_out_limit(self, item: NodeState) -> ParallelismLimit:
-        """The gate of the item's fan-out, which the next `enqueue` then looks at."""
+        """Returns the parallelism limit of the item's fan-out, and marks it for the next `enqueue`."""
         assert item.parent is not None
         if item.parent not in self._fan_out_limits:
             self._fan_out_limits[item.parent] = ParallelismLimit(item.definition.max_parallel)
@@ -214,6 +225,7 @@ class Admission:
         return self._fan_out_limits[item.parent]
 
     def _join(self, unit: Unit) -> list[tuple[NodeState, str]]:
+        """Puts the unit in the queue, or returns its nodes with the reason why no quota would ever admit them."""
         namespace_state, first = self._namespace_state, unit[0]
         self.offered.difference_update(unit)
         pods = tuple(pod_requests(node.definition.work.pod["spec"]) for node in unit)

@@ -1,4 +1,4 @@
-"""What to change, for failures whose log points to a known cause."""
+"""Suggests what to change when a failure's log points to a known cause."""
 
 import re
 

@@ -1,7 +1,7 @@
-"""The frontier of one run: each node is decided the moment its own dependencies are settled.
+"""Moves the nodes of one run forward, deciding each as soon as its own dependencies are settled.
 
-An execution is built from nothing but rows and Jobs. A restart, a request, an amendment and a halt therefore all take
-the same path: they make a new one. Between those, an event costs in proportion to the edges that it touches.
+A frontier is built from nothing but rows and Jobs. A restart, a request, an amendment and a halt therefore all take the
+same path: they build a new one. Between those, an event costs in proportion to the edges that it touches.
 """
 
 import heapq
@@ -26,12 +26,14 @@ from dagrun.engine.timers import Subject
 
 # One pass does this much for one run before the others get their turn.
 _STEPS_PER_PASS = 500
-# In budgets of one expression. A new execution steps every node, and puts off only evaluations.
+# In budgets of one expression. A new frontier steps every node, and puts off only evaluations.
 _EVALUATING_PER_PASS = 0.1
 _EVALUATING_AT_FIRST = 1.0
 
 
 class Frontier:
+    """Steps a run's nodes through their phases, under one definition and one mode."""
+
     def __init__(
         self,
         namespace_state: NamespaceState,
@@ -51,7 +53,7 @@ class Frontier:
         )
         self.orphans = Orphans(namespace_state, history.run, self.table, self.job_runner)
         self.outdated = False
-        """A Job has appeared for a node that waits for a slot; a new execution will adopt it."""
+        """A Job has appeared for a node that waits for a slot; a new frontier will adopt it."""
         self._namespace_state = namespace_state
         self._history = history
         self._had_job = history.had_job or namespace_state.usage.count(history.run.uid) > 0
@@ -69,13 +71,16 @@ class Frontier:
 
     @property
     def complete(self) -> bool:
+        """Returns whether every node has ended and is settled."""
         return self._unsettled == 0
 
     @property
     def busy(self) -> bool:
+        """Returns whether nodes still wait to be stepped."""
         return bool(self._work)
 
     def touch(self, node: NodeState) -> None:
+        """Marks the node to be stepped by the next `advance`."""
         if node not in self._touched:
             self._touched.add(node)
             heapq.heappush(self._work, (node.order, node))
@@ -109,13 +114,16 @@ class Frontier:
                 return
 
     def admit(self, entry: Entry) -> None:
+        """Starts the nodes of a queue entry that got its slots."""
         for node in self.admission.admit(entry):
             self._step(node)
 
     def stop_premature(self) -> bool:
+        """Stops attempts that began on an upstream outcome which is lost, and returns whether there were any."""
         return self.orphans.stop_premature(self.admission.offered, self._upstream_failed)
 
     def _quiet(self) -> bool:
+        """Returns whether nothing is active or held back, so that nodes whose upstream failed may be skipped."""
         if self.mode.suspended or self.mode.frozen or self._halting() or self._lingering or self.admission.holding:
             return False
         return not any(count for phase, count in self.table.counts.items() if phase.active)
@@ -134,7 +142,7 @@ class Frontier:
         self._namespace_state.timers.set((Subject.NODE, self._history.run.uid, node.name), wake_at)
 
     def _move(self, node: NodeState) -> float | None:
-        """One transition at most. Returns when to look at the node again."""
+        """Makes at most one transition, and returns when to look at the node again."""
         halt = self.mode.halt
         if node.phase.ended:
             return self._settle(node)
@@ -235,6 +243,7 @@ class Frontier:
         )
 
     def _gather(self, parent: NodeState, items: list[NodeState]) -> None:
+        """Ends a fan-out once all its items are settled, with a phase that follows from theirs."""
         if parent.unmet:
             return
         failed = [item for item in items if item.phase is NodePhase.FAILED]
@@ -252,7 +261,7 @@ class Frontier:
             self.table.update(parent, phase=NodePhase.SUCCEEDED)
 
     def _settle(self, node: NodeState) -> float | None:
-        """Tells the dependents of an ended node, once what it was stopped in has stopped."""
+        """Releases the dependents of an ended node, once its attempt has stopped or has had its time to stop."""
         self.job_runner.stop_attempts(node)
         if node.settled:
             return None
@@ -271,6 +280,7 @@ class Frontier:
         return None
 
     def _mark_awaited(self, nodes: Iterable[NodeState]) -> None:
+        """Lets these nodes and their ancestors be skipped without waiting for the run to be quiet."""
         stack = list(nodes)
         while stack:
             node = stack.pop()

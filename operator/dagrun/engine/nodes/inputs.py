@@ -1,4 +1,4 @@
-"""A node's expressions, evaluated against the run. Values are bound, and never pasted into anything."""
+"""Evaluates a node's expressions against the run. Values are bound, and never pasted into anything."""
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodePhase, NodeReason
@@ -14,7 +14,7 @@ _JSON_TYPES = {bool: "a boolean", int: "a number", float: "a number", str: "a st
 
 
 class NodeError(Exception):
-    """A failure of the node before it has a Job."""
+    """Fails a node before it has a Job."""
 
     def __init__(self, reason: NodeReason, message: str) -> None:
         super().__init__(message)
@@ -22,16 +22,21 @@ class NodeError(Exception):
 
 
 class Evaluator:
+    """Evaluates the `condition`, `forEach` and `inputs` of a run's nodes, within a cost budget."""
+
     def __init__(self, table: NodeTable, params: JsonObject) -> None:
         self.tally = Tally()
         self._table = table
         self._params = params
         self._gathered: dict[NodeState, JsonObject] = {}
         self._too_expensive: dict[tuple[NodeState, str], str] = {}
-        """By fan-out and field: its other items fail at once, and do not each spend the budget again."""
+        """Budget errors by fan-out and field, so that the other items fail at once and do not each spend the budget."""
 
     def holds(self, node: NodeState) -> bool:
-        """Its condition. That of a fan-out is for its items if it reads them, and otherwise for the whole."""
+        """Returns whether the node's condition is true.
+
+        A fan-out's condition applies to each item if it reads `item` or `index`, and otherwise to the whole.
+        """
         condition = node.definition.condition
         if condition is None or bool(condition.variables & _PER_ITEM) != (node.parent is not None):
             return True
@@ -41,6 +46,7 @@ class Evaluator:
         return value
 
     def items(self, parent: NodeState) -> list[Json]:
+        """Returns the values of a fan-out's `forEach`, which is evaluated only once."""
         if parent.values is None and parent.definition.for_each:
             value = self._evaluate(parent, "forEach", parent.definition.for_each)
             value = value if isinstance(value, list) else plain(value)
@@ -53,6 +59,7 @@ class Evaluator:
         return parent.values or []
 
     def inputs(self, node: NodeState) -> dict[str, str]:
+        """Returns the node's inputs as the text of environment variables."""
         texts, limit = {}, self.tally.spent + _BUDGETS_FOR_INPUTS
         for name, expression in node.definition.inputs.items():
             texts[name] = _as_text(name, self._evaluate(node, f"inputs.{name}", expression))
@@ -87,7 +94,7 @@ class Evaluator:
             raise NodeError(NodeReason.EXPRESSION_ERROR, f"{field}: {error}") from error
 
     def _bindings(self, node: NodeState, expression: Expression) -> tuple[JsonObject, list[str]]:
-        """And the nodes among them whose result is lost."""
+        """Returns the expression's bindings, and the nodes among them whose results were lost."""
         bindings: JsonObject = {}
         views: dict[str, JsonObject] = {}
         if "params" in expression.variables:
@@ -105,7 +112,7 @@ class Evaluator:
         return bindings, sorted(name for name, view in views.items() if "result" not in view)
 
     def _view(self, node: NodeState) -> JsonObject:
-        """An ended node as expressions see it. A lost result is left out, so that reading it fails."""
+        """Returns an ended node as expressions see it. A lost result is left out, so that reading it fails."""
         if node.items is None:
             result = {} if node.row.result_lost else {"result": result_of(node.row)}
             return {"phase": node.phase.value, **result}

@@ -1,4 +1,4 @@
-"""A node's attempts: following the current one to its end, and adopting those that a former leader began."""
+"""Follows each node's current attempt to its end, and adopts the attempts that a former leader began."""
 
 from dataclasses import replace
 
@@ -37,6 +37,8 @@ def _limits(node: NodeState, attempt: AttemptState) -> Limits:
 
 
 class JobRunner:
+    """Updates the rows of a run's nodes from their attempts, and applies timeouts and retries."""
+
     def __init__(self, namespace_state: NamespaceState, history: History, table: NodeTable, fail_fast: bool) -> None:
         self.halt: Halt | None = None
         """A halt that an ending calls for."""
@@ -46,7 +48,10 @@ class JobRunner:
         self._fail_fast = fail_fast
 
     def attach(self, node: NodeState) -> None:
-        """Finds the attempt that the node's row speaks of."""
+        """Links the node to the attempt that its row names.
+
+        A node that was admitted but never got its Job goes back to the front of the queue.
+        """
         row, run = node.row, self._history.run
         if row.attempt is None:
             return
@@ -65,11 +70,12 @@ class JobRunner:
         node.attempt.followed = True
 
     def later(self, node: NodeState) -> list[AttemptState]:
-        """The attempts that exist although the node's row does not know of them, in order."""
+        """Returns, in order, the attempts that have a Job but are newer than the node's row."""
         known = self._namespace_state.usage.of_node(self._history.run.uid, node.name)
         return [known[number] for number in sorted(known) if number > (node.row.attempt or 0) and known[number].exists]
 
     def adopt(self, node: NodeState, attempt: AttemptState) -> None:
+        """Makes an attempt that a former leader began the node's current one."""
         node.attempt, attempt.followed = attempt, True
         created_at = attempt.job.created_at if attempt.job else self._namespace_state.now
         queued_at = node.row.queued_at if node.phase is NodePhase.QUEUED else None
@@ -100,7 +106,7 @@ class JobRunner:
             self._release(node.attempt, node.row.reason)
 
     def stop_attempts(self, node: NodeState) -> None:
-        """Stops whatever the node still has, and keeps the numbers of attempts that it never followed taken."""
+        """Stops all of the node's attempts. The numbers of those that it never followed stay taken."""
         for attempt in [*filter(None, [node.attempt]), *self.later(node)]:
             node.attempt, attempt.followed = attempt, False
             self._history.had_job |= attempt.exists
@@ -144,7 +150,7 @@ class JobRunner:
         return deadline
 
     def fail(self, node: NodeState, reason: NodeReason, message: str) -> None:
-        """For good."""
+        """Fails the node, with no retry."""
         now, event_log = self._namespace_state.now, self._history.event_log
         ran = node.phase in (NodePhase.STARTING, NodePhase.RUNNING)
         self._table.update(
@@ -162,6 +168,7 @@ class JobRunner:
             self.halt = self.halt or Halt.FAIL_FAST
 
     def cancel(self, node: NodeState, halt: Halt) -> None:
+        """Cancels the node because the run halts, and stops its attempt."""
         reason, message = _CANCELLATIONS[halt]
         if node.attempt and node.attempt.followed:
             self._namespace_state.stop(node.attempt, StopCause(halt.value))
@@ -178,12 +185,14 @@ class JobRunner:
         )
 
     def add_log(self, attempt_id: AttemptId, tail: str, has_workspace: bool) -> None:
+        """Appends the end of a failed attempt's log to the node's message, unless the node has moved on."""
         node = self._table.find(attempt_id.node)
         if node and node.row.attempt == attempt_id.number and node.phase in (NodePhase.FAILED, NodePhase.BACKOFF):
             advice = workspace_advice(node.definition.work, tail) if has_workspace else ""
             self._table.update(node, message=f"{node.row.message}{advice}\n{tail}")
 
     def _show(self, node: NodeState, attempt: AttemptState) -> None:
+        """Copies the attempt's Job name, start time and latest note to the node's row."""
         if attempt.exists and node.row.job is None:
             self._history.had_job = True
             self._table.update(node, job=attempt.id.job, inbox=None)
@@ -197,7 +206,10 @@ class JobRunner:
         self._table.update(node, message=note and clip(note, _MESSAGE_BYTES))
 
     def _moment(self, reported: float, earliest: float | None) -> float:
-        """The kubelet cuts times to whole seconds; the time of the report restores the rest."""
+        """Estimates the exact time of something that the kubelet reported.
+
+        The kubelet cuts times to whole seconds; the time of the report restores the rest.
+        """
         return max(min(max(self._namespace_state.now, reported), reported + 1), earliest or 0)
 
     def _deadline(self, node: NodeState, attempt: AttemptState) -> float | None:
@@ -220,6 +232,7 @@ class JobRunner:
         )
 
     def _conclude(self, node: NodeState, attempt: AttemptState, ending: Ending) -> None:
+        """Applies an attempt's ending to its node, which succeeds, fails or backs off for a retry."""
         attempt.followed = False
         self._release(attempt, ending.reason)
         if ending.reason is NodeReason.DISRUPTED and attempt.was_suspended:

@@ -1,4 +1,4 @@
-"""Attempts that no row speaks of and that no node will adopt. Each is stopped, and its number stays taken."""
+"""Stops orphans: attempts that no row names and no node will adopt. Their attempt numbers stay taken."""
 
 from collections.abc import Collection
 
@@ -11,6 +11,8 @@ from dagrun.engine.nodes.table import NodeState, NodeTable
 
 
 class Orphans:
+    """Finds and stops the orphaned attempts of one run."""
+
     def __init__(self, namespace_state: NamespaceState, run: RunId, table: NodeTable, job_runner: JobRunner) -> None:
         self._namespace_state = namespace_state
         self._run = run
@@ -19,14 +21,16 @@ class Orphans:
         self._unclaimed = namespace_state.usage.of_run(run.uid)
 
     def stop_nodeless(self) -> None:
+        """Stops the attempts of nodes that the run does not have."""
         for attempt in self._namespace_state.usage.of_run(self._run.uid):
             if self._table.find(attempt.id.node) is None and attempt.exists:
                 self._retire(attempt)
 
     def stop_premature(self, offered: Collection[NodeState], upstream_failed: Collection[NodeState]) -> bool:
-        """Whether there were any: a former leader began them on an outcome that it never stored, and that is lost.
+        """Stops attempts that began on an upstream outcome which is lost, and returns whether there were any.
 
-        The ancestor runs again or has failed, so what they do would rest on nothing.
+        A former leader began them and never stored that outcome. The ancestor now runs again or has failed, so their
+        work would have no basis.
         """
         self._unclaimed = [attempt for attempt in self._unclaimed if attempt.exists and not self._claimed(attempt)]
         if not self._unclaimed:

@@ -1,4 +1,4 @@
-"""Whether a failed attempt gets another, and when. Disruptions and failures spend separate budgets."""
+"""Decides whether a failed attempt gets another, and when. Disruptions and failures spend separate budgets."""
 
 from dagrun.api.phases import NodeReason
 from dagrun.api.status import NodeStatus
@@ -18,11 +18,12 @@ def may_retry(policy: Retries, row: NodeStatus, ending: Ending) -> bool:
 
 
 def budget_of(ending: Ending) -> str:
-    """The field of a row that counts this kind of ending."""
+    """Returns the name of the row's field that counts this kind of ending."""
     return "disruptions" if ending.reason is NodeReason.DISRUPTED else "failures"
 
 
 def backoff(policy: Retries, spent: int) -> float:
+    """Returns the seconds to wait before the next attempt, after `spent` earlier retries."""
     try:
         return min(policy.delay * policy.factor**spent, policy.max_delay)
     except OverflowError:

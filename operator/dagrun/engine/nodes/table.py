@@ -1,4 +1,4 @@
-"""The nodes of a run. `NodeTable.update` is the one place that changes a row, so the counts are always right."""
+"""Holds the nodes of a run. Only `NodeTable.update` changes a row, so the counts by phase are always right."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,19 +27,19 @@ def earlier_attempts(row: NodeStatus) -> list[EarlierAttempt] | None:
 
 @dataclass(slots=True, eq=False)
 class NodeState:
-    """A stored row, and what follows from the rows. Only the row survives a restart."""
+    """Holds a node's stored row, and what is derived from the rows. Only the row survives a restart."""
 
     definition: NodeDefinition
     row: NodeStatus
     order: tuple[int, int]
-    """By declaration, and then by item."""
+    """Its sort key: by declaration, and then by item."""
     parent: "NodeState | None" = None
     items: "list[NodeState] | None" = None
     values: list[Json] | None = None
     """What its `forEach` gave."""
     dependents: "list[NodeState]" = field(default_factory=list)
     unmet: int = 0
-    """Its dependencies and items that are not settled."""
+    """The number of its dependencies and items that are not settled."""
     settled: bool = False
     """It has ended, and its dependents know."""
     skip_at_once: bool = False
@@ -68,15 +68,20 @@ class NodeState:
 
 
 class NodeTable:
+    """Holds a run's nodes and fan-out items by name, and counts them by phase and by wave."""
+
     def __init__(self, definition: Definition, rows: Iterable[NodeStatus], retired: Mapping[str, int]) -> None:
-        """Rows that the definition has no node for are retired: their attempt numbers stay taken."""
+        """Builds the nodes from the definition and the stored rows.
+
+        Rows that the definition has no node for are retired: their attempt numbers stay taken.
+        """
         self.retired = dict(retired)
         self.counts: Counter[NodePhase] = Counter()
         self.waves: dict[int, Counter[NodePhase]] = {}
         self.changed_waves: set[int] = set()
         self.declared: dict[str, NodeState] = {}
         self.size = len(definition.nodes)
-        """With each fan-out replaced by its items."""
+        """The number of nodes, with each fan-out replaced by its items."""
         self._nodes: dict[str, NodeState] = {}
         stored = {row.name: row for row in rows}
         for name, declared in definition.nodes.items():
@@ -94,7 +99,7 @@ class NodeTable:
         return len(self._nodes)
 
     def __iter__(self) -> Iterator[NodeState]:
-        """In declaration order, each fan-out followed by its items."""
+        """Yields the nodes in declaration order, each fan-out followed by its items."""
         for node in self.declared.values():
             yield node
             yield from node.items or ()
@@ -112,7 +117,7 @@ class NodeTable:
         return [self.declared[name] for name in node.definition.depends_on]
 
     def descendants(self, nodes: Iterable[NodeState]) -> dict[NodeState, None]:
-        """The declared nodes that depend on any of these, directly or not."""
+        """Returns the declared nodes that depend on any of these, directly or not."""
         found: dict[NodeState, None] = {}
         stack = list(dict.fromkeys(node.parent or node for node in nodes))
         while stack:
@@ -122,6 +127,7 @@ class NodeTable:
         return found
 
     def update(self, node: NodeState, **changes: Json) -> None:
+        """Changes fields of the node's row, and keeps the counts in step."""
         if all(getattr(node.row, name) == value for name, value in changes.items()):
             return
         self._count(node, -1)
@@ -129,6 +135,7 @@ class NodeTable:
         self._count(node, +1)
 
     def expand(self, parent: NodeState, count: int, stored: dict[str, NodeStatus]) -> list[NodeState]:
+        """Creates and returns a fan-out's items, taking their rows out of `stored` where it has them."""
         parent.items = []
         for index in range(count):
             name = f"{parent.name}[{index}]"

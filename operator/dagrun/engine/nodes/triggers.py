@@ -1,4 +1,4 @@
-"""Whether a node runs, once all its dependencies have ended; and which nodes a halted run spares."""
+"""Decides whether a node runs once all its dependencies have ended, and which nodes a halted run spares."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,12 @@ AFTER_FAILURE = (Trigger.ANY_FAILED, Trigger.ALWAYS)
 
 
 def went_wrong(node: NodeState) -> bool:
+    """Returns whether the node counts as failed for the triggers of its dependents."""
     return node.fails_run or node.phase is NodePhase.CANCELLED or node.row.reason is NodeReason.UPSTREAM_FAILED
 
 
 def skip_reason(trigger: Trigger, dependencies: Sequence[NodeState]) -> NodeReason | None:
+    """Returns why a node with this trigger is skipped, or None if it runs."""
     failed = any(map(went_wrong, dependencies))
     match trigger:
         case Trigger.ALWAYS:
@@ -39,6 +41,7 @@ def skip_message(reason: NodeReason, dependencies: Sequence[NodeState]) -> str:
 
 
 def spared(trigger: Trigger, halt: Halt, had_job: bool) -> bool:
+    """Returns whether a node with this trigger may still run after the run has halted."""
     if halt is Halt.CANCEL:
         return trigger is Trigger.ALWAYS and had_job
     return trigger in AFTER_FAILURE

@@ -1,4 +1,4 @@
-"""Waves describe, and never gate: nothing that admits a node reads this."""
+"""Reports a run's progress by wave. Waves only describe: nothing that admits a node reads them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ def _all_ended(counts: Counter[NodePhase]) -> bool:
 
 
 class Waves:
+    """Tracks when each wave started and finished, and records the events for that."""
+
     def __init__(self, event_log: EventLog, rows: Sequence[NodeStatus] = (), stored: Sequence[WaveStatus] = ()) -> None:
         self._event_log = event_log
         self._admitted: dict[int, list[str]] = {}
@@ -35,6 +37,7 @@ class Waves:
                 self._finished.pop(row.wave, None)
 
     def admit(self, node: NodeState) -> None:
+        """Notes an admitted node for the next WaveStarted event."""
         self._admitted.setdefault(node.row.wave, []).append(node.name)
 
     def report_started(self, now: float) -> None:
@@ -54,6 +57,8 @@ class Waves:
         table.changed_waves.clear()
 
     def statuses(self, table: NodeTable) -> list[WaveStatus]:
+        """Returns at most 100 waves for the status, preferring those under way and then the latest finished."""
+
         def interest(index: int) -> tuple[int, int]:
             if index in self._finished:
                 return 1, -index

@@ -1,4 +1,4 @@
-"""The DagQuotas of a namespace as one set of caps: each binds, so the lowest of each resource counts."""
+"""Merges the DagQuotas of a namespace into one set of caps. Each binds, so the lowest cap on a resource counts."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,8 @@ from dagrun.engine.queueing.resources import Demand, PodRequests, demand_of
 
 
 class Caps:
+    """Holds a namespace's lowest cap on each resource, and the default requests of its LimitRanges."""
+
     def __init__(self, quotas: Iterable[QuotaFact] = (), defaults: Iterable[tuple[str, int]] = ()) -> None:
         self.quotas = sorted(quotas, key=lambda quota: quota.name)
         self.hard: dict[str, int] = {}
@@ -25,10 +27,11 @@ class Caps:
                     self.hard[resource], self._set_by[resource] = amount, quota.name
 
     def demand(self, pods: Iterable[PodRequests]) -> Demand:
+        """Returns what the pods need together, with the default requests filled in."""
         return demand_of(pods, self._defaults)
 
     def denial(self, demand: Demand) -> str | None:
-        """Why the demand would not fit even in an empty namespace."""
+        """Returns why the demand would not fit even in an empty namespace, or None if it would."""
         for resource, cap in self.hard.items():
             if resource in demand.unknown:
                 return f"{self.describe(resource)}, so every container needs that request, a limit or a LimitRange"
@@ -37,4 +40,5 @@ class Caps:
         return None
 
     def describe(self, resource: str) -> str:
+        """Says which DagQuota caps the resource, and at what amount."""
         return f"DagQuota {self._set_by[resource]} caps {resource} at {format_quantity(self.hard[resource])}"

@@ -1,7 +1,7 @@
-"""The queue of a namespace: first denied, first admitted, across all its runs.
+"""Admits the waiting nodes of a namespace in the order in which they were queued, across all its runs.
 
-A waiting entry blocks every later one that needs something it lacks. Entries with equal requests stand in one line,
-and only a line's head is ever looked at, so a pass does not grow with the number of entries that wait.
+A waiting entry blocks every later one that needs something it lacks. Entries with equal requests stand in one line, and
+only a line's head is ever looked at, so a pass does not grow with the number of entries that wait.
 """
 
 import bisect
@@ -21,6 +21,8 @@ FRONT = 0
 
 @dataclass(slots=True, order=True)
 class Entry:
+    """Holds the place in the queue of one node, or of a group that is admitted as a whole."""
+
     ticket: int
     serial: int
     run: RunId = field(compare=False)
@@ -30,9 +32,11 @@ class Entry:
 
 
 class AdmissionQueue:
+    """Orders a namespace's waiting entries by ticket, and admits those that the caps have room for."""
+
     def __init__(self) -> None:
         self.size = 0
-        """In nodes."""
+        """The number of nodes that wait."""
         self._lines: dict[tuple[PodRequests, ...], list[Entry]] = {}
         self._lacking: dict[tuple[PodRequests, ...], str] = {}
         self._last_ticket = FRONT
@@ -41,7 +45,7 @@ class AdmissionQueue:
     def join(
         self, run: RunId, nodes: tuple[str, ...], pods: tuple[PodRequests, ...], now: float, ticket: int | None
     ) -> Entry:
-        """At the back, or at the place of a stored ticket."""
+        """Adds an entry at the back, or at the place of a stored ticket."""
         if ticket is None:
             # Microseconds, so that a new leader's tickets follow the stored ones that it has not read yet.
             ticket = max(self._last_ticket + 1, int(now * 1e6))
@@ -64,7 +68,10 @@ class AdmissionQueue:
             self.leave(entry)
 
     def admit(self, caps: Caps, used: Amounts) -> Iterator[Entry]:
-        """The entries that may start, in order. The caller adds each to `used` before it takes the next."""
+        """Removes and yields the entries that may start, in order.
+
+        The caller adds each to `used` before it takes the next.
+        """
         self._lacking.clear()
         heads = [] if caps.hold else [line[0] for line in self._lines.values()]
         heapq.heapify(heads)
@@ -92,7 +99,7 @@ class AdmissionQueue:
                 heapq.heappush(heads, self._lines[entry.pods][0])
 
     def explain(self, entry: Entry, caps: Caps) -> str:
-        """What the entry waited for in the latest pass."""
+        """Says what the entry waited for in the latest pass."""
         if caps.hold:
             return caps.hold
         if denial := caps.denial(caps.demand(entry.pods)):

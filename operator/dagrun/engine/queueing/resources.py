@@ -1,4 +1,4 @@
-"""What a pod asks of a quota, counted as a ResourceQuota counts it."""
+"""Works out what a pod asks of a quota, counting as a ResourceQuota does."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -19,6 +19,8 @@ _MUST_BE_KNOWN = (f"{REQUESTS_PREFIX}cpu", f"{REQUESTS_PREFIX}memory")
 
 @dataclass(frozen=True, slots=True)
 class Demand:
+    """Holds the amounts that one or more pods count against a quota."""
+
     amounts: Amounts
     unknown: frozenset[str] = frozenset()
     """CPU or memory that some container leaves open."""
@@ -26,15 +28,21 @@ class Demand:
 
 @dataclass(frozen=True, slots=True)
 class PodRequests:
+    """Holds the requests that a pod spec declares, in a form that can be hashed and compared."""
+
     containers: tuple[_Requests, ...] = ((),)
     init: tuple[tuple[bool, _Requests], ...] = ()
-    """In order, each with whether it goes on as a sidecar."""
+    """The init containers' requests in order, each with whether the container goes on as a sidecar."""
     whole_pod: _Requests = ()
     overhead: _Requests = ()
 
 
 def _amount(quantity: str | float) -> int:
-    """The API server also takes exponents that dagrun's fields refuse, such as `1e102`. No cap has room for them."""
+    """Parses a quantity into thousandths.
+
+    The API server also takes exponents that dagrun's fields refuse, such as `1e102`. These become an amount that no cap
+    has room for.
+    """
     try:
         return parse_quantity(quantity)
     except ValueError:
@@ -42,6 +50,7 @@ def _amount(quantity: str | float) -> int:
 
 
 def requests_of(quantities: JsonObject | None) -> _Requests:
+    """Converts a Kubernetes resource list to sorted pairs of a quota's resource name and an amount."""
     return tuple(sorted((REQUESTS_PREFIX + name, _amount(each)) for name, each in (quantities or {}).items()))
 
 
@@ -51,6 +60,7 @@ def _declared(holder: JsonObject) -> _Requests:
 
 
 def pod_requests(spec: JsonObject) -> PodRequests:
+    """Reads the requests of a pod spec. A limit stands in for a missing request."""
     return PodRequests(
         tuple(_declared(container) for container in spec["containers"]),
         tuple((each.get("restartPolicy") == "Always", _declared(each)) for each in spec.get("initContainers") or ()),
@@ -80,7 +90,10 @@ def _pod_demand(pod: PodRequests, defaults: _Requests) -> Demand:
 
 
 def demand_of(pods: Iterable[PodRequests], defaults: _Requests) -> Demand:
-    """What the pods need together, where `defaults` are the LimitRange's requests for a container without any."""
+    """Returns what the pods need together.
+
+    `defaults` are the LimitRange's requests, which fill in those that a container leaves out.
+    """
     demands = [_pod_demand(pod, defaults) for pod in pods]
     if len(demands) == 1:
         return demands[0]

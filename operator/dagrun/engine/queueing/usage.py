@@ -1,4 +1,4 @@
-"""Who is resident in a namespace, and what they use.
+"""Tracks which attempts hold a slot in a namespace, and what they use of its quota.
 
 This follows Jobs and pods and not nodes, so creates in flight and the pods of deleted runs count too.
 """
@@ -13,6 +13,8 @@ from dagrun.engine.queueing.resources import Amounts
 
 
 class Usage:
+    """Indexes a namespace's attempts, and sums up what the resident ones use."""
+
     def __init__(self) -> None:
         self.used: Counter[str] = Counter()
         self._attempts: dict[str, AttemptState] = {}
@@ -24,6 +26,7 @@ class Usage:
         return self._attempts.get(job)
 
     def open(self, attempt_id: AttemptId, now: float) -> AttemptState:
+        """Returns the attempt's state, and creates it if the attempt is new."""
         attempt = self._attempts.get(attempt_id.job)
         if attempt is None:
             attempt = self._attempts[attempt_id.job] = AttemptState(attempt_id, now)
@@ -37,10 +40,11 @@ class Usage:
         return [attempt for node in self._by_run.get(run_uid, {}).values() for attempt in node.values()]
 
     def residents(self) -> Iterator[AttemptState]:
-        """The longest-standing first."""
+        """Returns the attempts that hold a slot, the longest-standing first."""
         return iter(self._charged)
 
     def count(self, run_uid: str | None = None) -> int:
+        """Returns how many attempts hold a slot, in one run or in the whole namespace."""
         return len(self._charged) if run_uid is None else self._per_run[run_uid]
 
     def account(self, attempt: AttemptState, caps: Caps) -> None:

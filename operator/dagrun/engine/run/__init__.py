@@ -1,1 +1,1 @@
-"""A run as a whole: its lifecycle, edits, suspend and cancel, requests, keys and outcome."""
+"""Manages a run as a whole: its lifecycle, edits, suspend and cancel, requests, keys and outcome."""

@@ -1,4 +1,4 @@
-"""Which nodes a changed definition runs again."""
+"""Works out which nodes a changed definition runs again."""
 
 from dataclasses import dataclass
 
@@ -10,18 +10,23 @@ from dagrun.engine.run.rerun import with_items
 
 @dataclass(frozen=True, slots=True)
 class Amendment:
+    """Lists the nodes that a changed definition affects, adds and has to wait for."""
+
     affected: dict[NodeState, None]
-    """The present nodes that run again or go."""
+    """The present nodes that run again or are removed."""
     added: list[str]
     blockers: list[NodeState]
-    """Those of them that must end first."""
+    """The affected nodes and items that are under way, and must end first."""
 
 
 def under_way(node: NodeState) -> bool:
+    """Returns whether the node has an attempt that is starting or running."""
     return node.phase in (NodePhase.STARTING, NodePhase.RUNNING) and not node.fans_out
 
 
 def amendment(table: NodeTable, new: Definition) -> Amendment:
+    """Compares the run's nodes with a new definition, and returns what would change."""
+
     def changed(node: NodeState) -> bool:
         return node.name not in new.nodes or new.nodes[node.name].digest != node.definition.digest
 

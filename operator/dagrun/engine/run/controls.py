@@ -1,4 +1,4 @@
-"""The course of a run that has nodes of its own: its executions, its clock, and what halts or reopens it."""
+"""Suspends, halts, tunes and reopens a run that has nodes of its own, and keeps the clock of its timeout."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -14,6 +14,8 @@ from dagrun.engine.run.rerun import reopened_rows, with_items
 
 
 class RunControls:
+    """Owns a run's frontier, and builds a new one whenever the mode or the definition changes."""
+
     def __init__(
         self,
         namespace_state: NamespaceState,
@@ -43,6 +45,7 @@ class RunControls:
 
     @property
     def deadline(self) -> float | None:
+        """Returns when the run times out, or None if it has no timeout or is halted or suspended."""
         timeout = self.frontier.definition.timeout
         if timeout is None or self.mode.halt or self.mode.suspended:
             return None
@@ -50,11 +53,15 @@ class RunControls:
 
     @property
     def over(self) -> bool:
-        """A cancelled run promises more than the others: that its containers have stopped."""
+        """Returns whether the run may end.
+
+        Every node must be settled, and a cancelled run's containers must also have stopped.
+        """
         stopping = self.mode.halt is Halt.CANCEL and self._namespace_state.usage.count(self._history.run.uid)
         return self.frontier.complete and not stopping
 
     def advance(self) -> None:
+        """Advances the frontier, and halts the run if a node's ending or the run's timeout calls for it."""
         self.frontier.advance()
         if self.frontier.outdated:
             self._rebuild(self.mode)
@@ -65,6 +72,7 @@ class RunControls:
             self.frontier.orphans.stop_nodeless()
 
     def suspend(self, suspended: bool) -> None:
+        """Suspends or resumes the run. Time spent suspended does not count towards its timeout."""
         now = self._namespace_state.now
         if suspended == self.mode.suspended:
             return
@@ -73,20 +81,26 @@ class RunControls:
         self._rebuild(replace(self.mode, suspended=suspended))
 
     def halt(self, halt: Halt) -> None:
-        """Only a cancel goes further than a halt that is under way."""
+        """Cancels the nodes that have not ended, except those that the halt spares.
+
+        Only a cancel overrides a halt that is under way.
+        """
         if self.mode.halt not in (None, halt) and halt is not Halt.CANCEL:
             return
         if self.mode.halt is not halt and not all(node.phase.ended for node in self.table):
             self._rebuild(replace(self.mode, halt=halt, halted_at=self._namespace_state.now))
 
     def freeze(self, names: frozenset[str]) -> None:
+        """Keeps the named nodes from starting while an amendment waits to change them."""
         if names != self.mode.frozen:
             self._rebuild(replace(self.mode, frozen=names))
 
     def tune(self, definition: Definition) -> None:
+        """Switches to an edited definition without running any node again."""
         self._rebuild(self.mode, definition)
 
     def reopen(self, nodes: Collection[NodeState], definition: Definition | None = None, *, reset_clock: bool) -> None:
+        """Stops the attempts of these nodes, resets the nodes so that they run again, and lifts any halt."""
         self.frontier.orphans.stop_nodeless()
         for node in with_items(nodes):
             self.frontier.job_runner.stop_attempts(node)
@@ -97,6 +111,7 @@ class RunControls:
         self._rebuild(mode, definition, reopened_rows(self.table, nodes), keep_pending_halt=False)
 
     def close(self) -> None:
+        """Takes the run's entries out of the namespace's queue."""
         self.frontier.admission.close()
 
     def _apply_pending_halt(self) -> None:

@@ -1,4 +1,4 @@
-"""What a run keeps while its executions come and go."""
+"""Defines the state that a run hands to each new frontier."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from dagrun.engine.nodes.waves import Waves
 
 @dataclass(slots=True)
 class History:
+    """Holds what a run keeps when its frontier is rebuilt: its events, its waves and whether it ever had a Job."""
+
     run: RunId
     event_log: EventLog
     waves: Waves
@@ -18,7 +20,7 @@ class History:
 
 @dataclass(frozen=True, slots=True)
 class Mode:
-    """What holds an execution back. A new mode makes a new execution from the same rows."""
+    """Says what holds a frontier back. A new mode builds a new frontier from the same rows."""
 
     suspended: bool = False
     halt: Halt | None = None

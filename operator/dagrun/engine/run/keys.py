@@ -1,4 +1,4 @@
-"""Which run holds each `key`, and which runs wait to take over its outcome."""
+"""Tracks which run holds each `key`, and which runs wait to take over its outcome."""
 
 from dataclasses import dataclass, field
 
@@ -8,6 +8,8 @@ from dagrun.engine.facts import RunId
 
 @dataclass(slots=True)
 class Claim:
+    """Records that a run holds a key, and which runs wait for its outcome."""
+
     run: RunId
     key: str
     fingerprint: str | None
@@ -16,6 +18,7 @@ class Claim:
     followers: dict[str, None] = field(default_factory=dict)
 
     def expired(self, now: float) -> bool:
+        """Returns whether the holder has ended and is past its retention, which frees the key."""
         if self.outcome is None:
             return False
         gone = self.outcome.state is not None and bool(self.outcome.state.expired)
@@ -23,6 +26,8 @@ class Claim:
 
 
 class Keys:
+    """Indexes the claims of a namespace by key and by run."""
+
     def __init__(self) -> None:
         self._by_key: dict[str, dict[str, Claim]] = {}
         self._by_run: dict[str, Claim] = {}
@@ -34,7 +39,7 @@ class Keys:
         return claim
 
     def release(self, run_uid: str) -> list[str]:
-        """Returns the runs that waited for this one."""
+        """Drops the run's claim, and returns the UIDs of the runs that waited for it."""
         claim = self._by_run.pop(run_uid, None)
         if claim is None:
             return []
@@ -44,7 +49,7 @@ class Keys:
         return list(claim.followers)
 
     def note(self, run: RunId, status: RunStatus) -> list[str]:
-        """Takes in a stored status, and returns the runs that waited for it."""
+        """Updates the run's claim from its stored status. If the run has ended, returns the runs that waited for it."""
         if not (status.state and status.state.key) or status.reused_from:
             return []
         claim = self.claim(run, status.state.key, status.fingerprint)
@@ -54,7 +59,9 @@ class Keys:
         return list(claim.followers)
 
     def holder(self, key: str, now: float) -> Claim | None:
+        """Returns the first claim on the key that has not expired."""
         return next((claim for claim in self._by_key.get(key, {}).values() if not claim.expired(now)), None)
 
     def named(self, key: str, run_name: str) -> Claim | None:
+        """Returns the named run's claim on the key, even if it has expired."""
         return next((claim for claim in self._by_key.get(key, {}).values() if claim.run.name == run_name), None)

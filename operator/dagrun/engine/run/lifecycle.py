@@ -1,4 +1,4 @@
-"""A run from its first spec to its clean-up: which definition it follows, and when it ends or opens again."""
+"""Takes a run from its first spec to its clean-up: which definition it follows, and when it ends or reopens."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -25,11 +25,14 @@ from dagrun.engine.timers import Subject
 
 
 def stored_rejection(status: RunStatus) -> Rejection | None:
+    """Returns the rejection that the status records in its Accepted condition, if any."""
     accepted = status.condition("Accepted")
     return Rejection(RunReason(accepted.reason), accepted.message) if accepted and accepted.status == "False" else None
 
 
 class RunLifecycle:
+    """Holds one run in memory, and applies its spec's edits, requests, suspend and cancel."""
+
     def __init__(
         self, namespace_state: NamespaceState, run_id: RunId, checkpoint: Checkpoint, desired: DesiredRun
     ) -> None:
@@ -51,9 +54,12 @@ class RunLifecycle:
         self.started_at = status.started_at
         self.expired = bool(state.expired)
         self.purges = 0
-        """Counts the times that its retention ran out, each of which calls for deleting its Jobs."""
+        """The number of times that its retention ran out, each of which calls for deleting its Jobs."""
         self.write_barrier = 0
-        """Counts the changes that its Jobs would not reveal. No Job is created before the latest one is stored."""
+        """A write barrier: no Job is created until a status with this number is stored.
+
+        It goes up with each change that a new leader could not tell from the Jobs.
+        """
         self.key = state.key
         self.reused_from = status.reused_from
         self.answers = {answer.id: answer for answer in status.requests or ()}
@@ -87,7 +93,10 @@ class RunLifecycle:
         return self.rejection is not None and self.rejection.reason is RunReason.TEMPLATE_NOT_FOUND
 
     def restore(self) -> None:
-        """Goes on from the checkpoint and the Jobs. Every restored run does this before any takes in a spec."""
+        """Rebuilds the run from its checkpoint and its Jobs.
+
+        Every run in a pass does this before any applies a spec.
+        """
         checkpoint, self._checkpoint = self._checkpoint, None
         if checkpoint is None or self.outcome_only:
             return
@@ -103,7 +112,7 @@ class RunLifecycle:
             )
 
     def advance(self) -> None:
-        """Everything that comes before admission."""
+        """Does the run's part of a pass before admission: applies its spec, steps its nodes, and ends it if done."""
         if self.controls and self.controls.frontier.busy:
             self.controls.advance()  # A request is judged by all that is known.
         if self.desired is not self._applied:
@@ -126,12 +135,13 @@ class RunLifecycle:
         self._schedule_timer()
 
     def close(self) -> None:
+        """Takes the run's entries out of the namespace's queue."""
         if self.controls:
             self.controls.close()
 
     def _apply_spec(self, desired: DesiredRun) -> None:
         first = self._applied is None and self.generation < 0
-        # An ended run has had its say on this generation, even if the template or the key has changed since.
+        # An ended run does not judge this generation again, even if the template or the key has changed since.
         decided = self.ending and desired.generation == self.generation and not self.awaits_template
         self._applied, self.generation = desired, desired.generation
         if self.outcome_only:
@@ -149,12 +159,18 @@ class RunLifecycle:
 
     @property
     def _suspended(self) -> bool:
-        """A cancelled run must end, so its Always nodes do not wait for a resume."""
+        """Returns whether the run is to be suspended.
+
+        A cancelled run must end, so its Always nodes do not wait for a resume.
+        """
         return self.desired.suspend and not self.desired.cancel
 
     @property
     def _never_ran(self) -> bool:
-        """No Job exists or may exist. An attempt that only waits to create its Job does not count."""
+        """Returns whether the run never had a Job and none may exist.
+
+        An attempt that only waits to create its Job does not count.
+        """
         if self.history.had_job:
             return False
         attempts = self._namespace_state.usage.of_run(self.id.uid)
@@ -162,11 +178,12 @@ class RunLifecycle:
 
     @property
     def _conflict_has_lapsed(self) -> bool:
-        """An edit was refused because a Job was being created, and the cluster has refused that Job."""
+        """Returns whether an edit was rejected for a Job that was being created, and which the cluster then refused."""
         conflict = self.rejection is not None and self.rejection.reason is RunReason.DEFINITION_CONFLICT
         return conflict and self.controls is not None and self.ending is None and self._never_ran
 
     def _consider(self, proposal: Definition | Rejection, first: bool) -> None:
+        """Rejects a proposed definition, takes it up at once, or keeps it in `next` until its turn."""
         accepted, self.next, self.amendment = self.definition, None, None
         if self.controls:
             self.controls.freeze(frozenset())
@@ -191,7 +208,7 @@ class RunLifecycle:
             self.next = proposal
 
     def _key_conflict(self, accepted: Definition, proposal: Definition) -> Rejection | None:
-        """For a run with Jobs of its own: another run holds the key that the edit would move it to."""
+        """Returns a rejection if the edit would move a run with Jobs of its own to a key that another run holds."""
         if proposal.key in (None, accepted.key, self.key) or self.reused_from:
             return None
         assert proposal.key is not None
@@ -215,7 +232,7 @@ class RunLifecycle:
                 self.event_log.notify("DefinitionWarning", clip(warning, 1000), warning=True)
 
     def _corrects(self, accepted: Definition, proposal: Definition) -> bool:
-        """For a run without a Job: whether the edit starts it over. Mere tuning keeps its place in the queue."""
+        """Returns whether the edit starts a run without a Job over. Mere tuning keeps its place in the queue."""
         failed = self.ending is not None and self.ending.phase is RunPhase.FAILED
         if failed and proposal.clean_up == accepted.clean_up:
             return True
@@ -233,7 +250,7 @@ class RunLifecycle:
             self._end(RunEnding(RunPhase.FAILED, rejection.reason, rejection.message, self._namespace_state.now))
 
     def _begin(self, definition: Definition, *, stored_first: bool = True) -> None:
-        """Starts from nothing: by running, or by waiting for the run that holds the key."""
+        """Starts the run afresh: it runs its nodes, or waits for the run that holds its key."""
         namespace_state = self._namespace_state
         if self.controls:
             self.controls.frontier.job_runner.withdraw_unsent()
@@ -277,6 +294,7 @@ class RunLifecycle:
             self._namespace_state.keys.claim(self.id, self.key, definition.fingerprint)
 
     def _follow(self) -> None:
+        """Takes over the outcome of the run that holds the key, waits for it, or starts afresh if that run is gone."""
         assert self.key and self.reused_from and self.definition
         holder = self._namespace_state.keys.named(self.key, self.reused_from)
         if holder is None:
@@ -321,7 +339,10 @@ class RunLifecycle:
             self._reopen(controls, change.affected, definition)
 
     def _late_conflict(self, accepted: Definition, waiting: Definition) -> Rejection | None:
-        """While an edit waited for its turn, a first Job may have appeared, or another run may have taken its key."""
+        """Checks again for conflicts of an edit that waited for its turn.
+
+        Meanwhile a first Job may have appeared, or another run may have taken its key.
+        """
         return spec_changes.change_conflict(accepted, waiting) or self._key_conflict(accepted, waiting)
 
     def _reopen(self, controls: RunControls, nodes: Iterable[NodeState], definition: Definition | None = None) -> None:

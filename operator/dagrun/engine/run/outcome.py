@@ -1,4 +1,4 @@
-"""How a run ends, given how its nodes did."""
+"""Derives a run's outcome from the outcomes of its nodes."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,16 +13,19 @@ from dagrun.engine.nodes.table import NodeState, NodeTable
 
 @dataclass(frozen=True, slots=True)
 class RunEnding:
+    """Says how and when a run ended."""
+
     phase: RunPhase
     reason: RunReason | None
     message: str
     at: float
     counts: Counts | None = None
     primary_failure: Failure | None = None
-    """These two only for a run that has no nodes of its own."""
+    """Like `counts`, used only for a run that has no nodes of its own."""
 
     @classmethod
     def stored_in(cls, status: RunStatus) -> "RunEnding | None":
+        """Returns the ending that a status records, or None if the run has not ended."""
         if status.phase is None or not status.phase.ended:
             return None
         at = status.finished_at or 0
@@ -30,12 +33,16 @@ class RunEnding:
 
 
 def primary_failure(table: NodeTable) -> NodeState | None:
-    """By wave and then by declaration, so that timing never changes it. An item speaks for its fan-out."""
+    """Returns the failed node that the run's failure is attributed to.
+
+    It is the first by wave and then by declaration, so that timing never changes it. An item stands for its fan-out.
+    """
     failed = (node for node in table if node.fails_run and node.items is None)
     return min(failed, key=lambda node: (node.row.wave, node.order), default=None)
 
 
 def ending_of(frontier: Frontier, now: float) -> RunEnding:
+    """Returns the phase, reason and message of a run whose nodes have all ended."""
     table, halt = frontier.table, frontier.mode.halt
     stuck = [node.name for node in table if node.resident and node.attempt and not node.attempt.exited]
     aside = f"; the pod of {some(stuck)} had not stopped, and holds its slot until it has" if stuck else ""

@@ -1,4 +1,7 @@
-"""An ended run whose ControllerRevisions are gone. It keeps its outcome and is cleaned up, but cannot run again."""
+"""Handles an ended run whose ControllerRevisions are gone.
+
+It keeps its outcome and is cleaned up, but cannot run again.
+"""
 
 from dataclasses import dataclass
 
@@ -11,13 +14,16 @@ from dagrun.engine.facts import Rejection
 
 @dataclass(slots=True)
 class OutcomeOnly:
+    """Holds the stored status and clean-up settings of an ended run whose revisions are lost."""
+
     status: RunStatus
-    """As it was stored. What it says of the nodes is all that is left of them."""
+    """The status as it was stored. What it says of the nodes is all that is left of them."""
     cause: str
     clean_up: CleanUp
 
     @classmethod
     def of(cls, status: RunStatus, cause: str) -> "OutcomeOnly":
+        """Recovers the clean-up settings from the stored status."""
         ended_at = status.finished_at or 0
         clean_up = CleanUp(
             retention=(status.expires_at or ended_at) - ended_at,
@@ -27,7 +33,7 @@ class OutcomeOnly:
         return cls(status, cause, clean_up)
 
     def consider(self, proposal: Definition | Rejection) -> Rejection | None:
-        """Takes up an edit that runs nothing, such as a new retention, and returns the objection to any other."""
+        """Takes up an edit that runs nothing, such as a new retention, and returns the rejection of any other."""
         if isinstance(proposal, Rejection) and proposal.reason is RunReason.INVALID_DEFINITION:
             return proposal
         key = self.status.state and self.status.state.key

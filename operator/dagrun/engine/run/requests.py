@@ -1,4 +1,4 @@
-"""What a Retry or a Send would do to a run, or why it is refused. Nothing is changed here."""
+"""Works out what a Retry or a Send would do to a run, or why it is refused. Nothing is changed here."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,8 @@ _REVIVABLE = (NodePhase.FAILED, NodePhase.CANCELLED)
 
 
 class RefusedError(Exception):
+    """Refuses a request, with the reason and message for its answer."""
+
     def __init__(self, reason: Refusal, message: str) -> None:
         super().__init__(message)
         self.reason = reason
@@ -20,6 +22,8 @@ class RefusedError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class RequestPlan:
+    """Says which nodes a request runs again, and which node gets its message."""
+
     revived: list[NodeState]
     reopened: dict[NodeState, None]
     """The revived nodes, and what descends from them."""
@@ -28,6 +32,7 @@ class RequestPlan:
 
 
 def check_shape(request: Request) -> None:
+    """Raises `RefusedError` for a Send that lacks exactly one node or a valid message."""
     if request.action is not Action.SEND:
         return
     if len(request.nodes or ()) != 1 or request.message is None:
@@ -37,7 +42,10 @@ def check_shape(request: Request) -> None:
 
 
 def plan(request: Request, table: NodeTable, ended: bool, held_by: str | None = None) -> RequestPlan:
-    """`held_by` says what must happen before any node can start, such as "when the run is resumed"."""
+    """Returns what the request would do, or raises `RefusedError`.
+
+    `held_by` says what must happen before any node can start, such as "when the run is resumed".
+    """
     named = [_find(table, name) for name in dict.fromkeys(request.nodes or ())]
     recipient = named[0] if request.action is Action.SEND else None
     if recipient and (recipient.fans_out or recipient.phase not in _REVIVABLE):

@@ -1,4 +1,4 @@
-"""The rows of a run in which some nodes run again: their clocks and budgets reset, their attempt numbers go on."""
+"""Resets the rows of nodes that run again. Their clocks and budgets start over, and their attempt numbers go on."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -8,13 +8,17 @@ from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
 
 
 def with_items(nodes: Iterable[NodeState]) -> Iterator[NodeState]:
+    """Yields each node, followed by its items if it is a fan-out."""
     for node in nodes:
         yield node
         yield from node.items or ()
 
 
 def reopened_rows(table: NodeTable, nodes: Collection[NodeState]) -> list[NodeStatus]:
-    """A declared node starts over, and loses its items. An item starts over within its fan-out."""
+    """Returns all of the run's rows, with those of `nodes` reset.
+
+    A declared node starts over, and loses its items. An item starts over within its fan-out.
+    """
     parents = {node.parent for node in nodes if node.parent}
 
     def row_of(node: NodeState) -> NodeStatus:

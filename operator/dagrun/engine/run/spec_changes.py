@@ -1,4 +1,4 @@
-"""Which edits of a run are refused. The engine and the webhook both ask here, so they cannot disagree."""
+"""Decides which edits of a run are refused. The engine and the webhook both ask here, so they cannot disagree."""
 
 from dagrun.api.phases import RunReason
 from dagrun.api.spec import OnChange

@@ -1,1 +1,1 @@
-"""What the engine's state looks like in the status of a DagRun and of a DagQuota."""
+"""Renders the engine's state as the status of a DagRun and of a DagQuota."""

@@ -1,4 +1,4 @@
-"""Conditions, as `kubectl wait` and Flux's kstatus read them."""
+"""Builds status conditions in the form that `kubectl wait` and Flux's kstatus read."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ Verdict = tuple[str, bool, str, str]
 def conditions(
     verdicts: Sequence[Verdict], previous: Sequence[Condition] | None, generation: int, now: float
 ) -> list[Condition]:
+    """Turns verdicts into conditions. One whose status is unchanged keeps its `lastTransitionTime`."""
     since = {(each.type, each.status == "True"): each.last_transition_time for each in previous or ()}
     return [
         Condition(
@@ -29,6 +30,7 @@ def conditions(
 
 
 def run_verdicts(status: RunStatus, rejection: Rejection | None, pending_change: str | None) -> list[Verdict]:
+    """Decides a run's Accepted, Finished, Ready, Reconciling and Stalled conditions."""
     phase = status.phase or RunPhase.PENDING
     reason, message = str(status.reason or phase), first_line(status.message)
     finished: Verdict = ("Finished", phase.ended, str(phase), message if phase.ended else "")

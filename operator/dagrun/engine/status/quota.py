@@ -1,4 +1,4 @@
-"""What a DagQuota shows of its namespace."""
+"""Builds a DagQuota's status: the namespace's usage, the head of its queue, and who holds the slots."""
 
 from itertools import islice
 

@@ -1,4 +1,4 @@
-"""The rows that a status shows, within a byte budget."""
+"""Chooses and shortens the node rows that a status shows, to fit a byte budget."""
 
 import json
 from collections.abc import Sequence
@@ -32,12 +32,15 @@ _INTEREST = {
 
 @dataclass(frozen=True, slots=True)
 class Shown:
+    """Holds the rows that fit in a status."""
+
     rows: list[NodeStatus]
     whole: bool
     """A new leader could go on from these rows alone."""
 
 
 def shown_rows(namespace_state: NamespaceState, frontier: Frontier, room: int) -> Shown:
+    """Returns the rows that fit in `room` bytes. If not all fit, failed and active nodes come first."""
     nodes = list(frontier.table)
     chosen = sorted(nodes, key=lambda node: (_INTEREST.get(node.phase, 5), node.row.ticket or 0))[:MAX_ROWS]
     rows, whole = _cut_results(
@@ -67,7 +70,10 @@ def _row(namespace_state: NamespaceState, frontier: Frontier, node: NodeState) -
 
 
 def _cut_results(rows: Sequence[NodeStatus], budget: int) -> tuple[list[NodeStatus], bool]:
-    """Short results stay whole, and the long ones share what is left."""
+    """Cuts results to fit the budget, and returns the rows and whether none was cut.
+
+    Short results stay whole, and the long ones share what is left.
+    """
     texts = {
         index: row.result if isinstance(row.result, str) else json.dumps(row.result, ensure_ascii=False)
         for index, row in enumerate(rows)
@@ -88,7 +94,7 @@ def _cut_results(rows: Sequence[NodeStatus], budget: int) -> tuple[list[NodeStat
 
 
 def as_state(rows: Sequence[NodeStatus]) -> list[NodeStatus]:
-    """Shown rows without what was added for the reader."""
+    """Returns shown rows without the wait messages and fan-out results that were added for the reader."""
 
     def bare(row: NodeStatus) -> NodeStatus:
         explained = row.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (

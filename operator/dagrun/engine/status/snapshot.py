@@ -1,4 +1,4 @@
-"""A run at one moment, as it is to be stored. Nothing in a snapshot changes when the run goes on."""
+"""Captures a run at one moment, as it is to be stored. Nothing in a snapshot changes when the run goes on."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -23,8 +23,10 @@ _OF_NODES = ("counts", "primary_failure", "nodes", "nodes_truncated", "waves")
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """Holds a run's status, and the definition and rows that are stored with it."""
+
     status: RunStatus
-    """Its `state` does not name the stored objects yet."""
+    """The status to write. Its `state` does not name the ControllerRevisions yet."""
     definition: Definition | None
     rows: Sequence[NodeStatus]
     paged: bool
@@ -37,7 +39,10 @@ class Snapshot:
 
 
 def snapshot(namespace_state: NamespaceState, run: RunLifecycle, previous: RunStatus, room: int) -> Snapshot:
-    """`room` is how many bytes the rows may take in the status, and the events half as many."""
+    """Captures the run's present state for a status write.
+
+    `room` is how many bytes the rows may take in the status, and the events half as many.
+    """
     controls, ending, fields = run.controls, run.ending, _outline(namespace_state, run)
     paged = False
     if controls:

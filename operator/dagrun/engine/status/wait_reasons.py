@@ -1,4 +1,4 @@
-"""Why a node or a run waits, in words. These are worked out when a status is written, and never stored as state."""
+"""Says in words why a node or a run waits. This is worked out when a status is written, and never kept as state."""
 
 from dagrun.api.base import format_time
 from dagrun.api.messages import clip, first_line, some
@@ -12,7 +12,7 @@ _HALTING = {Halt.CANCEL: "cancelling", Halt.FAIL_FAST: "failing fast", Halt.RUN_
 
 
 def node_wait(namespace_state: NamespaceState, frontier: Frontier, node: NodeState) -> str | None:
-    """For a node that is pending or queued, or a fan-out that runs."""
+    """Says what a pending or queued node, or a running fan-out, waits for."""
     if entry := frontier.admission.entries.get(node):
         return namespace_state.queue.explain(entry, namespace_state.caps)
     if node.items is not None:
@@ -42,6 +42,7 @@ def _held(frontier: Frontier, node: NodeState) -> str:
 
 
 def run_wait(namespace_state: NamespaceState, frontier: Frontier) -> str:
+    """Sums up in one line what a live run is doing and waiting for."""
     by_phase: dict[NodePhase, list[NodeState]] = {phase: [] for phase in NodePhase}
     stopping: list[NodeState] = []
     for node in frontier.table:
