@@ -1,4 +1,4 @@
-"""The operator's process: it watches all the time, and decides only while it holds the Lease.
+"""Runs the operator's process, which watches all the time and decides only while it holds the Lease.
 
 A watch or a loop that dies is started again. Whatever else ends, ends the process.
 """
@@ -41,11 +41,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """Holds the operator's command-line settings."""
+
     namespaces: Sequence[str] = ()
     context: str | None = None
     lease_seconds: int = 15
     lease_namespace: str | None = None
-    """Also that of the webhook's Secret."""
+    """The namespace of the Lease, and of the webhook's Secret."""
     lease_name: str | None = None
     metrics_address: Address | None = None
     webhook_address: Address | None = None
@@ -54,8 +56,13 @@ class Options:
 
 
 class Operator:
+    """Runs the watches, the HTTP servers and one leader session after another."""
+
     def __init__(self, options: Options, connection: Connection, unlimited: Connection) -> None:
-        """The Lease and the watches use `unlimited`, a pool in which no call waits behind a burst of Jobs."""
+        """Sets the operator up with two connections.
+
+        The Lease and the watches use `unlimited`, a pool in which no call waits behind a burst of Jobs.
+        """
         self.session: LeaderSession | None = None
         self._schedules: Schedules | None = None
         self._options = options
@@ -70,7 +77,7 @@ class Operator:
         self._lease = Lease(unlimited, self._home, name, self._identity, options.lease_seconds)
 
     async def run(self) -> None:
-        """Until SIGTERM or SIGINT."""
+        """Runs until SIGTERM or SIGINT, then stores what it knows and releases the Lease."""
         self._catch_signals()
         self._health.awaited.add(_WATCHES)
         async with AsyncExitStack() as servers:
@@ -89,7 +96,7 @@ class Operator:
             task.result()
 
     async def _listen(self, servers: AsyncExitStack) -> list[Coroutine[Any, Any, Any]]:
-        """Returns the work that the servers need done."""
+        """Starts the configured servers, and returns the background work that they need."""
         options = self._options
         if options.metrics_address:
             routes = monitoring_routes(self._health, Gauges(self._schedulers, time.time))
@@ -127,7 +134,10 @@ class Operator:
             await self._await_access()
 
     async def _check_access(self) -> None:
-        """A missing CRD or permission ends the process with its cause; Kopf would wait for ever in silence."""
+        """Raises if any watched kind cannot be listed.
+
+        A missing CRD or permission ends the process with its cause; Kopf would wait for ever in silence.
+        """
         for scope in scopes(self._options.namespaces):
             # By a name that nothing has, so that it is cheap however much there is.
             query = {"fieldSelector": "metadata.name=dagrun-checks-its-access"}
@@ -148,7 +158,7 @@ class Operator:
             await asyncio.sleep(_AFTER_FAULT)
 
     async def _await_access(self) -> None:
-        """Outlasts an outage, but not the removal of a CRD."""
+        """Waits until the API server answers again, and raises if a CRD has been removed."""
         while True:
             await asyncio.sleep(_AFTER_FAULT)
             try:
@@ -193,7 +203,7 @@ class Operator:
             self._health.awaited.discard(_LOOPS)
 
     async def _serve_session(self, identity: str) -> BaseException | None:
-        """Until the Lease is lost, or a loop has died of the fault that is returned."""
+        """Runs one leader session. Returns None when the Lease is lost, or the fault that a loop died of."""
         leadership = Leadership(LeaderApi(self._connection, self._lease), identity, time.time, self._lease.reference)
         self.session = LeaderSession(leadership, self._options.namespaces)
         self._schedules = Schedules(leadership, self._options.namespaces)
@@ -214,6 +224,7 @@ async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
 
 
 async def serve(options: Options) -> None:
+    """Connects to the cluster, and runs the operator until it is told to stop."""
     async with (
         authenticate(options.context, options.kubeconfig) as authenticator,
         aclosing(Connection(authenticator, fenced=True)) as connection,

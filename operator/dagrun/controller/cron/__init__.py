@@ -1,1 +1,1 @@
-"""The controller of CronDagRuns."""
+"""Creates the runs of CronDagRuns on schedule, and deletes old ones."""

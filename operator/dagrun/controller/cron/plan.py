@@ -1,4 +1,4 @@
-"""What a CronDagRun does next. Pure: it follows from the spec, the stored status, the runs and the time alone.
+"""Decides what a CronDagRun does next, from its spec, its stored status, its runs and the time alone.
 
 Times are instants, never readings of a local clock, so neither a restart nor a repeated hour changes what is due.
 """
@@ -23,6 +23,8 @@ _KEPT_FAILED = 1
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """Says which run a CronDagRun creates now, which runs it cancels, and when it is next due."""
+
     last: float | None
     """The latest time that has had its run."""
     next: float | None
@@ -36,8 +38,10 @@ class Plan:
 
 
 def times_after(spec: CronDagRunSpec, after: float) -> Iterator[float]:
-    """A time that the clocks skip is due when they jump. One that they repeat is due once, unless the hour or the
-    minute begins with `*`: such a schedule keeps its rhythm.
+    """Yields the times of a cron schedule that come after `after`.
+
+    A time that the clocks skip is due when they jump. One that they repeat is due once, unless the hour or the minute
+    begins with `*`: such a schedule keeps its rhythm.
     """
     start = datetime.fromtimestamp(after - _LEAD_IN, ZoneInfo(spec.time_zone or "UTC"))
     for moment in moments_after(spec.schedule, start):
@@ -46,7 +50,10 @@ def times_after(spec: CronDagRunSpec, after: float) -> Iterator[float]:
 
 
 def latest_due(spec: CronDagRunSpec, after: float, now: float) -> float | None:
-    """It looks back in growing steps, so a year without an operator costs no more than a minute."""
+    """Returns the latest scheduled time after `after` that has come, if any.
+
+    It looks back in growing steps, so a year without an operator costs no more than a minute.
+    """
     reach = 60.0
     while True:
         latest = None
@@ -73,6 +80,7 @@ def _due_and_next(spec: CronDagRunSpec, last: float | None, since: float, now: f
 
 
 def plan(spec: CronDagRunSpec, status: CronStatus, created_at: float, runs: Sequence[ScheduledRun], now: float) -> Plan:
+    """Decides whether a run is due now, given `suspend`, the starting deadline and the concurrency policy."""
     # A run that the status does not know of was created by a leader that died before it could store that.
     known = [status.last_schedule_time, *(run.scheduled_at for run in runs if run.scheduled_at <= now)]
     last = max(filter(None, known), default=None)
@@ -92,7 +100,7 @@ def plan(spec: CronDagRunSpec, status: CronStatus, created_at: float, runs: Sequ
 
 
 def surplus(spec: CronDagRunSpec, runs: Sequence[ScheduledRun]) -> list[ScheduledRun]:
-    """The ended runs past the history limits."""
+    """Returns the ended runs that exceed the history limits."""
     ended = sorted((run for run in runs if run.outcome), key=lambda run: -run.scheduled_at)
     succeeded = [run for run in ended if run.outcome is RunPhase.SUCCEEDED]
     failed = [run for run in ended if run.outcome is not RunPhase.SUCCEEDED]

@@ -1,4 +1,4 @@
-"""Keeps the CronDagRuns during one term of a leader, each in a task of its own.
+"""Reconciles the CronDagRuns during one leader session, each in a task of its own.
 
 A pass reads everything afresh, and then acts in one order: it creates the run, stores its time, and only then deletes
 old runs. So wherever a leader dies, either the run or the status says that the time has had its run.
@@ -55,6 +55,8 @@ def _cause_of_miss(cron: CronDocument) -> tuple[str, str] | None:
 
 
 class Schedule:
+    """Reconciles one CronDagRun."""
+
     def __init__(self, leadership: Leadership, cron: CronDocument) -> None:
         self.woken = asyncio.Event()
         self.generation = cron.generation
@@ -66,7 +68,7 @@ class Schedule:
         self._checked: tuple[int, CronDagRunSpec | InvalidDefinitionError] | None = None
 
     async def keep(self) -> None:
-        """Until the CronDagRun has gone."""
+        """Makes a pass whenever one is due or asked for, until the CronDagRun is deleted."""
         pauses = delays(10)
         while True:
             self.woken.clear()
@@ -84,7 +86,7 @@ class Schedule:
                 await wait_for(self.woken, due and min(due - self._clock(), _LONGEST_SLEEP))
 
     async def tend(self, cron: CronDocument) -> float | None:
-        """One pass. Returns when the next is due."""
+        """Creates the run that is due, writes the status and deletes old runs. Returns when the next pass is due."""
         spec = await self._spec(cron)
         try:
             runs = await self._runs(cron)
@@ -181,6 +183,8 @@ class Schedule:
 
 
 class Schedules:
+    """Starts a task for each CronDagRun, and wakes it when the CronDagRun or one of its runs changes."""
+
     def __init__(self, leadership: Leadership, namespaces: Sequence[str]) -> None:
         self._leadership = leadership
         self._namespaces = namespaces
@@ -189,7 +193,7 @@ class Schedules:
         self._group: asyncio.TaskGroup | None = None
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Lists the CronDagRuns now and after each restart of the watches, until it is cancelled."""
         async with asyncio.TaskGroup() as self._group:
             try:
                 while True:
@@ -203,6 +207,7 @@ class Schedules:
         self._relist.set()
 
     def report(self, kind: Kind, change: str | None, body: JsonObject) -> None:
+        """Takes in a watch event, and wakes the schedule that it concerns."""
         if kind is CRON:
             cron = CronDocument.of(body)
             schedule = self._schedule(cron)

@@ -1,1 +1,1 @@
-"""Leader election, and what an operator does while it holds the Lease."""
+"""Elects a leader, and does the operator's work while it holds the Lease."""

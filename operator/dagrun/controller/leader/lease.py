@@ -1,7 +1,7 @@
-"""Leadership by a Lease.
+"""Elects one leader among the operator's replicas by means of a Lease.
 
-A Lease does not stop a leader that was paused, so every write first checks a deadline that ends well before any
-standby may take over. A standby judges by its own clock how long the Lease has stood still, and trusts no timestamp.
+A Lease does not stop a leader that was paused, so every write first checks a deadline that ends well before any standby
+may take over. A standby judges by its own clock how long the Lease has stood still, and trusts no timestamp.
 """
 
 import asyncio
@@ -27,10 +27,13 @@ log = logging.getLogger(__name__)
 
 
 def lease_name(namespaces: Sequence[str]) -> str:
+    """Returns the Lease's default name, which operators share if they serve the same namespaces."""
     return f"dagrun-{short_hash(*sorted(set(namespaces)))}" if namespaces else "dagrun"
 
 
 class Lease:
+    """Acquires, renews and releases the Lease for this operator."""
+
     def __init__(self, api: Api, namespace: str, name: str, identity: str, seconds: int) -> None:
         self.reference = f"{namespace}/{name}"
         self._api = api
@@ -43,6 +46,7 @@ class Lease:
 
     @property
     def held(self) -> bool:
+        """Returns whether the last renewal is recent enough for this operator to write."""
         return self._time_left > 0
 
     @property
@@ -52,6 +56,7 @@ class Lease:
         return self._seconds * _WRITE_SHARE - passed
 
     async def acquire(self) -> None:
+        """Waits until the Lease is free or has expired, and takes it."""
         seen: tuple[str, float] | None = None
         said = None
         while True:
@@ -74,7 +79,7 @@ class Lease:
             await asyncio.sleep(_POLL)
 
     async def hold(self) -> None:
-        """Returns when the Lease can no longer be relied on."""
+        """Keeps renewing the Lease, and returns when it can no longer be relied on."""
         pause = self._seconds * _RENEW_SHARE
         while True:
             await asyncio.sleep(min(pause, max(self._time_left, 0)))
@@ -91,7 +96,7 @@ class Lease:
                 pause = min(_POLL, self._seconds * _RENEW_SHARE / 2)
 
     async def release(self) -> None:
-        """Lets a standby take over at once."""
+        """Gives up the Lease, so that a standby can take over at once."""
         self._renewed_at = float("-inf"), float("-inf")
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(2):
@@ -103,7 +108,7 @@ class Lease:
         return self._lease is None or self._lease["spec"].get("holderIdentity") == self._identity
 
     async def _write(self, holder: str | None, *, acquiring: bool = False) -> None:
-        """Conditional on the version that was read, so that of two who try, one fails."""
+        """Writes the Lease, conditional on the version that was read, so that of two who try, one fails."""
         began_at = time.monotonic(), time.time()
         stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         lease = self._lease or {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": {"name": self._name}}
@@ -119,7 +124,7 @@ class Lease:
 
 
 class LeaderApi(Api):
-    """The API, for as long as the Lease is held."""
+    """Passes calls on to the API server, but refuses every write once the Lease is no longer held."""
 
     def __init__(self, api: Api, lease: Lease) -> None:
         self._api = api

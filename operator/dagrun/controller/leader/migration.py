@@ -1,4 +1,4 @@
-"""Brings what an earlier release stored up to date, in the background of a leader's term."""
+"""Brings what an earlier release stored up to date, in the background of a leader session."""
 
 import asyncio
 import logging
@@ -13,7 +13,10 @@ log = logging.getLogger(__name__)
 
 
 async def migrate(api: Api, scope: str | None) -> None:
-    """Returns when nothing is left to migrate. What the cluster refuses stays as it is, and is tried again later."""
+    """Replaces outdated ControllerRevisions until none is left.
+
+    What the cluster refuses stays as it is, and is tried again later.
+    """
     pauses = delays(_LONGEST_PAUSE)
     while not await _replace_revisions(api, scope):
         await asyncio.sleep(next(pauses))

@@ -1,6 +1,7 @@
-"""One term of a leader. It knows nothing but what it lists, and admits nothing before it has.
+"""Runs the namespaces' loops for as long as this operator leads.
 
-It lists again now and then, because a watch that expires does not tell which objects were deleted meanwhile.
+A session starts with no knowledge, and admits nothing before it has listed the cluster. It lists again now and then,
+because a watch that expires does not tell which objects were deleted meanwhile.
 """
 
 import asyncio
@@ -32,13 +33,15 @@ _DRAIN_PATIENCE = 2.0
 
 
 def scopes(namespaces: Sequence[str]) -> list[str | None]:
-    """What to list and to watch; None is the whole cluster."""
+    """Returns the namespaces to list and to watch, where None stands for the whole cluster."""
     return [*namespaces] or [None]
 
 
 class LeaderSession:
+    """Lists the cluster, and routes listed and watched objects to one loop per namespace."""
+
     def __init__(self, leadership: Leadership, namespaces: Sequence[str]) -> None:
-        """Without namespaces it serves them all."""
+        """Serves the given namespaces, or all if none is given."""
         self.loops: dict[str, NamespaceLoop] = {}
         self.ready = asyncio.Event()
         self._leadership = leadership
@@ -49,7 +52,7 @@ class LeaderSession:
         self._failure: BaseException | None = None
 
     async def run(self) -> None:
-        """Until it is cancelled, or one of its loops has failed."""
+        """Lists, starts the loops and keeps listing, until it is cancelled or one of its loops has failed."""
         loop = asyncio.get_running_loop()
         try:
             while True:
@@ -85,10 +88,11 @@ class LeaderSession:
             each.cancel()
 
     def watch_restarted(self) -> None:
+        """Asks for a new listing, since a watch may have skipped changes."""
         self._relist.set()
 
     def report(self, kind: Kind, change: str | None, body: JsonObject) -> None:
-        """One event of a watch."""
+        """Passes one watch event to the loop of its namespace."""
         metadata = body["metadata"]
         if kind in LISTED:
             loop = self._loop(metadata["namespace"])
@@ -111,7 +115,7 @@ class LeaderSession:
         return self.loops[namespace]
 
     async def _list(self, scope: str | None) -> float:
-        """Returns how long it took."""
+        """Lists every kind in the scope, reports the objects to their loops, and returns the seconds it took."""
         began_at = asyncio.get_running_loop().time()
         for kind in LISTED:
             uids: set[str] = set()
@@ -128,7 +132,10 @@ class LeaderSession:
         return asyncio.get_running_loop().time() - began_at
 
     def _selectors(self, kind: Kind, scope: str | None) -> Iterator[tuple[str, str]]:
-        """Ended runs keep their Jobs and pods for days. Those hold no slot and no news, and are not listed."""
+        """Yields the label and field selectors with which to list a kind.
+
+        Ended runs keep their Jobs and pods for days. Those hold no slot and tell nothing new, so they are not listed.
+        """
         yield LABEL_SELECTORS.get(kind, ""), _UNFINISHED.get(kind, "")
         if kind in _UNFINISHED:
             live = [uid for loop in self._loops_in(scope) for uid in loop.live_runs()]

@@ -1,1 +1,1 @@
-"""One loop for each namespace, and the tasks that load runs, create Jobs and write statuses."""
+"""Runs one loop for each namespace, and the tasks that load runs, create Jobs and write statuses."""

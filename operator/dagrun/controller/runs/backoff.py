@@ -1,4 +1,4 @@
-"""One backoff for many callers, so that a thousand calls that would fail alike are not each repeated."""
+"""Shares one backoff among many callers, so that a thousand calls that would fail alike are not each repeated."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""From what the cluster holds of a run to what the engine starts from."""
+"""Reads a run's stored state, template and definition from the cluster, for the engine to start from."""
 
 import asyncio
 
@@ -22,6 +22,7 @@ _LARGE_RUN = 300
 
 
 async def propose(source: Source) -> Definition | Rejection:
+    """Validates a spec with its template, and returns the definition or its rejection."""
     nodes = source.spec.get("nodes") or (source.template or {}).get("nodes")
     try:
         if isinstance(nodes, list) and len(nodes) > _LARGE_RUN:
@@ -39,16 +40,19 @@ async def warnings_of(proposal: Definition | Rejection) -> list[str]:
 
 
 async def read_template(services: Services, name: str) -> JsonObject | None:
+    """Returns the spec of the named DagTemplate, or None if it does not exist."""
     template = await services.api.get(TEMPLATE, services.namespace, name)
     return None if template is None else template.get("spec") or {}
 
 
 def definition_on_jobs(services: Services, run_uid: str) -> str | None:
+    """Returns the name of the stored definition that the run's newest Job follows, if it has a Job."""
     jobs = [attempt.job for attempt in services.scheduler.namespace_state.usage.of_run(run_uid) if attempt.job]
     return max(jobs, key=lambda job: job.created_at).definition if jobs else None
 
 
 async def read_checkpoint(services: Services, document: RunDocument) -> Checkpoint:
+    """Reads a run's status and ControllerRevisions. If some are lost, the checkpoint says so in `lost`."""
     api, namespace, status = services.api, services.namespace, document.status()
     state = status.state or StoredState()
     name = state.definition or (None if status.state else definition_on_jobs(services, document.owner.uid))

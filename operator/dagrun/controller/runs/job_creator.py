@@ -50,6 +50,8 @@ def _may_clear(error: ApiError) -> bool:
 
 
 class JobCreator:
+    """Carries out one run's `Launch` effects, within the limits on concurrent creates."""
+
     def __init__(self, services: Services, run: RunLifecycle, owner: Owner, writer: StatusWriter) -> None:
         self._services = services
         self._run = run
@@ -64,6 +66,10 @@ class JobCreator:
         """Until when a create that got no clear answer may still take effect."""
 
     async def launch(self, launch: Launch, write_barrier: int) -> None:
+        """Creates the attempt's Job, once a status with this write barrier is stored.
+
+        It tries again until the Job exists, is refused for a cause that will not clear, or is no longer wanted.
+        """
         services, attempt, refusal = self._services, launch.attempt, None
         while _wanted(attempt) and self._writer.stored_barrier < write_barrier:
             self._writer.written.clear()
@@ -91,7 +97,10 @@ class JobCreator:
         services.wake()
 
     async def _create_in_turn(self, attempt: AttemptState, work: Work) -> None:
-        """Waits out a full quota of Jobs with the whole namespace. Any other failure holds back this run alone."""
+        """Creates the Job when the limits and backoffs allow it.
+
+        A full ResourceQuota of Jobs holds back the whole namespace. Any other failure holds back this run alone.
+        """
         services = self._services
         async with self._turn(attempt, self._turns, self._backoff.turn(), services.creates):
             while True:
@@ -120,7 +129,10 @@ class JobCreator:
             yield
 
     def _hold_back(self, backoff: SharedBackoff, attempt: AttemptState, error: Exception) -> None:
-        """The attempts that wait behind this one make no call of their own, and show its cause."""
+        """Records a failed create on the backoff.
+
+        The attempts that wait behind this one make no call of their own, and show its cause.
+        """
         cause, waiting = refusals.cause_of(error), list(self._services.pending_creates if backoff.cause is None else ())
         backoff.failed(cause)
         shared = backoff is not self._backoff
@@ -188,7 +200,10 @@ class JobCreator:
             services.scheduler.lose_job(fact.attempt, fact.uid, services.now())
 
     async def _resolve_unanswered_create(self, attempt: AttemptState) -> None:
-        """Before any second create: the first could land when the Job of the second has come and gone."""
+        """Looks for the Job until an unanswered create can no longer take effect.
+
+        This comes before any second create, or the first could land when the Job of the second has come and gone.
+        """
         until, loop = self._unanswered_creates.get(attempt), asyncio.get_running_loop()
         while until is not None and attempt.launching:
             last_look = loop.time() >= until

@@ -1,4 +1,4 @@
-"""The one loop of a namespace: reports go to its scheduler, and the scheduler's effects to tasks.
+"""Runs the one loop of a namespace, which feeds reports to its scheduler and hands the effects to tasks.
 
 A pass never awaits anything, so no report can arrive in the middle of one and no wake-up is lost.
 """
@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 
 class NamespaceLoop:
+    """Connects one namespace's scheduler to the cluster."""
+
     def __init__(
         self, name: str, leadership: Leadership, listed: Mapping[Kind, int], on_error: Callable[[BaseException], None]
     ) -> None:
@@ -49,21 +51,22 @@ class NamespaceLoop:
         self._quotas = Quotas(self._services)
         self._run_controllers: dict[str, RunController] = {}
         self._attempts: dict[str, AttemptId] = {}
-        """By the UID of a Job or a pod."""
+        """The attempt of each Job and pod, by the object's UID."""
         self._templates: dict[str, FreshRead[JsonObject | None]] = {}
         self._reads = FreshReads(FreshRead(self._read_caps, self._tasks), self._read_template)
         self._started = False
 
     @property
     def vacant(self) -> bool:
+        """Returns whether nothing is left to track in the namespace, so that the loop can be dropped."""
         return self._seen_versions.empty and not self.scheduler.namespace_state.usage.count()
 
     def live_runs(self) -> list[str]:
-        """The UIDs of the runs whose finished Jobs may still matter."""
+        """Returns the UIDs of the runs whose finished Jobs may still matter."""
         return [uid for uid, run_controller in self._run_controllers.items() if run_controller.live]
 
     def start(self) -> None:
-        """Once everything in the namespace has been listed."""
+        """Loads the runs and starts the loop. Everything in the namespace must have been listed first."""
         self._started = True
         run_controllers = sorted(self._run_controllers.values(), key=lambda run_controller: run_controller.arrival)
         self._tasks.spawn(
@@ -71,6 +74,7 @@ class NamespaceLoop:
         )
 
     async def drain(self) -> None:
+        """Waits until every loaded run has finished its creates and stored its status."""
         await asyncio.gather(
             *(run_controller.drain() for run_controller in self._run_controllers.values() if run_controller.loaded)
         )
@@ -81,6 +85,7 @@ class NamespaceLoop:
             run_controller.cancel()
 
     def see(self, kind: Kind, body: JsonObject) -> None:
+        """Takes in an object from a watch, a listing or a call, unless this or a newer version was seen."""
         metadata = body["metadata"]
         if not self._seen_versions.see(kind, metadata["uid"], int(metadata["resourceVersion"])):
             return
@@ -107,16 +112,18 @@ class NamespaceLoop:
             self._drop(kind, uid)
 
     def lose(self, kind: Kind, uid: str, version: int) -> None:
+        """Records that an object was gone at this resourceVersion."""
         if self._seen_versions.lose(kind, uid, version):
             self._drop(kind, uid)
             self._woken.set()
 
     def listed(self, kind: Kind, version: int, uids: Container[str]) -> None:
-        """The end of a whole listing."""
+        """Takes in the end of a whole listing, and drops the known objects that it lacks."""
         for uid in self._seen_versions.missing(kind, version, uids):
             self.lose(kind, uid, version)
 
     def see_warning(self, event: JsonObject) -> None:
+        """Notes a warning Event on the attempt whose start it holds up."""
         job, of_pod, message = warning_about(event) or ("", False, "")
         attempt = self.scheduler.namespace_state.usage.find(job)
         if attempt and (of_pod or attempt.pod is None):
@@ -124,7 +131,7 @@ class NamespaceLoop:
             self._woken.set()
 
     def see_template(self, name: str | None) -> None:
-        """Without a name: any of them may have come."""
+        """Reads again the runs that wait for this DagTemplate, or for any if `name` is None."""
         for run_controller in self._run_controllers.values():
             if run_controller.awaited_template and name in (None, run_controller.awaited_template):
                 run_controller.read_again()
@@ -206,6 +213,7 @@ class NamespaceLoop:
             log.debug("stopping (%s)", stop.cause, extra=about_attempt(services.namespace, attempt.id))
 
     async def _read(self, attempt: AttemptId) -> None:
+        """Reads an attempt's Job and pods directly, and reports what is there and what is gone."""
         services = self._services
         async with services.other_calls:
             began_at = services.now()

@@ -1,4 +1,4 @@
-"""The attempts of a namespace that wait for their turn to create a Job."""
+"""Tracks the attempts of a namespace that wait for their turn to create a Job."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -12,6 +12,8 @@ class AbandonedError(Exception):
 
 
 class PendingCreates:
+    """Lets an attempt's wait be ended as soon as its Job is no longer wanted."""
+
     def __init__(self) -> None:
         self._waits: dict[AttemptState, asyncio.Timeout] = {}
 
@@ -32,5 +34,6 @@ class PendingCreates:
             self._waits.pop(attempt, None)
 
     def abandon(self, attempt: AttemptState) -> None:
+        """Ends the attempt's wait, if it has one, with `AbandonedError`."""
         if wait := self._waits.pop(attempt, None):
             wait.reschedule(0)

@@ -1,4 +1,4 @@
-"""The DagQuotas and LimitRanges of a namespace: they give the engine its caps, and a quota's status shows their use."""
+"""Turns a namespace's DagQuotas and LimitRanges into the engine's caps, and writes each quota's status."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -27,6 +27,8 @@ class _Quota:
 
 
 class Quotas:
+    """Holds the DagQuotas and the LimitRange defaults of one namespace."""
+
     def __init__(self, services: Services) -> None:
         self.changed = asyncio.Event()
         self._services = services
@@ -49,11 +51,13 @@ class Quotas:
         self._set_caps()
 
     def lose(self, uid: str) -> None:
+        """Forgets a deleted DagQuota or LimitRange."""
         self._quotas.pop(uid, None)
         self._defaults.pop(uid, None)
         self._set_caps()
 
     async def keep_statuses(self) -> None:
+        """Writes the quotas' statuses as they change, at most once a second, until it is cancelled."""
         failures = delays()
         while True:
             await self.changed.wait()

@@ -1,4 +1,7 @@
-"""The objects that one run has stored beside its status: each is created once, and deleted when no status names it."""
+"""Stores a run's definition and node table in ControllerRevisions beside its status.
+
+Each is created once, and deleted when no status names it.
+"""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -21,6 +24,8 @@ def _named_by(state: StoredState) -> set[str]:
 
 
 class RevisionStore:
+    """Creates and deletes one run's ControllerRevisions, and embeds refused ones in the status."""
+
     def __init__(self, api: Api, owner: Owner, state: StoredState | None) -> None:
         self._api = api
         self._owner = owner
@@ -31,7 +36,7 @@ class RevisionStore:
         self._has_leftovers = bool(state and state.pages)
         self._definition: tuple[Definition, str] | None = None
         self._parts: dict[tuple[str, int], tuple[Sequence[NodeStatus], list[str]]] = {}
-        """By its table and first row: each part as it was last stored, and the pages that hold it."""
+        """Each part as it was last stored, and the pages that hold it, by its table and first row."""
         self._embedded: dict[str, str] = {}
         self._lock = asyncio.Lock()
 
@@ -59,7 +64,7 @@ class RevisionStore:
         }
 
     async def delete_unused(self, state: StoredState, ended: bool) -> None:
-        """After the status with this state is stored."""
+        """Deletes the revisions that `state` does not name. The status with this state must be stored already."""
         if ended and self._has_leftovers:
             self._names |= await storage.stored_names(self._api, self._owner)
             self._has_leftovers = False
@@ -71,7 +76,10 @@ class RevisionStore:
                     await outlast(self._api.delete(REVISION, self._owner.namespace, name))
 
     async def _put_table(self, table: str, rows: Sequence[NodeStatus]) -> list[str]:
-        """Cuts at fixed rows, so that a change encodes and stores only its own part. Other runs go on between parts."""
+        """Stores rows in pages, and returns the pages' names.
+
+        It cuts at fixed rows, so that a change encodes and stores only its own part. Other runs go on between parts.
+        """
         pages = []
         for start in range(0, len(rows), PAGE_ROWS):
             part = rows[start : start + PAGE_ROWS]
@@ -90,7 +98,10 @@ class RevisionStore:
         return name
 
     async def _put(self, blobs: Sequence[storage.Blob]) -> list[str]:
-        """After one refusal, the rest are embedded without a call."""
+        """Creates a revision for each blob, and returns their names.
+
+        After one refusal, the rest are embedded without a call.
+        """
         for blob in blobs:
             if self.refusal is None:
                 with self._noting_refusal():

@@ -1,6 +1,6 @@
-"""Keeps one run: loads it, hands each generation of its spec to the engine, and lets it rest when it has ended.
+"""Manages one run: loads it, hands each generation of its spec to the engine, and unloads it when it has ended.
 
-A fault in any of this puts only this run aside. What it has stored is untouched, and it is loaded again later.
+A fault in any of this affects only this run. What it has stored is untouched, and it is loaded again later.
 """
 
 import asyncio
@@ -37,7 +37,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class FreshReads:
-    """Watches of different kinds are not ordered, so what was applied before a run is read directly."""
+    """Reads quotas and templates directly from the API server.
+
+    Watches of different kinds are not ordered, so they may not yet have reported what was applied before a run.
+    """
 
     caps: Callable[[], Awaitable[None]]
     template: Callable[[str], Awaitable[JsonObject | None]]
@@ -45,12 +48,16 @@ class FreshReads:
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
+    """Holds the parts of a run that exist only while it is in memory."""
+
     run: RunLifecycle
     writer: StatusWriter
     job_creator: JobCreator
 
 
 class RunController:
+    """Loads and unloads one DagRun, and owns the tasks that work for it."""
+
     def __init__(self, services: Services, reads: FreshReads, document: RunDocument) -> None:
         self.owner = document.owner
         self.loaded: Loaded | None = None
@@ -72,13 +79,16 @@ class RunController:
 
     @property
     def live(self) -> bool:
-        """Its finished Jobs may hold outcomes that are not stored, or may be due for deletion."""
+        """Returns whether the run's finished Jobs may hold outcomes that are not stored, or be due for deletion."""
         if self._started:
             return bool(self.loaded or self._loading or self._faulted)
         return self._unread is None or not self._unread.settled
 
     def start(self) -> asyncio.Task[None] | None:
-        """Once the namespace is listed. Returns the loading of a run that may have a place in the queue."""
+        """Begins to load the run, unless it has ended and needs nothing.
+
+        The namespace must have been listed first. Returns the loading task if the run may have a place in the queue.
+        """
         document, scheduler = self._unread, self._services.scheduler
         assert document is not None
         self._started = True
@@ -96,6 +106,7 @@ class RunController:
         return self._loading if status.state or definition_on_jobs(self._services, self.owner.uid) else None
 
     def see(self, document: RunDocument) -> None:
+        """Takes in a new version of the DagRun, and hands a new generation of its spec to the engine."""
         if self.loaded and not self._writer_agrees(self.loaded, document):
             return
         if document.generation > self._generation:
@@ -105,6 +116,7 @@ class RunController:
             self._unread = document
 
     def read_again(self) -> None:
+        """Reads the DagRun from the API server again, and loads it if it is not in memory."""
         self._outdated = True
         self._load_changes()
 
@@ -119,13 +131,17 @@ class RunController:
         self._log_reads.spawn(self._read_log(read))
 
     async def drain(self) -> None:
+        """Waits for the creates that are under way, and then stores the status at once."""
         await self._launches.wait()
         if self.loaded:
             self.loaded.writer.write_now()
             await self.loaded.writer.idle.wait()
 
     def close(self) -> None:
-        """The run is deleted. Creates that are under way go on, since their Jobs would count against the cap."""
+        """Stops the work for a deleted run.
+
+        Creates that are under way go on, since their Jobs would count against the cap.
+        """
         self.loaded, self._started = None, False
         self._tasks.cancel()
         self._log_reads.cancel()
@@ -136,6 +152,7 @@ class RunController:
             tasks.cancel()
 
     def retry_after_fault(self, error: BaseException) -> None:
+        """Unloads the run, shows the error in its status, and loads it again after a pause."""
         trace = None if isinstance(error, UnreadableStatusError) else error
         log.error("putting the run aside: %s", error, exc_info=trace, extra=about_run(self.owner))
         self._unload(_AFTER_FAULT, f"the operator cannot go on with this run, and will try again: {error}")

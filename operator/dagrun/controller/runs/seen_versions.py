@@ -1,6 +1,6 @@
-"""Which version of each object has been seen.
+"""Remembers which resourceVersion of each object has been seen.
 
-Watches, listings and direct reads all report the same objects, in any order. This lets only the newest word through,
+Watches, listings and direct reads all report the same objects, in any order. This lets only the newest version through,
 and tells from a listing which deletions no watch has reported.
 """
 
@@ -11,6 +11,8 @@ from dagrun.kube.kinds import Kind
 
 
 class SeenVersions:
+    """Tracks the latest version of a namespace's present and deleted objects, by kind and UID."""
+
     def __init__(self, listed: Mapping[Kind, int]) -> None:
         self._listed = dict(listed)
         self._present: defaultdict[Kind, dict[str, int]] = defaultdict(dict)
@@ -21,7 +23,10 @@ class SeenVersions:
         return not any(self._present.values()) and not any(self._deleted.values())
 
     def see(self, kind: Kind, uid: str, version: int) -> bool:
-        """Whether this version is news. An unknown object that is older than the last listing was gone by then."""
+        """Records a version of an object, and returns whether it is new.
+
+        An unknown object that is older than the last listing was gone by then.
+        """
         known = self._present[kind].get(uid)
         if known is None:
             known = max(self._deleted[kind].get(uid, 0), self._listed.get(kind, 0))
@@ -30,7 +35,7 @@ class SeenVersions:
         return version > known
 
     def lose(self, kind: Kind, uid: str, version: int) -> bool:
-        """The object was gone at this version. Whether that is news."""
+        """Records that the object was gone at this version, and returns whether it had counted as present."""
         if self._present[kind].get(uid, 0) > version:
             return False
         self._deleted[kind][uid] = max(version, self._deleted[kind].get(uid, 0))

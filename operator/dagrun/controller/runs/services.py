@@ -1,4 +1,4 @@
-"""What the tasks of one namespace work with."""
+"""Defines what the tasks of one leader session, and of one namespace, share."""
 
 import asyncio
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _OTHER_CALLS_AT_ONCE = 8
 
 @dataclass(frozen=True, slots=True)
 class Leadership:
-    """What one term of one leader has."""
+    """Holds the API client, identity and clock of one leader session."""
 
     api: Api
     identity: str
@@ -28,11 +28,13 @@ class Leadership:
     lease: str | None = None
     """The Lease that it holds, as `namespace/name`."""
     draining: asyncio.Event = field(default_factory=asyncio.Event)
-    """The term is about to end: decide nothing more, and store what is known."""
+    """The session is about to end: decide nothing more, and store what is known."""
 
 
 @dataclass(frozen=True, slots=True)
 class Services:
+    """Holds the scheduler, callbacks and limits on API calls that a namespace's tasks share."""
+
     namespace: str
     leadership: Leadership
     scheduler: Scheduler

@@ -1,6 +1,6 @@
-"""Stores one run: behind its Jobs, coalesced, and more rarely the more a write costs.
+"""Writes one run's status after its Jobs, coalescing changes, and the more rarely the more a write costs.
 
-Whatever destroys evidence or tells the world (deleting Jobs, posting Events) comes after the write that makes it safe.
+Whatever destroys evidence or is seen by others (deleting Jobs, posting Events) follows the write that makes it safe.
 """
 
 import asyncio
@@ -56,6 +56,8 @@ def _cleaning_up() -> Iterator[None]:
 
 
 class StatusWriter:
+    """Stores one run's status and revisions, and then posts its Events and does its clean-up."""
+
     def __init__(
         self,
         services: Services,
@@ -84,11 +86,14 @@ class StatusWriter:
         self._purges = 0
         self._in_doubt = False
         self._swept: set[str] = set()
-        # The succeeded Jobs of a run that has rested are not listed, so they may exist without being known.
+        # The succeeded Jobs of a run that was unloaded are not listed, so they may exist without being known.
         self._kept_all = stored.state is not None and stored.state.keep_jobs is KeepJobs.ALL
 
     def see(self, document: RunDocument) -> bool:
-        """Takes the version for the next write. False if another leader has stored the run meanwhile."""
+        """Takes the resourceVersion for the next write.
+
+        Returns False if another leader has stored the run meanwhile.
+        """
         if document.version <= self._version:
             return True
         self._version = document.version
@@ -100,6 +105,7 @@ class StatusWriter:
         return document.status().model_copy(update={"message": self.stored.message}) == self.stored
 
     def notice_change(self) -> None:
+        """Schedules a write, which is urgent for a new generation, a write barrier or the run's end."""
         run = self._run
         self.idle.clear()
         self._changed.set()
@@ -110,11 +116,12 @@ class StatusWriter:
             self._turn.set()
 
     def write_now(self) -> None:
+        """Lets the next write skip the run's own pause and the write limiter."""
         self._urgent.set()
         self._turn.set()
 
     async def keep(self, may_unload: Callable[[], bool]) -> None:
-        """Returns when the run has ended, and nothing is left to do for it."""
+        """Writes the status whenever the run changes, until it has ended and nothing is left to do for it."""
         loop, pause, failures = asyncio.get_running_loop(), 0.0, delays()
         ended_at, failed = loop.time(), False
         while True:
@@ -144,7 +151,10 @@ class StatusWriter:
 
     @property
     def _has_news(self) -> bool:
-        """More than progress, such as the run's start or a failure, which does not wait for other runs' writes."""
+        """Returns whether there is more to write than progress, such as the run's start or a failure.
+
+        Such a write does not wait for other runs' writes.
+        """
         return self._urgent.is_set() or bool(self._run.event_log.pending_events) or self.stored.state is None
 
     @property
@@ -224,12 +234,13 @@ class StatusWriter:
                 await outlast(actions.purge(self._services.api, self._owner, kind))
 
     async def _post(self, pending_events: list[PendingEvent]) -> None:
-        """Beside the writes: an Event that hangs must not hold back the next status."""
+        """Posts the Events, in a task of its own: an Event that hangs must not hold back the next status."""
         for pending_event in pending_events:
             with suppress(ApiError):
                 await actions.post_event(self._services.api, self._owner, pending_event, self._services.now())
 
     async def _sweep(self, taken: Snapshot) -> None:
+        """Deletes the Jobs of nodes whose success is stored, for `keepJobs: Failed`."""
         services = self._services
         for row in taken.rows:
             attempt = services.scheduler.namespace_state.usage.find(row.job or "")
@@ -239,7 +250,7 @@ class StatusWriter:
                 self._swept.add(row.job)
 
     async def _delete(self) -> None:
-        """Only the version that was judged: a Retry that came meanwhile keeps the run."""
+        """Deletes the run, but only the version that was judged: a Retry that came meanwhile keeps it."""
         owner = self._owner
         current = await self._services.api.get(RUN, owner.namespace, owner.name)
         document = current and RunDocument.of(current)

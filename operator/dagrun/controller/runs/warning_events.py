@@ -1,4 +1,7 @@
-"""Warning Events about calls that the cluster refuses. They do not wait for a status, which may be refused too."""
+"""Posts warning Events about calls that the cluster refuses.
+
+They do not wait for a status, which may be refused too.
+"""
 
 import logging
 from contextlib import suppress

@@ -1,19 +1,21 @@
 """Spaces out the status writes of a namespace that only report progress.
 
-Such a write costs the API server about as much as half a node. Unpaced, a thousand live runs would take more of it
-than their Jobs get. So these writes stand in one line, which moves the more slowly the longer the server takes.
+Such a write costs the API server about as much as half a node. Without a limit, a thousand live runs would take more
+of it than their Jobs get. So these writes wait in one queue, which moves the more slowly the longer the server takes.
 """
 
 import asyncio
 
 _GAP_PER_WRITE_SECOND = 6
 _LONGEST_GAP = 1.0
-# A quiet namespace may be this far ahead of its pace, so that a few runs never wait for each other.
+# A quiet namespace may be this far ahead of the limit, so that a few runs never wait for each other.
 _CREDIT = 2.0
 _SMOOTHING = 0.2
 
 
 class WriteLimiter:
+    """Gives progress writes their turns in order, with a gap that grows with the API server's latency."""
+
     def __init__(self) -> None:
         self._line: dict[asyncio.Event, None] = {}
         self._gap = 0.0
@@ -21,10 +23,11 @@ class WriteLimiter:
         self._timer: asyncio.TimerHandle | None = None
 
     def note_write(self, seconds: float) -> None:
+        """Adjusts the gap between turns to how long a write took."""
         self._gap += _SMOOTHING * (min(seconds * _GAP_PER_WRITE_SECOND, _LONGEST_GAP) - self._gap)
 
     async def wait(self, turn: asyncio.Event) -> None:
-        """Sets the event when its turn has come. Whoever sets it sooner leaves the line, and uses up no turn."""
+        """Waits for a turn, which sets the event. Whoever sets it sooner leaves the queue, and uses up no turn."""
         self._line[turn] = None
         self._schedule()
         try:

@@ -1,1 +1,1 @@
-"""What the operator's process needs around its controllers: tasks, probes, metrics, logs and servers."""
+"""Provides what the operator's process needs around its controllers: tasks, probes, metrics, logs and servers."""

@@ -1,4 +1,4 @@
-"""An event loop that takes its input in batches while it is busy.
+"""Provides an event loop that takes its input in batches while it is busy.
 
 A process that wakes for every single event runs each from cold caches, and makes a pass of the scheduler for each.
 Letting a few gather saves a quarter of the CPU. A quiet operator never waits, nor does one that has work to do.
@@ -16,7 +16,7 @@ _GATHERING = 0.04
 
 
 class Workload:
-    """The share of the recent past that went into work."""
+    """Tracks the share of the recent past that went into work."""
 
     def __init__(self) -> None:
         self._share = 0.0
@@ -31,6 +31,8 @@ class Workload:
 
 
 class BatchingSelector(selectors.DefaultSelector):
+    """Lets I/O events gather for a moment before it polls, while the process is busy."""
+
     def __init__(
         self, clock: Callable[[], float] = time.monotonic, sleep: Callable[[float], None] = time.sleep
     ) -> None:

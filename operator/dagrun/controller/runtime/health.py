@@ -1,4 +1,7 @@
-"""What the probes answer. They fail for what is wrong with this process, and never because the API server is away."""
+"""Decides what the liveness and readiness probes answer.
+
+They fail for what is wrong with this process, and never because the API server is away.
+"""
 
 import logging
 import time
@@ -16,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Health:
+    """Collects refused watches, faults and unfinished set-up, from which the probes are answered."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.awaited: set[str] = set()
         """What is not set up yet, or not again."""
@@ -25,7 +30,7 @@ class Health:
         self._failing: dict[str, int] = {}
 
     def note_answer(self, path: str, status: int) -> None:
-        """The answer to a request of a watch; 0 if there was none."""
+        """Records the HTTP status of a watch's request, which is 0 if there was no answer."""
         self._refusals[path] = self._refusals[path] + 1 if status in (401, 403) else 0
         if 0 < status < 400:
             if self._failing.pop(path, None) is not None and not self._failing:
@@ -37,7 +42,7 @@ class Health:
         self._failing[path] = status
 
     def note_fault(self) -> None:
-        """A loop or a watch has died, and is being started again."""
+        """Records that a loop or a watch has died, and is being started again."""
         metrics.FAULTS.inc()
         self._faults.append(self._clock())
 

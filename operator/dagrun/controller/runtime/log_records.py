@@ -1,4 +1,7 @@
-"""Log records: the fields that say what one is about, and two formats in which no user's text can pose as a record."""
+"""Formats log records as text or JSON, with fields that say what each is about.
+
+In neither format can a user's text pose as a record.
+"""
 
 import json
 import logging
@@ -24,7 +27,7 @@ def _fields(record: logging.LogRecord) -> dict[str, str]:
 
 
 class JsonFormatter(logging.Formatter):
-    """One object a line, in ASCII."""
+    """Formats each record as one JSON object on one line, in ASCII."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {"time": format_time(record.created), "level": record.levelname.lower(), "logger": record.name}
@@ -35,7 +38,7 @@ class JsonFormatter(logging.Formatter):
 
 
 class TextFormatter(logging.Formatter):
-    """One line a record. Only a traceback follows on more, and those are indented."""
+    """Formats each record as one line. Only a traceback follows on more, and those are indented."""
 
     def format(self, record: logging.LogRecord) -> str:
         fields = [f"{name}={_word(value)}" for name, value in _fields(record).items()]
@@ -52,7 +55,10 @@ def _word(value: str) -> str:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """Kopf reports each try of a watch in an outage, and a removed CRD with tracebacks. dagrun says either once."""
+    """Returns False for Kopf's records that repeat what dagrun logs.
+
+    Kopf reports each try of a watch in an outage, and a removed CRD with tracebacks. dagrun says either once.
+    """
     if not record.name.startswith("kopf"):
         return True
     removed = record.exc_info and getattr(record.exc_info[1], "status", None) == 404
@@ -60,6 +66,7 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 def configure(*, as_json: bool, verbose: bool) -> None:
+    """Sets up the process's logging to standard error."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if as_json else TextFormatter())
     if not verbose:

@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label holds the name of a run or a node, so their number is bounded."""
+"""Defines the Prometheus metrics. No label holds a run's or a node's name, so the number of series is bounded."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -29,7 +29,7 @@ API_ERRORS = Counter("dagrun_api_errors", "API calls that failed; code 0 means n
 
 
 def count_nodes(before: RunStatus, after: RunStatus) -> None:
-    """From one stored status to the next, so that a new leader counts nothing again."""
+    """Counts the nodes that ended between two stored statuses, so that a new leader counts nothing again."""
     if after.counts and not after.reused_from:
         for phase in ("succeeded", "failed", "skipped", "cancelled"):
             rise = getattr(after.counts, phase) - getattr(before.counts or Counts(), phase)
@@ -37,10 +37,10 @@ def count_nodes(before: RunStatus, after: RunStatus) -> None:
 
 
 class Gauges(Collector):
-    """Read from the schedulers at each scrape, so a namespace that has gone leaves no series behind."""
+    """Reads the gauges from the schedulers at each scrape, so a namespace that has gone leaves no series behind."""
 
     def __init__(self, schedulers: Callable[[], Mapping[str, Scheduler] | None], clock: Callable[[], float]) -> None:
-        """`schedulers` gives them by namespace, or None on a standby."""
+        """Takes a function that returns the schedulers by namespace, or None on a standby."""
         self._schedulers = schedulers
         self._clock = clock
 

@@ -1,4 +1,4 @@
-"""The ports that the operator opens when it is asked to: one for probes and metrics, one for the webhook."""
+"""Opens the operator's optional HTTP ports: one for probes and metrics, and one for the webhook."""
 
 import logging
 import ssl
@@ -24,6 +24,8 @@ class ListenError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """Holds a host and a port to listen on."""
+
     host: str
     """Empty for every interface."""
     port: int
@@ -40,6 +42,7 @@ class Address:
 async def listening(
     purpose: str, address: Address, routes: Sequence[web.RouteDef], tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
+    """Serves the routes while the context is open, or raises `ListenError`."""
     application = web.Application(client_max_size=_LARGEST_REQUEST)
     application.add_routes(routes)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
@@ -56,7 +59,10 @@ async def listening(
 
 
 def monitoring_routes(health: Health, gauges: Gauges) -> list[web.RouteDef]:
-    """The event loop itself answers, so the probes also fail when that is stuck."""
+    """Returns the routes for `/metrics`, `/healthz` and `/readyz`.
+
+    The event loop itself answers, so the probes also fail when that is stuck.
+    """
     registry = CollectorRegistry()
     registry.register(REGISTRY)
     registry.register(gauges)

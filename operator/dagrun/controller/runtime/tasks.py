@@ -1,4 +1,4 @@
-"""Background tasks that neither outlive their owner nor fail in silence, and the ways in which they wait."""
+"""Runs background tasks that neither outlive their owner nor fail in silence, and helps them wait and retry."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -13,6 +13,8 @@ CALL_LIFETIME = REQUEST_TIMEOUT + 1
 
 
 class Tasks:
+    """Holds a set of tasks that are cancelled together, and passes any task's exception to `on_error`."""
+
     def __init__(self, on_error: Callable[[BaseException], None]) -> None:
         self._on_error = on_error
         self._running: dict[asyncio.Task[None], None] = {}
@@ -31,7 +33,7 @@ class Tasks:
             task.cancel()
 
     async def wait(self, timeout: float | None = None) -> None:
-        """For the tasks that run now."""
+        """Waits for the tasks that are running now."""
         if self._running:
             await asyncio.wait(list(self._running), timeout=timeout)
 
@@ -42,6 +44,7 @@ class Tasks:
 
 
 def delays(longest: float = 5.0) -> Iterator[float]:
+    """Yields pauses in seconds that double up to `longest`."""
     delay = 0.1
     while True:
         yield delay
@@ -59,7 +62,10 @@ async def persist(call: Callable[[], Awaitable[T]]) -> T:
 
 
 async def outlast(call: Awaitable[None]) -> None:
-    """Fails only when the call can no longer take effect: a late delete would destroy what was made after it."""
+    """Awaits an API call, and raises its error only once the call can no longer take effect.
+
+    A late delete would otherwise destroy what was made after it.
+    """
     loop = asyncio.get_running_loop()
     sent_at = loop.time()
     try:
@@ -71,14 +77,17 @@ async def outlast(call: Awaitable[None]) -> None:
 
 
 async def wait_for(event: asyncio.Event, seconds: float | None) -> None:
-    """Until the event is set or the time is over."""
+    """Waits until the event is set or the time is over."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
 
 
 class FreshRead(Generic[T]):
-    """A read that begins after it is asked for. All who ask meanwhile share the next one, and go on in their order."""
+    """Gives each caller the result of a read that began after it asked.
+
+    All who ask during a read share the next one, and go on in the order in which they asked.
+    """
 
     def __init__(self, read: Callable[[], Awaitable[T]], tasks: Tasks) -> None:
         self.busy = False

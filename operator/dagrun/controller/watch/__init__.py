@@ -1,1 +1,1 @@
-"""The watches, which run through Kopf."""
+"""Watches the cluster through Kopf."""

@@ -1,7 +1,9 @@
-"""Keeps from Kopf the watch events that tell nothing new, which are two thirds of all and each cost as much as any.
+"""Drops the watch events that tell nothing new before Kopf sees them.
 
-The lines are judged unparsed. Text inside a JSON string has its quotes escaped, so it cannot pass for a field, and
-a server that spells its JSON differently only gets every line through.
+They are two thirds of all events, and each would cost as much as any other.
+
+The lines are judged unparsed. Text inside a JSON string has its quotes escaped, so it cannot pass for a field, and a
+server that spells its JSON differently only gets every line through.
 """
 
 from collections.abc import AsyncIterator
@@ -18,7 +20,7 @@ _STOPPED = f'"{ANNOTATION_STOPPED}":'.encode()
 
 
 def is_routine(line: bytes) -> bool:
-    """Should one of these be news after all, the next listing brings it."""
+    """Returns whether a line of a watch can be dropped. Should it matter after all, the next listing brings it."""
     if line.startswith(_JOB):
         # The answer to a create has told of the Job, and its pod tells how it goes. That leaves a failure or a stop.
         return _STOPPED not in line and (b'"conditions":' not in line or b'"succeeded":' in line)
@@ -32,7 +34,7 @@ def is_routine(line: bytes) -> bool:
 
 
 class EventFilter:
-    """Stands in for the body of a watch's answer."""
+    """Wraps the body of a watch's response, and leaves out the routine lines."""
 
     def __init__(self, body: aiohttp.StreamReader) -> None:
         self._body = body

@@ -1,4 +1,4 @@
-"""Kopf's part: it watches, and its handlers only report.
+"""Sets up Kopf to watch the cluster, with handlers that only report each event.
 
 Only `on.event` is used. Kopf's other handlers would add finalizers, and store each spec in an annotation.
 """
@@ -23,14 +23,16 @@ Report = Callable[[Kind, str | None, JsonObject], None]
 
 @dataclass(frozen=True, slots=True)
 class Watches:
+    """Holds the tasks that run the watches."""
+
     tasks: list[asyncio.Task[Any]]
-    """Kopf's own, none of which ends while all is well."""
+    """Kopf's own tasks, none of which ends while all is well."""
     watchers: set[asyncio.Task[Any]]
-    """When one of these fails, a task of Kopf's ends, and leaves the others running."""
+    """The tasks that make the requests. When one fails, a task of Kopf's ends, and leaves the others running."""
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
-    """Kopf would copy every body to compare it with the last, which no `on.event` handler needs."""
+    """Keeps Kopf from copying every body to compare it with the last, which no `on.event` handler needs."""
 
     def build(self, **_: Any) -> Any:
         return {}
@@ -43,7 +45,7 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
 
 class _EverySecond:
-    """Backoffs that never run out: an outage of any length must not end a watch."""
+    """Gives Kopf backoffs that never run out, since an outage of any length must not end a watch."""
 
     def __iter__(self) -> Iterator[float]:
         return itertools.repeat(1.0)
@@ -57,7 +59,10 @@ async def start_watching(
     on_restart: Callable[[], None],
     health: Health,
 ) -> Watches:
-    """`on_restart` says that every change from now on will be reported, and that earlier ones may have been skipped."""
+    """Starts Kopf's watches of these kinds, which pass every event to `report`.
+
+    `on_restart` says that every change from now on will be reported, and that earlier ones may have been skipped.
+    """
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True

@@ -1,4 +1,4 @@
-"""The HTTP session that Kopf watches through.
+"""Provides the HTTP session that Kopf watches through.
 
 It opens no socket. Each request, always a GET, goes out through the operator's `Connection`, and so with the same
 proxy, credentials and impersonation as every other call.
@@ -27,9 +27,10 @@ log = logging.getLogger(__name__)
 def watch_session(
     connection: Connection, paths: set[str], on_listed: Callable[[str], None], on_answer: Callable[[str, int], None]
 ) -> aiohttp.ClientSession:
-    """`on_listed` gets the path of each of these collections whenever its watch begins anew.
+    """Returns a session that sends Kopf's requests through `connection`.
 
-    `on_answer` gets the path and the status of every request, in the task that made it; 0 stands for no answer.
+    `on_listed` gets each of `paths` whenever its watch begins anew. `on_answer` gets the path and the status of every
+    request, in the task that made it; 0 stands for no answer.
     """
 
     async def intercept(request: aiohttp.ClientRequest, _: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -1,1 +1,1 @@
-"""The validating admission webhook and its certificate."""
+"""Serves the validating admission webhook, and manages its certificate."""

@@ -1,7 +1,7 @@
-"""The webhook's certificate, which the replicas make, share and renew among themselves.
+"""Makes and renews the webhook's certificate, which all replicas share.
 
-It lives in a Secret that only one of them can win the write to. The API server is told to trust it before it is
-served, and keeps trusting the one before, so a replica that has not yet seen a renewal is still believed.
+It lives in a Secret that only one of them can win the write to. The API server is told to trust it before it is served,
+and keeps trusting the one before, so a replica that has not yet seen a renewal is still believed.
 """
 
 import asyncio
@@ -40,7 +40,10 @@ def _alternative_name(host: str) -> x509.GeneralName:
 
 
 def issue(hosts: Sequence[str], now: datetime, previous: bytes = b"") -> KeyPair:
-    """Self-signed and no authority, so its key can vouch for nothing else."""
+    """Makes a key and a certificate for the hosts, with a bundle that also trusts the previous certificate.
+
+    It is self-signed and no authority, so its key can vouch for nothing else.
+    """
     key = ec.generate_private_key(ec.SECP256R1())
     serial = x509.random_serial_number()
     # OpenSSL finds a trusted certificate by its subject, so two in one bundle must not share it.
@@ -60,6 +63,7 @@ def issue(hosts: Sequence[str], now: datetime, previous: bytes = b"") -> KeyPair
 
 
 def still_serves(pair: KeyPair, hosts: Sequence[str], now: datetime) -> bool:
+    """Returns whether the pair is intact, covers the hosts, and is not yet due for renewal."""
     try:
         certificate = x509.load_pem_x509_certificate(pair.certificate)
         key = serialization.load_pem_private_key(pair.key, None)
@@ -75,10 +79,12 @@ def still_serves(pair: KeyPair, hosts: Sequence[str], now: datetime) -> bool:
 
 
 class Certificate:
+    """Keeps a TLS context loaded with the webhook's current certificate."""
+
     def __init__(
         self, api: Api, namespace: str, name: str, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     ) -> None:
-        """`name` is that of both the Secret and the ValidatingWebhookConfiguration."""
+        """Takes one `name` for both the Secret and the ValidatingWebhookConfiguration."""
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._api = api
         self._namespace = namespace
@@ -87,6 +93,7 @@ class Certificate:
         self._served: KeyPair | None = None
 
     async def keep(self, health: Health) -> None:
+        """Refreshes the certificate until it is cancelled. The operator is not ready before the first success."""
         health.awaited.add(_AWAITED)
         pauses, said = delays(), None
         while True:
@@ -102,6 +109,7 @@ class Certificate:
             await asyncio.sleep(_CHECK_EVERY)
 
     async def refresh(self) -> None:
+        """Renews the stored certificate if necessary, has the API server trust it, and then serves it."""
         trust, now = await read_trust(self._api, self._namespace, self._name), self._clock()
         pair = trust.pair
         if not still_serves(pair, trust.hosts, now):

@@ -42,6 +42,8 @@ log = logging.getLogger(__name__)
 
 
 class Webhook:
+    """Answers the API server's AdmissionReviews of dagrun's objects."""
+
     def __init__(self, api: Api, namespaces: Sequence[str]) -> None:
         self.routes = [web.post("/validate", self._serve)]
         self._api = api
@@ -50,6 +52,7 @@ class Webhook:
         self._checker = ThreadPoolExecutor(1, "webhook")
 
     async def review(self, review: Review) -> JsonObject:
+        """Returns the answer to a review. An object that cannot be checked in time is allowed, with a warning."""
         if review.keeps_definition or (self._namespaces and review.namespace not in self._namespaces):
             metrics.REVIEWS.labels("allowed").inc()
             return review.answer()
@@ -74,7 +77,7 @@ class Webhook:
         return web.json_response(await self.review(review))
 
     async def _judge(self, review: Review) -> tuple[Rejection | None, list[str]]:
-        """Returns the objection, and the warnings of an object that has none."""
+        """Returns the object's rejection, or else its warnings."""
         status, name = review.run_status(), review.template_name
         template = await self._template(review.namespace, name, status) if name else None
         try:
@@ -96,7 +99,10 @@ class Webhook:
         return await storage.read_source(self._api, namespace, state.definition, state.embedded)
 
     async def _template(self, namespace: str, name: str, status: RunStatus) -> JsonObject | None:
-        """A run keeps the template as it first read it, until `from` changes."""
+        """Returns the spec of the DagTemplate that the run would use.
+
+        A run keeps the template as it first read it, until `from` changes.
+        """
         if (accepted := await self._accepted(namespace, status)) and accepted.spec.get("from") == name:
             return accepted.template
         template = await self._api.get(TEMPLATE, namespace, name)
@@ -135,6 +141,6 @@ def _check(review: Review, template: JsonObject | None) -> tuple[Definition | No
 
 
 def _has_started(status: RunStatus) -> bool:
-    """Until then a run takes any edit. One that has taken over another's outcome has started too."""
+    """Returns whether the run has had a Job, or has taken over another's outcome. Until then it takes any edit."""
     reused = status.reused_from and status.phase and status.phase.ended
     return bool(reused or (status.state and status.state.had_job))
