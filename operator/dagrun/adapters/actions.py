@@ -1,4 +1,4 @@
-"""What the operator does to a run's Jobs, pods and Events, besides creating and stopping Jobs."""
+"""Makes a run's smaller API calls: reads logs, deletes its Jobs and claims, posts Events and shows errors."""
 
 import re
 
@@ -18,10 +18,12 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\
 
 
 def pods_of(attempt: AttemptId) -> str:
+    """Returns the label selector for the attempt's pods."""
     return f"{names.LABEL_RUN_UID}={attempt.run.uid},batch.kubernetes.io/job-name={attempt.job}"
 
 
 async def log_tail(api: Api, namespace: str, pod: str, container: str) -> str:
+    """Reads the last lines of a container's log, cleaned up for a status message."""
     query: dict[str, str | int] = {"container": container, "tailLines": _LOG_LINES, "limitBytes": 2**20}
     text = await api.request("GET", POD.path(namespace, pod, "log"), query=query, accept="*/*", timeout=_LOG_TIMEOUT)
     return as_shown(str(text))
@@ -36,7 +38,10 @@ def as_shown(log: str) -> str:
 
 
 async def purge(api: Api, owner: Owner, kind: Kind) -> None:
-    """A large run's Jobs take several calls, each of which times out when it has deleted some."""
+    """Deletes all of the run's objects of one kind.
+
+    A large run's Jobs take several calls, each of which times out when it has deleted some.
+    """
     query, options = {"labelSelector": owner.selector}, {"propagationPolicy": "Background"}
     await api.request("DELETE", kind.path(owner.namespace), query=query, body=options)
 
@@ -59,7 +64,7 @@ async def post_event(api: Api, owner: Owner, pending_event: PendingEvent, now: f
 
 
 async def show_trouble(api: Api, owner: Owner, message: str) -> None:
-    """Changes the message alone, for when the status as a whole cannot be written."""
+    """Patches only the run's status message, for when the status as a whole cannot be written."""
     changes = {"metadata": {"uid": owner.uid}, "status": {"message": message}}
     path = RUN.path(owner.namespace, owner.name, "status")
     await api.request("PATCH", path, body=changes, content_type=MERGE_PATCH, accept=METADATA_ONLY)

@@ -1,4 +1,4 @@
-"""An AdmissionReview: the API server's question about an object, and the answer to it."""
+"""Reads the API server's AdmissionReview requests, and builds the responses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _CONTROL_FIELDS = {RUN.name: CONTROL_FIELDS, "CronDagRun": ("suspend",), "DagQuo
 
 @dataclass(frozen=True, slots=True)
 class Review:
+    """Holds the object of one admission request, and its stored version if this is an update."""
+
     uid: str
     kind: str
     namespace: str
@@ -25,7 +27,7 @@ class Review:
 
     @classmethod
     def of(cls, body: JsonObject) -> "Review":
-        """Raises LookupError or TypeError for anything else."""
+        """Reads the AdmissionReview of a create or an update. Raises LookupError or TypeError for anything else."""
         request = body["request"]
         document = request["object"]
         kind, name = document["kind"], request.get("name", "")
@@ -33,24 +35,28 @@ class Review:
 
     @property
     def definition_spec(self) -> JsonObject:
+        """Returns the spec without control fields such as `suspend`."""
         return self._without_controls(self.document)
 
     @property
     def keeps_definition(self) -> bool:
+        """Returns whether this is an update that changes nothing in the spec but control fields."""
         return self._stored is not None and _same(self._without_controls(self._stored), self.definition_spec)
 
     @property
     def template_name(self) -> str | None:
+        """Returns the DagTemplate that a DagRun or a CronDagRun names in `from`, if any."""
         spec = self.definition_spec
         name = ((spec.get("runTemplate") or {}).get("spec") or {} if self.kind == "CronDagRun" else spec).get("from")
         return name if name and isinstance(name, str) and self.kind in (RUN.name, "CronDagRun") else None
 
     def run_status(self) -> RunStatus:
-        """Empty unless this updates a DagRun."""
+        """Returns the stored status without its long lists. It is empty unless this updates a DagRun."""
         stored = self._stored if self.kind == RUN.name else None
         return RunDocument.of(stored).status(outline=True) if stored else RunStatus()
 
     def answer(self, rejection: Rejection | None = None, warnings: Sequence[str] = ()) -> JsonObject:
+        """Builds the response, which allows the object unless there is a rejection."""
         response: JsonObject = {"uid": self.uid, "allowed": rejection is None, "warnings": list(warnings)}
         if rejection:
             # The message names the reason too, since most clients show nothing else.
@@ -69,5 +75,6 @@ def _same(one: JsonObject, other: JsonObject) -> bool:
 
 
 async def first_runs(api: Api, namespace: str, count: int) -> list[RunDocument]:
+    """Lists up to `count` DagRuns of the namespace, and leaves out those that are being deleted."""
     page = await api.request("GET", RUN.path(namespace), query={"limit": count})
     return [RunDocument.of(run) for run in page["items"] if "deletionTimestamp" not in run["metadata"]]

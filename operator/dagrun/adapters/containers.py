@@ -7,6 +7,8 @@ _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 
 
 class Containers:
+    """Reads the states of a pod's containers, and describes their problems."""
+
     def __init__(self, spec: JsonObject, status: JsonObject) -> None:
         statuses = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
         self.states: dict[str, JsonObject] = {each["name"]: each.get("state") or {"waiting": {}} for each in statuses}
@@ -26,7 +28,7 @@ class Containers:
 
     @property
     def troubled(self) -> str | None:
-        """Returns that container's name, if it has a log."""
+        """Returns the name of the first container that has a problem, if it has a log."""
         name = next(filter(self._trouble_of, self.states), None)
         return name if name and self._has_log(name) else None
 
@@ -37,6 +39,7 @@ class Containers:
         return f"{'init container' if name in self._init and not self._restarts(name) else 'sidecar'} {name}: "
 
     def exit_of(self, name: str, terminated: JsonObject) -> str:
+        """Describes a container's exit, with advice if it ran out of memory."""
         text = f"{self.subject(name)}exit code {terminated['exitCode']}"
         if terminated.get("reason") != "OOMKilled":
             return text

@@ -1,4 +1,4 @@
-"""From a CronDagRun and its runs to what the planner needs to know, and from a scheduled time to a DagRun."""
+"""Reads CronDagRuns and their runs for the planner, and builds the DagRun for a scheduled time."""
 
 import re
 from dataclasses import dataclass
@@ -20,12 +20,14 @@ _LONGEST_PREFIX = 52
 
 @dataclass(frozen=True, slots=True)
 class ScheduledRun:
+    """Holds what the planner needs to know of a run that a CronDagRun created."""
+
     name: str
     uid: str
     version: int
     scheduled_at: float
     outcome: RunPhase | None = None
-    """None while it is live, or has an edit or a request that is not answered yet."""
+    """Its final phase; None while it is live, or has an edit or a request that is not answered yet."""
     finished_at: float | None = None
     cancelled: bool = False
 
@@ -38,7 +40,10 @@ def _second_of(run: JsonObject) -> int:
 
 
 def scheduled_run(run: JsonObject) -> tuple[str, ScheduledRun] | None:
-    """The UID of the CronDagRun that made the run, and the run. Its name has the minute, which no one can edit."""
+    """Returns the UID of the CronDagRun that made the run, and the run; None if no CronDagRun made it.
+
+    The scheduled minute is read from the run's name, which no one can edit.
+    """
     metadata, status = run["metadata"], run.get("status") or {}
     owner, minute = controller_of(metadata, CRON), metadata["name"].rpartition("-")[2]
     if owner is None or not minute.isdigit():
@@ -58,6 +63,8 @@ def scheduled_run(run: JsonObject) -> tuple[str, ScheduledRun] | None:
 
 @dataclass(frozen=True, slots=True)
 class CronDocument:
+    """Holds one version of a CronDagRun, and parses its spec and status on demand."""
+
     namespace: str
     name: str
     uid: str
@@ -76,26 +83,36 @@ class CronDocument:
 
     @property
     def selector(self) -> str:
+        """Returns the label selector for its runs."""
         return f"{LABEL_CRON_UID}={self.uid}"
 
     def status(self) -> CronStatus:
         return CronStatus.model_validate(self._body.get("status") or {})
 
     def spec(self) -> CronDagRunSpec:
-        """Raises InvalidDefinitionError. What depends on a DagTemplate is judged for each run, as it is then."""
+        """Returns the validated spec, or raises InvalidDefinitionError.
+
+        What depends on a DagTemplate is judged for each run, against the template as it is then.
+        """
         if problems := check_object(self._body | {"kind": CRON.name}, lambda _: None):
             raise InvalidDefinitionError(problems)
         return CronDagRunSpec.model_validate(self._body["spec"])
 
     def run_name(self, scheduled_at: float) -> str:
-        """The same for the same time, so that the API server refuses a second run for it."""
+        """Names the run for a scheduled time.
+
+        The same time gives the same name, so the API server refuses a second run for it.
+        """
         prefix = self.name
         if len(prefix) > _LONGEST_PREFIX:
             prefix = f"{prefix[: _LONGEST_PREFIX - 11].rstrip('.-')}-{short_hash(prefix)}"
         return f"{prefix}-{int(scheduled_at // 60)}"
 
     def run_manifest(self, scheduled_at: float) -> JsonObject:
-        """It inherits no label or annotation from the CronDagRun, whose own belong to whoever applies that."""
+        """Builds the DagRun for a scheduled time.
+
+        It inherits no label or annotation from the CronDagRun, whose own belong to whoever applies that.
+        """
         template = self._body["spec"]["runTemplate"]
         written, spec = template.get("metadata") or {}, template["spec"]
         owner = {"apiVersion": CRON.api_version, "kind": CRON.name, "name": self.name, "uid": self.uid}

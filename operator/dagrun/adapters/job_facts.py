@@ -1,4 +1,4 @@
-"""From a Job, and from a warning about it, to what the engine needs to know."""
+"""Reads what the engine needs to know from a Job, and from warning Events about it."""
 
 import math
 from contextlib import suppress
@@ -17,16 +17,21 @@ EXPIRED_DEADLINE = 0
 
 
 def seconds(timestamp: str) -> float:
+    """Converts a Kubernetes timestamp to seconds since the epoch."""
     return datetime.fromisoformat(timestamp).timestamp()
 
 
 def controller_of(metadata: JsonObject, kind: Kind) -> JsonObject | None:
+    """Returns the object's controlling owner reference, if that is of this kind."""
     owners = metadata.get("ownerReferences") or ()
     return next((each for each in owners if each.get("controller") and each["kind"] == kind.name), None)
 
 
 def attempt_of(metadata: JsonObject, job: str, run_name: str | None = None) -> AttemptId | None:
-    """None unless the Job's name is the one that dagrun gives this attempt: labels alone prove nothing."""
+    """Returns the attempt that a Job's or a pod's metadata names.
+
+    Labels alone prove nothing, so it returns None unless the Job's name is the one that dagrun gives this attempt.
+    """
     labels = metadata.get("labels") or {}
     node = (metadata.get("annotations") or {}).get(names.ANNOTATION_NODE)
     run_uid, number = labels.get(names.LABEL_RUN_UID), labels.get(names.LABEL_ATTEMPT, "")
@@ -44,7 +49,7 @@ def stop_cause(metadata: JsonObject) -> StopCause | None:
 
 
 def job_fact(job: JsonObject) -> JobFact | None:
-    """None for a Job that no run owns."""
+    """Returns what the engine needs to know of a Job, or None if no run owns it."""
     metadata, status = job["metadata"], job.get("status") or {}
     owner = controller_of(metadata, RUN)
     attempt = owner and attempt_of(metadata, metadata["name"], owner["name"])
@@ -84,7 +89,7 @@ def _limits(annotations: JsonObject) -> Limits | None:
 
 
 def warning_about(event: JsonObject) -> tuple[str, bool, str] | None:
-    """The Job whose start a warning Event explains, whether it concerns the Job's pod, and the explanation.
+    """Returns the Job whose start a warning Event explains, whether it concerns the Job's pod, and the explanation.
 
     A refused pod and a volume that cannot be mounted show nowhere else.
     """

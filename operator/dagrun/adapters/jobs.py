@@ -1,4 +1,4 @@
-"""The Job of an attempt. Scripts, inputs and messages reach its container byte for byte."""
+"""Builds the Job manifest of an attempt. Scripts, inputs and messages reach its container byte for byte."""
 
 import copy
 from collections.abc import Mapping
@@ -19,6 +19,8 @@ _SCRIPT_FOLDER = "/dagrun"
 
 @dataclass(frozen=True, slots=True)
 class JobRequest:
+    """Holds everything that goes into one attempt's Job."""
+
     attempt: AttemptId
     work: Work
     inputs: Mapping[str, str]
@@ -68,7 +70,7 @@ def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
 
 
 def _literal(text: str) -> str:
-    """The kubelet expands `$(NAME)`, and turns `$$` into `$`."""
+    """Escapes text for a container's command or environment. The kubelet expands `$(NAME)`, and turns `$$` into `$`."""
     return text.replace("$", "$$")
 
 

@@ -1,4 +1,4 @@
-"""From a pod to what the engine needs to know: whether it holds a slot, why it waits, and how its attempt ended."""
+"""Reads what the engine needs to know from a pod: whether it holds a slot, why it waits, and how it ended."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ _HOPELESS_WAITS = ("InvalidImageName",)
 
 
 def pod_fact(pod: JsonObject) -> PodFact | None:
-    """None for a pod that no attempt's Job made."""
+    """Returns what the engine needs to know of a pod, or None if no attempt's Job made it."""
     metadata, labels = pod["metadata"], pod["metadata"].get("labels") or {}
     owner = controller_of(metadata, JOB)
     orphan_of = labels.get("batch.kubernetes.io/job-name") if "batch.kubernetes.io/controller-uid" in labels else None
@@ -133,7 +133,7 @@ class _Pod:
         return Ending(reason, message, code, "" if too_large else text, at, container)
 
     def _interruption(self, exited_at: float | None) -> Ending | None:
-        """What ended the pod from outside, before its container's exit.
+        """Returns what ended the pod from outside before its container's exit, if anything did.
 
         This outranks exit code 0: many programs leave that way on SIGTERM, with their work undone.
         """

@@ -1,4 +1,4 @@
-"""Replaces the ControllerRevisions whose `data` was sent with spaces, as the first release did.
+"""Replaces the ControllerRevisions whose `data` was sent with spaces.
 
 The API server compares `data` byte for byte after it has re-encoded it, so it refuses every patch of such a revision:
 a new label, and the garbage collector's when a run is deleted with `--cascade=orphan`. A revision cannot be rewritten,

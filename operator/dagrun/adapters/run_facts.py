@@ -1,4 +1,4 @@
-"""From DagRuns, DagQuotas and LimitRanges to what the engine needs to know."""
+"""Reads what the engine needs to know from DagRuns, DagQuotas and LimitRanges."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class UnreadableStatusError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class RunDocument:
-    """One version of a DagRun. Most are never looked at closely, so nothing is parsed ahead."""
+    """Holds one version of a DagRun. Most are never looked at closely, so nothing is parsed ahead."""
 
     owner: Owner
     generation: int
@@ -52,21 +52,23 @@ class RunDocument:
 
     @property
     def definition_spec(self) -> JsonObject:
+        """Returns the spec without control fields such as `suspend` and `cancel`."""
         return {field: value for field, value in self._spec.items() if field not in CONTROL_FIELDS}
 
     @property
     def writer(self) -> str | None:
+        """Returns the identity of the leader session that last wrote the status."""
         writer: str | None = (self._status.get("state") or {}).get("writer")
         return writer
 
     @property
     def settled(self) -> bool:
-        """It has ended, has answered this generation, and keeps its Jobs."""
+        """Returns whether the run has ended, has answered this generation, and keeps all its Jobs."""
         ended = "finishedAt" in self._status and self._status.get("observedGeneration") == self.generation
         return ended and (self._status.get("state") or {}).get("keepJobs") == KeepJobs.ALL
 
     def status(self, *, outline: bool = False) -> RunStatus:
-        """With `outline`, without the long lists."""
+        """Parses the status, or raises UnreadableStatusError. With `outline`, nodes, waves and events are left out."""
         stored_format = (self._status.get("state") or {}).get("format", STORAGE_FORMAT)
         if stored_format > STORAGE_FORMAT:
             raise UnreadableStatusError(f"it is stored in format {stored_format}, which needs a newer dagrun")
@@ -77,7 +79,10 @@ class RunDocument:
             raise UnreadableStatusError(f"its status was changed by hand: {error}") from error
 
     def desired_run(self, proposal: Definition | Rejection) -> DesiredRun:
-        """Each control is read by itself, so that a run with an invalid edit can still be cancelled."""
+        """Returns what this generation of the spec asks for.
+
+        Each control field is read by itself, so that a run with an invalid edit can still be cancelled.
+        """
         delete_after = None
         with suppress(KeyError, ValueError):
             delete_after = parse_duration(self._spec["deleteAfter"])
@@ -99,6 +104,7 @@ def _request(request: JsonObject, index: int) -> Request | Answer:
 
 
 def quota_fact(quota: JsonObject) -> QuotaFact:
+    """Returns a DagQuota's caps. An invalid spec gives none, and sets `problem`."""
     metadata, written = quota["metadata"], quota.get("spec") or {}
     problems = field_problems(DagQuotaSpec, written, ("spec",))
     spec = DagQuotaSpec.model_validate({} if problems else written)
@@ -113,6 +119,9 @@ def quota_fact(quota: JsonObject) -> QuotaFact:
 
 
 def default_requests(limit_range: JsonObject) -> dict[str, int]:
-    """The API server has already filled `defaultRequest` from `default`, `max` and `min`."""
+    """Returns the requests that a LimitRange gives to containers that have none.
+
+    The API server has already filled `defaultRequest` from `default`, `max` and `min`.
+    """
     limits = [each for each in limit_range["spec"].get("limits") or () if each.get("type") == "Container"]
     return {name: amount for each in limits for name, amount in requests_of(each.get("defaultRequest"))}

@@ -1,4 +1,4 @@
-"""The two objects behind the webhook's TLS: the Secret with its key, and the configuration that trusts it.
+"""Reads and writes the Secret with the webhook's key, and the ValidatingWebhookConfiguration that trusts it.
 
 Both must exist already, since RBAC cannot limit a create to one name. Each write is conditional on what was read.
 """
@@ -19,7 +19,7 @@ _STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 @dataclass(frozen=True, slots=True)
 class KeyPair:
-    """In PEM."""
+    """Holds the webhook's certificate, its key and the CA bundle, in PEM."""
 
     certificate: bytes
     key: bytes = field(repr=False)
@@ -29,12 +29,14 @@ class KeyPair:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Trust:
+    """Holds the Secret and the ValidatingWebhookConfiguration as they were read."""
+
     _configuration: JsonObject
     _secret: JsonObject
 
     @property
     def hosts(self) -> list[str]:
-        """The names by which the API server calls the webhook."""
+        """Returns the names by which the API server calls the webhook."""
         return sorted({_host(webhook["clientConfig"]) for webhook in self._configuration.get("webhooks") or ()})
 
     @property
@@ -43,12 +45,14 @@ class Trust:
         return KeyPair(*(b64decode(data.get(key, "")) for key in _KEYS))
 
     async def store(self, api: Api, pair: KeyPair) -> None:
+        """Writes the pair to the Secret, unless the Secret has changed since it was read."""
         metadata = self._secret["metadata"]
         data = {key: b64encode(value).decode() for key, value in zip(_KEYS, astuple(pair), strict=True)}
         changes = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "data": data}
         await api.patch(SECRET, metadata["namespace"], metadata["name"], changes)
 
     async def publish(self, api: Api, pair: KeyPair) -> None:
+        """Sets each webhook's `caBundle` to the pair's bundle, unless the configuration changed since it was read."""
         metadata, bundle = self._configuration["metadata"], b64encode(pair.bundle).decode()
         webhooks = [
             {"name": webhook["name"], "clientConfig": {"caBundle": bundle}}

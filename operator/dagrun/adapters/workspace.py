@@ -1,4 +1,4 @@
-"""The claim behind a run's workspace."""
+"""Provides the PersistentVolumeClaim behind a run's workspace."""
 
 import json
 from dataclasses import dataclass
@@ -18,11 +18,17 @@ class NotYetError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Volume:
+    """Names a workspace's claim, and says whether the pods that mount it must share one machine."""
+
     claim: str
     one_machine: bool
 
 
 async def provide_workspace(api: Api, owner: Owner, workspace: Workspace) -> Volume:
+    """Creates the run's claim, or looks up the one that the spec names.
+
+    Raises NotYetError if the claim is missing or is being deleted.
+    """
     name = workspace.claim_name
     if name is None:
         name = owned_name(owner.name, owner.uid, "workspace", json.dumps(workspace.dump(), sort_keys=True))
