@@ -1,4 +1,4 @@
-"""What every model shares: camel-case names and the scalar types."""
+"""Defines what every model shares: camel-case names, and the types for durations, quantities and times."""
 
 import json
 import re
@@ -24,7 +24,7 @@ class Model(BaseModel):
     )
 
     def dump(self) -> JsonObject:
-        """The model as the cluster stores it."""
+        """Returns the model as the cluster stores it: JSON values, without the fields that are None."""
         return self.model_dump(mode="json", exclude_none=True)
 
 
@@ -35,7 +35,7 @@ class SpecModel(Model):
 
 
 def stored_size(value: Json) -> int:
-    """In bytes, as the API server writes JSON: it spells <, > and & with six bytes each."""
+    """Returns the value's size in bytes as the API server writes JSON, where <, > and & take six bytes each."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return len(text.encode()) + 5 * sum(map(text.count, "<>&"))
 
@@ -47,7 +47,7 @@ _LONGEST_DURATION = 36500 * 86400
 
 
 def parse_duration(value: object) -> float:
-    """Seconds, from `90s`, `1h30m`, `1.5h`, `500ms`, `7d` or a whole number."""
+    """Returns the seconds in a duration such as `90s`, `1h30m`, `1.5h`, `500ms`, `7d` or a whole number."""
     seconds: float
     if type(value) is int and value >= 0:
         seconds = value
@@ -63,7 +63,7 @@ def parse_duration(value: object) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The shortest text that `parse_duration` reads back, to the millisecond."""
+    """Returns the shortest text that `parse_duration` reads back as this duration, to the millisecond."""
     left = round(seconds * 1000)
     if left < 1000:
         return f"{left}ms" if left > 0 else "0s"
@@ -83,7 +83,7 @@ QUANTITY_PATTERN = r"^\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2}$)?)
 
 @lru_cache(maxsize=1024, typed=True)
 def parse_quantity(value: str | float) -> int:
-    """A Kubernetes quantity in thousandths, rounded up.
+    """Returns a Kubernetes quantity in thousandths, rounded up.
 
     The client library has a parser, but importing it costs more than the offline commands may take.
     """
@@ -108,6 +108,7 @@ def format_quantity(thousandths: int) -> int | str:
 
 
 def parse_time(value: object) -> object:
+    """Converts RFC 3339 text to seconds since the epoch, and returns any other value unchanged."""
     return datetime.fromisoformat(value).timestamp() if isinstance(value, str) else value
 
 
@@ -127,7 +128,7 @@ def _check_quantity(value: Any) -> Any:
 
 
 def untyped(value_type: str = "") -> WithJsonSchema:
-    """A schema that lets any JSON through, or any of one type."""
+    """Returns a schema that accepts any JSON value, or any value of one type."""
     return WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True} | ({"type": value_type} if value_type else {}))
 
 

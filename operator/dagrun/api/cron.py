@@ -1,4 +1,4 @@
-"""CronDagRun: a DagRun on a schedule, with CronJob's fields and their meaning."""
+"""Defines CronDagRun, which creates DagRuns on a schedule. Its fields mean what they mean on a CronJob."""
 
 from enum import StrEnum
 from typing import Annotated

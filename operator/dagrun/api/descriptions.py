@@ -1,4 +1,4 @@
-"""A field's description is the docstring under it.
+"""Reads the description of a model's field from the docstring under it.
 
 pydantic can read these too, but it does so as each model is defined, which every command would pay for.
 """

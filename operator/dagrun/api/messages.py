@@ -1,10 +1,10 @@
-"""Messages of bounded size."""
+"""Shortens text and lists of names, so that a message has a bounded size."""
 
 from collections.abc import Sequence
 
 
 def clip(text: str, limit: int) -> str:
-    """The start of the text, in at most `limit` bytes."""
+    """Returns the text, cut to at most `limit` bytes. A text that was cut ends in three dots."""
     data = text.encode()
     return text if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "..."
 
@@ -14,6 +14,7 @@ def first_line(text: str | None, limit: int = 200) -> str:
 
 
 def some(names: Sequence[str], shown: int = 3) -> str:
+    """Joins the first `shown` names with commas, and counts the rest."""
     listed = ", ".join(clip(name, 60) for name in names[:shown])
     return listed if len(names) <= shown else f"{listed} and {len(names) - shown} more"
 

@@ -1,4 +1,4 @@
-"""The names that dagrun gives to things in a cluster.
+"""Defines the labels, annotations and object names that dagrun uses in a cluster.
 
 Runs in flight find their Jobs by these names, so no release may change how one is derived.
 """
@@ -36,12 +36,12 @@ def short_hash(*parts: str, length: int = 10) -> str:
 
 
 def slug(text: str, length: int) -> str:
-    """As much of the text as an object's name can hold; possibly nothing."""
+    """Returns the text reduced to what an object's name can hold, which may be nothing."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:length].rstrip("-")
 
 
 def label_value(text: str) -> str:
-    """The text itself where a label can hold it, and otherwise its start and a hash."""
+    """Returns the text itself if it is a valid label value, and otherwise its start and a hash."""
     if _LABEL_VALUE.fullmatch(text):
         return text
     return f"{slug(text, 52)}-{short_hash(text)}".lstrip("-")
@@ -52,11 +52,11 @@ def job_suffix(run_uid: str, node: str, attempt: int) -> str:
 
 
 def job_name(run_name: str, run_uid: str, node: str, attempt: int) -> str:
-    """The same for the same attempt, so that the API server refuses a second Job for it."""
+    """Returns the name of an attempt's Job. It is deterministic, so the API server refuses a second Job."""
     tail = job_suffix(run_uid, node, attempt)
     return slug(f"{slug(run_name, 22)}-{node}", _LONGEST_NAME - len(tail)) + tail
 
 
 def owned_name(run_name: str, run_uid: str, role: str, content: str) -> str:
-    """The name of an object that a run owns, which changes with its content."""
+    """Returns the name of an object that a run owns. The name changes with the object's content."""
     return f"{slug(run_name, 30)}-{role}-{short_hash(run_uid, content, length=14)}"

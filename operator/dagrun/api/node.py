@@ -1,4 +1,4 @@
-"""A node of a run, and the body that it shares with `defaults` and `templates`."""
+"""Defines a node of a run, and the fields that a node shares with `defaults` and `templates`."""
 
 from enum import StrEnum
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The phases and reasons that a status can show."""
+"""Defines the phases and reasons that a status can show."""
 
 from enum import StrEnum
 
@@ -20,7 +20,7 @@ class NodePhase(StrEnum):
 
     @property
     def active(self) -> bool:
-        """Queued, resident or backing off."""
+        """Whether the node is queued, starting, running or backing off."""
         return self is not NodePhase.PENDING and self not in _ENDED
 
 

@@ -1,4 +1,4 @@
-"""DagQuota: the caps of a namespace, and the queue that they cause."""
+"""Defines DagQuota, which caps what a namespace runs at once and shows the queue of waiting nodes."""
 
 import re
 from typing import Annotated

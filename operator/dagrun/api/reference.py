@@ -1,4 +1,4 @@
-"""The field reference, generated from the models. `python -m dagrun.api.reference` writes it to docs/fields.md."""
+"""Generates the field reference from the models. `python -m dagrun.api.reference` writes it to docs/fields.md."""
 
 import types
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ def _row(model: type[BaseModel], name: str, mentioned: list[type[BaseModel]], *,
 
 
 def _sections(root: type[BaseModel], described: set[type[BaseModel]], *, is_spec: bool) -> Iterator[str]:
-    """A table for the model, and for each one that it mentions and that has none yet."""
+    """Yields a table for the model, and for each model that it mentions and that has no table yet."""
     models = [root]
     for model in models:
         if model in described:

@@ -1,4 +1,4 @@
-"""The specs of DagRun and DagTemplate."""
+"""Defines the specs of DagRun and DagTemplate."""
 
 from enum import StrEnum
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""A DagRun's status. It is also the run's checkpoint: a new leader goes on from it and from the run's Jobs."""
+"""Defines a DagRun's status. It is also the checkpoint from which, with the run's Jobs, a new leader goes on."""
 
 from typing import Literal
 
