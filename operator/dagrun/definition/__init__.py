@@ -1,1 +1,1 @@
-"""From what a user wrote to a checked, resolved definition. Nothing here needs a cluster."""
+"""Turns what a user wrote into a checked, resolved definition. Nothing here needs a cluster."""

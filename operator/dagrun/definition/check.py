@@ -1,4 +1,4 @@
-"""Every problem of an object of any of the four kinds. `dagrun validate` and the webhook both ask here."""
+"""Finds every problem in an object of any of dagrun's four kinds, for both `dagrun validate` and the webhook."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ _RUN_SPEC = (*SPEC, "runTemplate", "spec")
 
 
 def check_object(document: JsonObject, find_template: FindTemplate) -> list[Problem]:
-    """`find_template` gives the spec of a DagTemplate by its name, or None."""
+    """Returns every problem of the object. `find_template` gives the spec of a DagTemplate by its name, or None."""
     problems = list(_envelope_problems(document))
     spec = document.get("spec")
     match document.get("kind"):

@@ -1,4 +1,4 @@
-"""What makes two definitions the same.
+"""Computes the hashes that decide whether two definitions, or two nodes, are the same.
 
 Stored runs hold these hashes, so no release may change one. A field counts only where it is set to something other
 than its default, so a field that a later release adds changes nothing for those who do not use it.
@@ -17,6 +17,7 @@ _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circula
 
 
 def canonical(value: Json) -> str:
+    """Returns the value as compact JSON with sorted keys."""
     return _ENCODER.encode(value)
 
 
@@ -38,7 +39,10 @@ def untuned_pod(pod: JsonObject) -> JsonObject:
 
 
 def body_identity(pod: JsonObject, script_hash: str | None, fields: Mapping[str, Json]) -> str:
-    """The canonical JSON of a merged node body. The script enters as a hash, since many nodes may share a long one."""
+    """Returns the canonical JSON of a merged node body.
+
+    The script enters as a hash, since many nodes may share a long one.
+    """
     return canonical(
         _set_fields(
             {
@@ -61,20 +65,21 @@ def group_hash(members: Iterable[str]) -> str:
 
 
 def node_identity(body_hash: str, depends_on: Iterable[str], group: str | None) -> JsonObject:
+    """Returns what identifies a node in a hash: its body, its dependencies and its group."""
     return _set_fields({"body": body_hash, "dependsOn": sorted(depends_on), "group": group})
 
 
 def fingerprint(
     nodes: Mapping[str, JsonObject], params: JsonObject, workspace: JsonObject | None, failure_policy: FailurePolicy
 ) -> str:
-    """From each node's identity, by name."""
+    """Returns the hash of a whole definition. `nodes` maps each node's name to its `node_identity`."""
     semantics = {"admission": "dependency-frontier", "failurePolicy": failure_policy.value}
     definition = _set_fields({"nodes": nodes, "params": params, "workspace": workspace, "semantics": semantics})
     return f"sha256:{sha256(canonical(definition))}"
 
 
 class Digests:
-    """Each node's digest: its identity, the workspace, and the params that it reads."""
+    """Computes each node's digest: a hash of its identity, the workspace, and the params that it reads."""
 
     def __init__(self, params: JsonObject, workspace: JsonObject | None) -> None:
         self._params = {name: sha256(canonical(value)) for name, value in params.items()}

@@ -1,4 +1,4 @@
-"""Questions about a graph of names. Nothing here recurses, so depth is no limit.
+"""Orders and analyses a dependency graph. Nothing here recurses, so a graph may have any depth.
 
 `edges` maps each name, in declaration order, to its dependencies. A dependency that is no key is ignored.
 """
@@ -11,7 +11,10 @@ Edges = Mapping[str, Sequence[str]]
 
 
 def topological_order(edges: Edges) -> list[str]:
-    """Dependencies first, and otherwise as declared. A node on a cycle, or behind one, is left out."""
+    """Returns the names with dependencies first, and otherwise as declared.
+
+    A node on a cycle, or behind one, is left out.
+    """
     names = list(edges)
     dependents: dict[str, list[int]] = {name: [] for name in names}
     waiting = [0] * len(names)
@@ -32,7 +35,7 @@ def topological_order(edges: Edges) -> list[str]:
 
 
 def waves(edges: Edges) -> dict[str, int]:
-    """Each node's wave: 0 for a root, and otherwise one past its deepest dependency."""
+    """Returns each node's wave: 0 for a root, and otherwise one past its deepest dependency."""
     depth: dict[str, int] = {}
     for name in topological_order(edges):
         depth[name] = 1 + max([depth[each] for each in edges[name] if each in depth], default=-1)
@@ -40,7 +43,10 @@ def waves(edges: Edges) -> dict[str, int]:
 
 
 def critical_path(edges: Edges, weights: Mapping[str, float] | None = None) -> list[str]:
-    """The heaviest chain, dependencies first. Without weights each node counts 1; with them, a missing one is 0."""
+    """Returns the chain with the greatest total weight, dependencies first.
+
+    Without `weights` each node counts 1. With them, a node that has none counts 0.
+    """
     total: dict[str, tuple[float, int]] = {}
     previous: dict[str, str | None] = {}
     for name in topological_order(edges):
@@ -57,7 +63,7 @@ def critical_path(edges: Edges, weights: Mapping[str, float] | None = None) -> l
 
 
 def descendant_counts(edges: Edges) -> dict[str, int]:
-    """How many nodes each one blocks, directly or not."""
+    """Returns, for each node, how many nodes depend on it, directly or not."""
     below = dict.fromkeys(edges, 0)
     for bit, name in enumerate(reversed(topological_order(edges))):
         blocked = below[name] | 1 << bit
@@ -68,7 +74,7 @@ def descendant_counts(edges: Edges) -> dict[str, int]:
 
 
 class Ancestry:
-    """Who descends from whom. A set of nodes is the bits of one integer, so an edge costs one `or`."""
+    """Looks up the ancestors of nodes. A set of nodes is the bits of one integer, so an edge costs one `or`."""
 
     def __init__(self, edges: Edges) -> None:
         self._order = topological_order(edges)
@@ -81,11 +87,11 @@ class Ancestry:
             self._lines[name] = line
 
     def __contains__(self, name: str) -> bool:
-        """False on a cycle or behind one."""
+        """Returns whether the node's ancestors are known. They are not on a cycle or behind one."""
         return name in self._lines
 
     def of(self, name: str) -> int:
-        """The node's ancestors."""
+        """Returns the node's ancestors as a bit set."""
         return self._lines[name] ^ 1 << self._place[name]
 
     def bits(self, names: Iterable[str]) -> int:
@@ -99,7 +105,10 @@ class Ancestry:
 
 
 def find_cycles(edges: Edges) -> list[list[str]]:
-    """One shortest cycle through the first node of each knot: `[a, b, c, a]`, where `a` depends on `b`."""
+    """Returns a shortest cycle through the first node of each strongly connected component that has one.
+
+    A cycle reads `[a, b, c, a]`, where `a` depends on `b`.
+    """
     ordered = set(topological_order(edges))
     rest = {name: each for name, each in edges.items() if name not in ordered}
     position = {name: index for index, name in enumerate(rest)}
@@ -108,7 +117,7 @@ def find_cycles(edges: Edges) -> list[list[str]]:
 
 
 def _knots(edges: Edges) -> Iterator[set[str]]:
-    """The strongly connected components, by Tarjan's algorithm."""
+    """Yields the strongly connected components, by Tarjan's algorithm."""
     number: dict[str, int] = {}
     lowest: dict[str, int] = {}  # Holds the nodes that are in no component yet, as a stack.
     for root in edges:

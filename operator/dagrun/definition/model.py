@@ -1,4 +1,4 @@
-"""A definition once it is resolved: valid, with templates merged in and defaults filled."""
+"""Defines the types of a resolved definition, which is valid and has its templates and defaults merged in."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Retries:
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """What a node's Job runs. Nodes may share one, so nobody changes it."""
+    """Describes what a node's Job runs. Several nodes may share one instance, so it must not be changed."""
 
     pod: JsonObject
     """A PodTemplateSpec whose first container is `main`, with the node's container fields merged in."""
@@ -43,7 +43,7 @@ class NodeDefinition:
     """Its place in the declaration."""
     wave: int
     depends_on: tuple[str, ...]
-    """Without repeats."""
+    """The names of its dependencies, without repeats."""
     group: tuple[str, ...]
     """Its whole `parallelWith` group in declaration order, itself included; empty if it has none."""
     trigger: Trigger
@@ -57,8 +57,11 @@ class NodeDefinition:
     start_timeout: float
     retries: Retries
     digest: str
-    """Changes exactly when an amendment must rerun the node for its own sake: with its fields (tuning aside),
-    its dependencies, its group, the workspace, or the value of a param that it reads."""
+    """A hash that changes exactly when an amendment must rerun the node for its own sake.
+
+    It covers the node's fields (tuning aside), its dependencies, its group, the workspace, and the params that it
+    reads.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +73,7 @@ class CleanUp:
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """What a definition was resolved from. This is what a run stores."""
+    """Holds the specs that a definition was resolved from. This is what a run stores."""
 
     spec: JsonObject
     """The run's spec without `suspend`, `cancel` and `requests`."""
@@ -83,7 +86,7 @@ class Definition:
     source: Source
     fingerprint: str
     nodes: Mapping[str, NodeDefinition]
-    """In declaration order."""
+    """The nodes by name, in declaration order."""
     params: JsonObject
     workspace: Workspace | None
     max_parallel: int | None
@@ -95,7 +98,10 @@ class Definition:
 
     @property
     def warnings(self) -> tuple[Problem, ...]:
-        """What the definition will not do as its author expects. Each read works this out anew, in linear time."""
+        """The warnings about what the definition will not do as its author expects.
+
+        Each read works them out anew, in linear time.
+        """
         from dagrun.definition.warnings import run_warnings
 
         return tuple(run_warnings(self.source.spec, self.source.template))

@@ -1,4 +1,4 @@
-"""What is wrong with a definition, in the one wording that the status, the webhook and `dagrun validate` share."""
+"""Words the problems of a definition, so that the status, the webhook and `dagrun validate` all say the same."""
 
 import difflib
 import json
@@ -20,14 +20,14 @@ def shorten(text: str, length: int) -> str:
 
 
 def printable(text: str) -> str:
-    """The text on one line, with escapes for whatever a terminal would act on or UTF-8 cannot hold."""
+    """Returns the text on one line, with escapes for whatever a terminal would act on or UTF-8 cannot hold."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
 def quote(text: str) -> str:
-    """A user's text inside a message."""
+    """Returns a user's text quoted, shortened and escaped for use in a message."""
     return printable(json.dumps(shorten(text, 256), ensure_ascii=False))
 
 
@@ -49,7 +49,7 @@ def format_path(path: Path) -> str:
 @dataclass(frozen=True, slots=True)
 class Problem:
     path: Path
-    """From the object's root, with indexes into the lists as they were written."""
+    """The path from the object's root, with indexes into the lists as they were written."""
     message: str
 
     def __str__(self) -> str:
@@ -57,7 +57,7 @@ class Problem:
 
 
 class InvalidDefinitionError(Exception):
-    """Every problem of a definition. Its text has one line for each, up to about 8 KB."""
+    """Reports every problem of a definition. The message has one line for each, up to about 8 KB."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)
@@ -94,7 +94,7 @@ class Hints:
         self._comparisons_left = 300_000
 
     def nearest(self, name: str, known: Collection[str], but: str | None = None) -> str:
-        """The end of a message: `; did you mean "build"?`, or nothing."""
+        """Returns a suggestion to end a message with, such as `; did you mean "build"?`, or an empty string."""
         if self._characters_left <= 0 or self._comparisons_left <= 0:
             return ""
         name = name[:256].casefold()

@@ -1,4 +1,4 @@
-"""From a spec to a Definition, or to every problem that it has.
+"""Resolves a spec into a Definition, or reports every problem that it has.
 
 Whatever the input, nothing here raises anything but InvalidDefinitionError, or changes what it was given.
 """
@@ -30,7 +30,10 @@ from dagrun.definition.rules.structure import Structure
 
 
 def resolve(spec: JsonObject, template: JsonObject | None = None) -> Definition:
-    """`template` is the spec of the DagTemplate that `from` names."""
+    """Returns the spec's Definition, or raises InvalidDefinitionError with every problem.
+
+    `template` is the spec of the DagTemplate that `from` names.
+    """
     draft = read_run(spec, template)
     structure, bodies, groups = examine(draft)
     if problems := draft.problems():
@@ -91,7 +94,7 @@ def _seconds(duration: int | str | None) -> float | None:
 
 
 def _settings(stack: Stack, pod: JsonObject) -> JsonObject:
-    """The fields of a NodeDefinition that do not depend on its place in the graph."""
+    """Returns the fields of a NodeDefinition that do not depend on its place in the graph."""
     fields = stack.fields
 
     def expression(name: str) -> Expression | None:

@@ -1,4 +1,4 @@
-"""A node's result: from the text that it wrote to the value that expressions read, and back from a stored row."""
+"""Converts a node's result between the text that it wrote, its status row, and the value that expressions read."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,10 @@ _DEEPEST = 64
 
 
 def _survives_storage(value: Json, depth: int = 0) -> bool:
-    """Whether the API server gives the value back as written: it turns 1.10 into 1.1, and rounds huge integers."""
+    """Returns whether the API server gives the value back as written.
+
+    It turns 1.10 into 1.1, and rounds huge integers.
+    """
     if depth > _DEEPEST or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError("not a JSON value that can be stored")
     if isinstance(value, dict):
@@ -29,7 +32,7 @@ def _survives_storage(value: Json, depth: int = 0) -> bool:
 
 
 def result_fields(text: str) -> JsonObject:
-    """The fields of a row for what a container wrote: JSON if it parses, and otherwise text."""
+    """Returns the status fields for the result that a container wrote: JSON if it parses, and otherwise text."""
     if not text:
         return {}
     try:
@@ -40,6 +43,7 @@ def result_fields(text: str) -> JsonObject:
 
 
 def result_of(row: NodeStatus) -> Json:
+    """Returns the result in a node's status row, with each number as it was written."""
     return row.result if row.result_text is None else read_json(row.result_text)
 
 

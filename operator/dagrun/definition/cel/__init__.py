@@ -1,1 +1,1 @@
-"""CEL expressions: compiling them, and evaluating them within a budget."""
+"""Compiles CEL expressions, and evaluates them within a budget."""

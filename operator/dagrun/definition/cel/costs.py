@@ -1,4 +1,4 @@
-"""What evaluating an expression costs. It is counted and never timed, so the same input always has the same outcome.
+"""Counts what evaluating an expression costs. Nothing is timed, so the same input always has the same outcome.
 
 A unit stands for about a tenth of a microsecond, or four bytes of text.
 """
@@ -27,14 +27,16 @@ _UTC_OFFSET = re.compile(r"[-+]?[0-9]{1,2}:[0-9]{2}")
 
 
 class TooExpensiveError(Exception):
-    """Unlike CEL's own errors, `||` and `&&` cannot absorb this one."""
+    """Signals that the budget is spent. Unlike CEL's own errors, it cannot be absorbed by `||` and `&&`."""
 
 
 class Meter:
+    """Tracks what is left of one evaluation's budget, and raises TooExpensiveError once it is overdrawn."""
+
     def __init__(self) -> None:
         self.left: float = BUDGET
         self.met_written_number = False
-        """A value that was weighed holds a number that remembers its text."""
+        """Whether any value passed to `weigh` held a number that keeps its original text."""
 
     def charge(self, units: float) -> None:
         self.left -= units
@@ -91,7 +93,10 @@ def _distinct(elements: list[Json]) -> float:
 
 
 def _matches(text: str, pattern: str) -> float:
-    """RE2 compiles the pattern at each call, and then takes at most its size for each character of the text."""
+    """Returns the cost of matching the text against a regular expression.
+
+    RE2 compiles the pattern at each call, and then takes at most its size for each character of the text.
+    """
     if len(pattern) > 10_000:
         return math.inf
     compiling, size = _pattern_cost(pattern)
@@ -113,17 +118,19 @@ def _pattern_cost(pattern: str) -> tuple[int, int]:
 
 
 def _time_zone(name: str) -> float:
-    """The library would open any other name as a file of the operator's."""
+    """Refuses an unknown time zone, whose name the library would open as a file on the operator's machine."""
     if not _UTC_OFFSET.fullmatch(name) and name not in time_zones():
         raise ExpressionError(f"unknown time zone {quote(name)}")
     return 0
 
 
 class Price(NamedTuple):
+    """Says how to work out the cost of a call to a CEL function from its arguments."""
+
     arguments: tuple[int, ...]
     """The positions of the arguments that `of` reads; a receiver is at 0."""
     of: Callable[..., float]
-    """Raises TypeError or AttributeError on arguments that the function itself will refuse."""
+    """Returns the cost. Raises TypeError or AttributeError on arguments that the CEL function itself will refuse."""
 
 
 _TIME_PARTS = "FullYear Month Date DayOfYear DayOfMonth DayOfWeek Hours Minutes Seconds Milliseconds"

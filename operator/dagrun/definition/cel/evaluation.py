@@ -24,7 +24,7 @@ _CHOOSING = ("_?_:_", "_[_]", "orValue", "value", "dyn")
 
 
 class Frame(Meter):
-    """One evaluation: its budget, and its variables by name or, inside the expression, by slot."""
+    """Holds the budget and the variables of one evaluation: global ones by name, and local ones by slot number."""
 
     def __init__(self, bindings: Mapping[str, Json]) -> None:
         super().__init__()
@@ -35,7 +35,7 @@ Step = Callable[[Frame], Json]
 
 
 class _Alias(NamedTuple):
-    """A name for a value that Python cannot hold. Its expression stands in wherever the name is read."""
+    """Binds a name to a value that Python cannot hold. The value's expression is inlined wherever the name is read."""
 
     tree: Tree
     scope: "_Scope"
@@ -47,10 +47,12 @@ _Operands = list[tuple[Step, float]]
 
 
 def plan(tree: Tree, most_terms: int) -> Step:
+    """Turns a checked tree into a function that evaluates it. Refuses one that expands past `most_terms`."""
     return _Planner(most_terms).step(tree, {})
 
 
 def kind_of(value: Json) -> str:
+    """Names the value's type for a message, as in "a map" or "an int"."""
     return (
         "null"
         if value is None
@@ -72,7 +74,7 @@ class _Planner:
         return self._in_python(tree, scope) or self._piece(tree, scope)
 
     def _enter(self, tree: Tree, scope: _Scope) -> tuple[Tree, _Scope]:
-        """Looks through aliases."""
+        """Returns the tree and its scope, with any alias at its root replaced by the aliased expression."""
         while True:
             self._terms += 1
             if self._terms > self._most_terms:
@@ -85,7 +87,7 @@ class _Planner:
                 return tree, scope
 
     def _in_python(self, tree: Tree, scope: _Scope) -> Step | None:
-        """The step, unless this is the library's to evaluate."""
+        """Returns a step that evaluates the tree in Python, or None if the CEL library has to evaluate it."""
         slot = scope.get(tree.name, tree.name.removeprefix("."))
         if tree.form is Form.NAME and (isinstance(slot, int) or slot in VARIABLES):
             assert not isinstance(slot, _Alias)
@@ -145,7 +147,7 @@ class _Planner:
         return evaluate
 
     def _cut(self, tree: Tree, scope: _Scope, operands: _Operands, depth: int) -> Tree:
-        """The tree, with a `take` for each part that runs in Python."""
+        """Returns the tree with each part that runs in Python replaced by a `TAKE` call, and added to `operands`."""
         container = 1 if tree.calls("@in") else 0 if tree.is_test or tree.calls("_?._", "_[?_]") else None
         children = []
         for position, written in enumerate(tree.children):
@@ -241,7 +243,7 @@ def _size(frame: Frame, value: Json) -> int:
 
 
 def _narrowed(container: Step, key: Step, *, keep_value: bool) -> Step:
-    """Of a map, only the entry that a presence test asks about."""
+    """Returns a step that reduces a map to the one entry that a presence test asks about."""
 
     def narrow(frame: Frame) -> Json:
         value = container(frame)

@@ -1,4 +1,4 @@
-"""CEL expressions: compiled once, aware of what they read, and evaluated within a budget.
+"""Compiles CEL expressions, records which variables they read, and evaluates them within a budget.
 
 Compiling and evaluating raise ExpressionError and nothing else.
 """
@@ -31,16 +31,20 @@ class OverBudgetError(ExpressionError):
 
 @dataclass(slots=True)
 class Tally:
+    """Adds up the cost of several evaluations."""
+
     spent: float = 0
     """What evaluations have cost, where 1 is the most that a single one may."""
 
 
 @dataclass(frozen=True, slots=True)
 class Expression:
+    """Holds a compiled expression, and what it reads."""
+
     text: str
     _step: Step = field(compare=False, repr=False)
     type_name: str = "dyn"
-    """What it gives, as far as the text tells: `bool`, `int`, `list` and so on, or `dyn`."""
+    """The type of its value, as far as the text tells: `bool`, `int`, `list` and so on, or `dyn`."""
     variables: frozenset[str] = frozenset()
     """Which of params, nodes, result, item and index it reads."""
     params: frozenset[str] | None = frozenset()
@@ -55,7 +59,10 @@ class Expression:
     """The nodes that it names for more than their phase."""
 
     def evaluate(self, bindings: Mapping[str, Json], tally: Tally | None = None) -> Json:
-        """A fresh JSON value. Timestamps, durations and bytes become text; a map's keys are sorted."""
+        """Evaluates the expression, and returns a new JSON value.
+
+        Timestamps, durations and bytes become text, and a map's keys are sorted.
+        """
         frame = Frame(bindings)
         try:
             try:
@@ -74,7 +81,7 @@ class Expression:
 
 
 def constant_expression(value: Json) -> Expression:
-    """For a `condition` or a `forEach` that is written as a plain value."""
+    """Wraps a `condition` or a `forEach` that is written as a plain value in an Expression."""
     return Expression(json.dumps(value, ensure_ascii=False), lambda frame: value, type(value).__name__)
 
 
@@ -117,7 +124,10 @@ class _Read(NamedTuple):
 
 
 def _access(tree: Tree) -> tuple[Tree, str | None, bool] | None:
-    """Of a selection, an index or a presence test: the container, the key if it is a literal, and whether it tests."""
+    """Splits a selection, an index or a presence test into its container, its literal key, and whether it is a test.
+
+    The key is None if it is no literal. Any other tree gives None.
+    """
     if tree.form is Form.SELECT:
         return tree.children[0], tree.name, tree.is_test
     if tree.calls("_[_]", "_[?_]", "_?._"):

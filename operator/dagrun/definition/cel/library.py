@@ -1,4 +1,4 @@
-"""The CEL library: loaded on first use, and with its errors put into short, plain words."""
+"""Wraps the CEL library: loads it on first use, and puts its errors into short, plain words."""
 
 import re
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _take: ContextVar[Callable[[int], Json]] = ContextVar("take")
 
 
 class ExpressionError(Exception):
-    """Its text is the cause, on one short line."""
+    """An expression cannot be compiled or evaluated. The message is the cause, on one short line."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(shorten(printable(cause[:1000]), 400))
@@ -49,7 +49,7 @@ def _environment() -> Any:
 
 
 def check(text: str) -> tuple[Tree, str]:
-    """The expression's tree, and the name of its type: `bool`, `list`, `dyn` and so on."""
+    """Type-checks an expression, and returns its tree and the name of its type: `bool`, `list`, `dyn` and so on."""
     try:
         text.encode()  # The library answers a lone surrogate with a TypeError.
         if "{" in text or len(text) > 200:
@@ -64,12 +64,15 @@ def check(text: str) -> tuple[Tree, str]:
 
 
 def _has_open_type(tree: Tree) -> bool:
-    """The checker's work grows with the square of the types that it has to infer."""
+    """Returns whether the checker has to infer this term's type. Its work grows with the square of their number."""
     return not tree.children and tree.form in (Form.LIST, Form.MAP, Form.CALL)
 
 
 def _type_size(tree: Tree, variables: dict[str, int]) -> int:
-    """Bounds the size of a type before the checker builds it: each `.map(a, {a: a})` doubles its work."""
+    """Estimates the size of the tree's type, and refuses one that is too large before the checker builds it.
+
+    Each `.map(a, {a: a})` doubles the checker's work.
+    """
     if tree.form is Form.LOOP:
         source, start, _, step, result = tree.children
         inner = variables | {tree.name: _type_size(source, variables), tree.accumulator: _type_size(start, variables)}
@@ -141,5 +144,5 @@ def _cause(message: str) -> str:
 
 
 def _operators(message: str) -> str:
-    """`_+_` as users write it."""
+    """Rewrites the operators in a message as users write them, so that `_+_` becomes `+`."""
     return re.sub(r"(?<!\w)_([-+*/%<>=!&|]{1,2})_(?!\w)", r"\1", message)

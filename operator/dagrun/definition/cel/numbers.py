@@ -1,4 +1,4 @@
-"""Numbers that remember how they were written.
+"""Reads and writes JSON so that each number keeps the text that it was written with.
 
 A version such as `1.10` or a commit such as `12345e6` is a valid JSON number. It counts as one in arithmetic, but must
 reach the next node as the text that it was.

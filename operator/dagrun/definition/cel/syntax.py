@@ -1,4 +1,4 @@
-"""The syntax tree of a CEL expression. The library shows it only in serialized form, read and written here.
+"""Reads and writes the syntax tree of a CEL expression, which the library exposes only as serialized protobuf.
 
 The field numbers are those of CEL's syntax.proto and checked.proto, which are stable.
 """
@@ -38,7 +38,7 @@ class Tree(NamedTuple):
     A loop has its range, its accumulator's start, its condition, its step and its result."""
     is_method: bool = False
     is_test: bool = False
-    """The selection is `has(a.b)`."""
+    """Whether the selection is the presence test `has(a.b)`."""
     accumulator: str = ""
     optional: tuple[int, ...] = ()
     """The elements or entries that are written with `?`."""
@@ -55,7 +55,7 @@ class Tree(NamedTuple):
 
     @property
     def is_binding(self) -> bool:
-        """A loop over nothing, as `cel.bind` makes: it only gives its accumulator's start a name."""
+        """Whether this is the empty loop that `cel.bind` makes, which only gives a name to its accumulator's start."""
         return self.form is Form.LOOP and self.name == _NO_ELEMENT
 
     def walk(self) -> Iterator["Tree"]:
@@ -73,19 +73,19 @@ def integer(value: int) -> Tree:
 
 
 def read_parsed(serialized: bytes) -> Tree:
-    """The tree of an expression that the library has parsed."""
+    """Returns the tree of an expression that the library has parsed."""
     return _read(_fields(_fields(serialized)[2][0])[2][0], set())
 
 
 def read_checked(serialized: bytes) -> Tree:
-    """The tree of an expression that the library has parsed and checked."""
+    """Returns the tree of an expression that the library has parsed and checked."""
     checked = _fields(_fields(serialized)[2][0])
     types = map(_fields, checked.get(3, ()) if _NO_ELEMENT.encode() in serialized else ())
     return _read(checked[4][0], {entry[1][0] for entry in types if _OPAQUE_TYPE.match(entry[2][0])})
 
 
 def write_parsed(tree: Tree) -> bytes:
-    """What the library's `deserialize` takes."""
+    """Serializes the tree in the form that the library's `deserialize` takes."""
     return _field(1, b"type.googleapis.com/cel.expr.ParsedExpr") + _field(2, _field(2, _write(tree, count(1))))
 
 

@@ -1,1 +1,1 @@
-"""The rules that a valid definition keeps, and the merging of templates and defaults that they apply to."""
+"""Merges templates and defaults into the nodes, and checks the rules that a valid definition keeps."""

@@ -1,4 +1,4 @@
-"""Each node's whole body: node over template over defaults. Nodes that are written alike share one."""
+"""Builds each node's whole body by merging node over template over defaults. Nodes that are written alike share one."""
 
 from dataclasses import dataclass
 
@@ -17,9 +17,11 @@ _INPUT_BYTES = 100
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Body:
+    """Holds a node's fields, merged with its template and the defaults."""
+
     stack: Stack
     pod: JsonObject
-    """The stack's, with `main` as its first container."""
+    """The merged pod template, with `main` as its first container."""
     is_fan_out: bool
     lacks_image: bool
     graph_uses: tuple[Use, ...]
@@ -27,12 +29,14 @@ class Body:
     first_node: Path
 
     def path_of(self, use: Use, node: Part) -> Path:
-        """Where the expression is written for this one of the nodes that share the body."""
+        """Returns the path at which the expression is written for this node, one of those that share the body."""
         length = len(self.first_node)
         return node.path + use.path[length:] if use.path[:length] == self.first_node else use.path
 
 
 class Bodies:
+    """Builds and checks the merged body of each node of a draft, and limits their total size."""
+
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._layers = Layers(draft)
@@ -104,7 +108,7 @@ class Bodies:
                     self._draft.report(use.path, f"unknown param {quote(name)}{hint}")
 
     def _check_fit(self, stack: Stack, node: Part) -> None:
-        """Fields that mean nothing without another."""
+        """Reports the fields and variables that mean nothing without another, such as `item` without `forEach`."""
         has_items = "forEach" in stack.fields or "forEach" in stack.doubts
         for place, use in stack.uses.items():
             read = use.expression.variables & {"item", "index"}
@@ -125,5 +129,5 @@ def node_label(node: Part) -> str:
 
 
 def _size(fields: JsonObject) -> int:
-    """Of what each node that inherits these fields must copy. A script is shared."""
+    """Estimates the bytes that each node which inherits these fields must copy. A script is shared, and not counted."""
     return len(canonical(fields | {"script": None})) + _INPUT_BYTES * len(fields.get("inputs", ()))

@@ -1,4 +1,4 @@
-"""A spec laid over its DagTemplate, with what is malformed reported and left out, so that checking can go on."""
+"""Reads a spec and its DagTemplate into a draft. Malformed fields are reported and left out, so checking can go on."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,12 +16,12 @@ _TEMPLATE: Path = ("template",)
 
 
 class Part(NamedTuple):
-    """An object as it was written: a spec, a node, a node body or a request."""
+    """Holds one object as it was written: a spec, a node, a node body or a request."""
 
     path: Path
     written: JsonObject
     fields: JsonObject
-    """Those that are set and well-formed."""
+    """The fields that are set and well-formed."""
 
     def is_malformed(self, *names: str) -> bool:
         return any(self.written.get(name) is not None and name not in self.fields for name in names)
@@ -29,11 +29,13 @@ class Part(NamedTuple):
 
 @dataclass(slots=True)
 class Draft:
+    """Holds a spec and its DagTemplate while they are checked, and collects the problems that are found."""
+
     spec: JsonObject
-    """Without `suspend`, `cancel` and `requests`."""
+    """The spec without `suspend`, `cancel` and `requests`."""
     template: JsonObject | None
     is_partial: bool
-    """Another object may still supply nodes, templates, defaults and params."""
+    """Whether another object may still supply nodes, templates, defaults and params."""
     hints: Hints = field(default_factory=Hints)
     _specs: list[Part] = field(default_factory=list)
     _problems: dict[Problem, None] = field(default_factory=dict)
@@ -47,12 +49,12 @@ class Draft:
             raise InvalidDefinitionError(self.problems())
 
     def give_up(self, path: Path, message: str) -> NoReturn:
-        """For a passed limit, beyond which checking would itself take too long."""
+        """Reports an exceeded limit and raises InvalidDefinitionError, since further checking would take too long."""
         self.report(path, message)
         raise InvalidDefinitionError(self.problems())
 
     def reject(self, problems: list[Problem]) -> None:
-        """Reports them, and marks everything that holds one as malformed."""
+        """Reports the problems, and marks every value that contains one as malformed."""
         for problem in problems:
             self.report(problem.path, problem.message)
             self._malformed.update(problem.path[:length] for length in range(len(problem.path) + 1))
@@ -64,7 +66,10 @@ class Draft:
         return node.path in self._faulty
 
     def problems(self, only: Callable[[Path], bool] = bool) -> list[Problem]:
-        """By path, with the nodes last: one fault above them can cause one in each, and a long report is cut."""
+        """Returns the problems sorted by path, with those of nodes last.
+
+        One fault above the nodes can cause one in each of them, and a long report is cut.
+        """
 
         def place(problem: Problem) -> tuple[bool, list[tuple[bool, str | int]]]:
             return problem.path[1:2] == ("nodes",), [(isinstance(part, str), part) for part in problem.path]
@@ -83,14 +88,14 @@ class Draft:
         return Part(path, written, fields)
 
     def owner(self, name: str) -> Part:
-        """The spec whose value of a field counts: the run's if it has one, and otherwise the template's."""
+        """Returns the spec that supplies a field: the run's if it sets the field, and otherwise the template's."""
         return next((spec for spec in self._specs if spec.written.get(name) is not None), self._specs[0])
 
     def get(self, name: str) -> Json:
         return self.owner(name).fields.get(name)
 
     def parts(self, name: str) -> list[Part]:
-        """The entries of a list."""
+        """Returns the entries of a list field, such as `nodes`."""
         owner = self.owner(name)
         entries = owner.written.get(name)
         if not isinstance(entries, list):
@@ -98,14 +103,14 @@ class Draft:
         return [self.part(entry, (*owner.path, name, index)) for index, entry in enumerate(entries)]
 
     def by_key(self, name: str) -> Iterator[tuple[str, Json, Path]]:
-        """The entries of a map in the template and then in the run, each with its path."""
+        """Yields the key, value and path of each entry of a map field, first the template's and then the run's."""
         for spec in reversed(self._specs):
             entries = spec.written.get(name)
             if isinstance(entries, dict):
                 yield from ((key, value, (*spec.path, name, key)) for key, value in entries.items())
 
     def is_complete(self, name: str) -> bool:
-        """Whether all the keys of a map are known, so that a missing one is an error."""
+        """Returns whether all the keys of a map field are known, so that a missing one is an error."""
         maps = (spec.written.get(name) for spec in self._specs)
         return not self.is_partial and all(each is None or isinstance(each, dict) for each in maps)
 
@@ -113,7 +118,10 @@ class Draft:
 def read_draft(
     spec: Json, template: Json = None, *, model: type[DagTemplateSpec] = DagRunSpec, is_partial: bool = False
 ) -> Draft:
-    """Raises InvalidDefinitionError only where nothing more can be checked."""
+    """Returns a draft of the spec over its template, with the problems of single fields recorded in it.
+
+    Raises InvalidDefinitionError only where nothing more can be checked.
+    """
     spec, problems = _stored_map(spec, SPEC)
     if template is not None:
         template, more = _stored_map(template, _TEMPLATE)
@@ -144,7 +152,7 @@ def too_many_nodes(count: int) -> str:
 
 
 def read_run(spec: JsonObject, template: JsonObject | None) -> Draft:
-    """A run that is to start: the DagTemplate that it names must be there."""
+    """Returns the draft of a run that is to start, for which a missing DagTemplate is a problem."""
     draft = read_draft(spec, template)
     if template is None and (name := draft.get("from")) is not None:
         draft.is_partial = True
@@ -160,7 +168,7 @@ def _stored_map(value: Json, path: Path) -> tuple[JsonObject, list[Problem]]:
 
 
 def _seen_from_run(problem: Problem, spec: JsonObject) -> Problem:
-    """A problem inside the DagTemplate points at the run's `from`, and names its own place in the message."""
+    """Points a problem inside the DagTemplate at the run's `from`, and names its own place in the message."""
     if problem.path[:1] != _TEMPLATE:
         return problem
     name = f" {quote(spec['from'])}" if isinstance(spec.get("from"), str) else ""

@@ -1,4 +1,4 @@
-"""The rules that hold between the fields and the nodes of a draft. Checking needs only these, and no Definition."""
+"""Checks the rules that hold between the fields and the nodes of a draft, without building a Definition."""
 
 from dagrun.api.base import parse_duration, parse_quantity
 from dagrun.api.spec import Action
@@ -11,7 +11,10 @@ from dagrun.definition.rules.structure import Structure, check_item_names, read_
 
 
 def examine(draft: Draft) -> tuple[Structure, dict[str, Body], list[tuple[str, ...]]]:
-    """Reports to the draft whatever is wrong beyond the types of its fields."""
+    """Checks a draft, and returns its structure, each node's merged body, and the `parallelWith` groups.
+
+    Reports to the draft whatever is wrong beyond the types of its fields.
+    """
     _check_run(draft)
     _check_requests(draft)
     structure = read_structure(draft)
@@ -61,7 +64,10 @@ def _check_requests(draft: Draft) -> None:
 
 
 def _check_results(draft: Draft, structure: Structure, bodies: dict[str, Body]) -> None:
-    """An expression that many nodes share is reported once, for the first node that it does not suit."""
+    """Reports each use of `result` in a node that does not have exactly one dependency.
+
+    An expression that many nodes share is reported once, for the first node that it does not suit.
+    """
     reported: set[Path] = set()
     for name, body in bodies.items():
         node = structure.nodes[name]

@@ -48,6 +48,7 @@ def describe(value: Json) -> str:
 
 
 def wrong_type(expected: str, value: Json) -> str:
+    """Returns the message for a value that is not of the expected type."""
     advice = "; put it in quotes" if expected == "text" and isinstance(value, int | float) else ""
     if advice and isinstance(value, bool):
         advice += f", since YAML also reads {BOOLEAN_WORDS[describe(value)]} as {describe(value)}"
@@ -55,7 +56,7 @@ def wrong_type(expected: str, value: Json) -> str:
 
 
 def field_problems(model_class: type[BaseModel], value: Json, path: Path) -> list[Problem]:
-    """What the model refuses in the value, which stands at `path`."""
+    """Returns the problems that the model finds in the value, which stands at `path`."""
     try:
         model_class.model_validate(value)
     except ValidationError as error:
@@ -80,7 +81,7 @@ def _problems(model_class: type[BaseModel], errors: list[ErrorDetails], path: Pa
 
 
 def _locate(model_class: type[BaseModel], location: Path) -> tuple[Path, Collection[str]]:
-    """The location without the names of union members, and the fields of the last model on the way."""
+    """Returns pydantic's error location without the names of union members, and the fields of the last model on it."""
     annotation: Any = model_class
     place: list[str | int] = []
     known: dict[str, Any] = {}
@@ -129,7 +130,7 @@ def _message(errors: list[ErrorDetails], known: Collection[str], hints: Hints) -
 
 
 def as_stored(value: Json, path: Path) -> tuple[Json, list[Problem]]:
-    """A copy of the value as the API server would store it, or the reasons why it could not.
+    """Returns a copy of the value as the API server would store it, or the reasons why it could not.
 
     What comes back is safe to recurse into and to write as JSON.
     """

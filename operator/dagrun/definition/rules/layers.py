@@ -1,4 +1,4 @@
-"""A layer is a node body as written in `defaults`, a template or a node. Each is checked alone, then merged."""
+"""Checks and merges layers. A layer is a node body as written in `defaults`, a template or a node."""
 
 import re
 import shlex
@@ -24,7 +24,7 @@ _TYPES = {"condition": (("bool",), "a bool"), "forEach": (("list", "int", "uint"
 
 
 class Use(NamedTuple):
-    """An expression, and where it was written."""
+    """Pairs an expression with the path at which it was written."""
 
     expression: Expression
     path: Path
@@ -32,12 +32,12 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Stack:
-    """Some layers, merged."""
+    """Holds the result of merging some layers."""
 
     pod: JsonObject = field(default_factory=dict)
     fields: JsonObject = field(default_factory=dict)
     uses: dict[tuple[str, ...], Use] = field(default_factory=dict)
-    """By their place in a body: `("condition",)`, `("inputs", "NAME")`."""
+    """The expressions, by their place in a body: `("condition",)`, `("inputs", "NAME")`."""
     doubts: frozenset[str] = frozenset()
     """The fields that are malformed in some layer. Their absence proves nothing."""
 
@@ -51,6 +51,7 @@ class Layers:
         self._compiled: dict[str, Expression | ExpressionError] = {}
 
     def over(self, below: Stack, layer: Part) -> Stack:
+        """Checks a layer on its own, and returns it merged over the layers below."""
         own = {name: value for name, value in layer.fields.items() if name not in NODE_ONLY_FIELDS}
         self._check(own, layer.path)
         doubts = [name for name in layer.written if layer.is_malformed(name)]
@@ -150,7 +151,7 @@ class Layers:
 
 
 def text_fault(text: str) -> str | None:
-    """Why a process cannot be given this text."""
+    """Returns why a process cannot take this text as an argument or a variable, or None if it can."""
     if "\0" in text:
         return "must not hold a NUL character"
     if len(text) * 4 > MAX_TEXT_BYTES and (size := len(text.encode())) > MAX_TEXT_BYTES:

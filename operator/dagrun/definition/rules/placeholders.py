@@ -20,7 +20,7 @@ _ANY_PLACEHOLDER = re.compile(r"\$?\{\{[^{}]{0,80}(?:\}\})?|\$\{[^{}]{0,80}\}?|\
 
 
 def placeholder_in_text(text: str) -> str | None:
-    """Returns the first placeholder in free text such as a script, where `$NAME` and `$(command)` are at home."""
+    """Returns the first placeholder in free text such as a script, where `$NAME` and `$(command)` are legitimate."""
     found = _PLACEHOLDER.search(text) if "{{" in text or "$" in text else None
     return found[0] if found else None
 

@@ -1,4 +1,4 @@
-"""Pod templates: the shape that dagrun relies on, and Kubernetes' strategic merge.
+"""Checks the parts of a pod template that dagrun relies on, and implements Kubernetes' strategic merge.
 
 The API server judges everything else in a template when the Job is created.
 """
@@ -120,7 +120,7 @@ def _key_problems(entries: list[Json], path: Path) -> Iterator[Problem]:
 
 
 def merge(base: Json, patch: Json, field: str = "") -> Json:
-    """The strategic merge of a patch into a base. Neither is changed, and the result shares parts with both."""
+    """Returns the strategic merge of a patch into a base. Neither is changed, and the result shares parts with both."""
     if isinstance(patch, list) and field in _MERGE_KEYS:
         return _merge_by_key(base if isinstance(base, list) else [], patch, field)
     if isinstance(patch, list) and field == "finalizers" and isinstance(base, list):
@@ -164,7 +164,7 @@ def by_name(value: Json) -> Json:
 
 
 def main_container(pod: JsonObject) -> JsonObject:
-    """The node's container in a template whose shape is sound; empty if it has none."""
+    """Returns the `main` container of a well-formed pod template, or an empty map if it has none."""
     containers = (pod.get("spec") or {}).get("containers") or ()
     return next((each for each in containers if each.get("name") == MAIN_CONTAINER), {})
 

@@ -1,4 +1,4 @@
-"""Cron schedules and time zones, as a CronJob takes them."""
+"""Reads and checks cron schedules and time zones as a CronJob does."""
 
 import re
 from collections.abc import Iterator
@@ -80,6 +80,7 @@ def interval(schedule: str) -> int | None:
 
 
 def schedule_fault(schedule: str) -> str | None:
+    """Returns why the schedule is not valid, or None if it is."""
     if "TZ=" in schedule:
         return "cannot hold a time zone; set timeZone"
     if schedule.strip().startswith("@every"):

@@ -1,4 +1,4 @@
-"""The names, edges and groups of a draft, checked in linear time."""
+"""Checks the node names, dependencies and `parallelWith` groups of a draft, in linear time."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -21,12 +21,12 @@ class Structure(NamedTuple):
     nodes: dict[str, Part]
     """The first node of each name."""
     edges: dict[str, tuple[str, ...]]
-    """Only to other nodes that exist, and without repeats."""
+    """Each node's dependencies: only other nodes that exist, and without repeats."""
     is_acyclic: bool
 
 
 def edges_of(spec: JsonObject, template: JsonObject | None = None) -> dict[str, tuple[str, ...]]:
-    """Each node's dependencies. Only names and edges must be valid."""
+    """Returns each node's dependencies. Raises InvalidDefinitionError unless the names and dependencies are valid."""
     draft = read_run(spec, template)
     edges = read_structure(draft).edges
     if problems := draft.problems(only=_concerns_edges):
@@ -41,6 +41,7 @@ def _concerns_edges(path: Path) -> bool:
 
 
 def read_structure(draft: Draft) -> Structure:
+    """Returns the draft's nodes and edges, and reports bad names, unknown dependencies and cycles."""
     declared = draft.parts("nodes")
     owner = draft.owner("nodes")
     may_be_supplied = draft.is_partial and "nodes" not in owner.fields
@@ -82,7 +83,7 @@ def _by_name(draft: Draft, declared: list[Part]) -> dict[str, Part]:
 
 
 def _references(draft: Draft, node: Part, field: str, nodes: Collection[str]) -> Iterator[tuple[str, int]]:
-    """The nodes that a list names, each with its index."""
+    """Yields each node that a list field names, with its index, and reports the names that are unknown."""
     names = node.written.get(field)
     for index, name in enumerate(names if isinstance(names, list) else ()):
         if not isinstance(name, str):
@@ -101,6 +102,7 @@ def _joined(names: Sequence[str], separator: str) -> str:
 
 
 def check_item_names(draft: Draft, structure: Structure, fan_outs: Collection[str]) -> None:
+    """Reports each node whose name, such as `load[0]`, is also that of an item of a fan-out."""
     for name, node in structure.nodes.items() if fan_outs else ():
         item = _ITEM_NAME.fullmatch(name)
         if item and item[1] in fan_outs:
@@ -108,7 +110,7 @@ def check_item_names(draft: Draft, structure: Structure, fan_outs: Collection[st
 
 
 def read_groups(draft: Draft, structure: Structure, fan_outs: Collection[str]) -> list[tuple[str, ...]]:
-    """Each `parallelWith` group, in declaration order."""
+    """Checks the `parallelWith` groups, and returns the members of each in declaration order."""
     partners: dict[str, list[str]] = {}
     links: dict[str, Path] = {}
     for node in structure.declared:
@@ -136,7 +138,7 @@ def read_groups(draft: Draft, structure: Structure, fan_outs: Collection[str]) -
 
 
 def _leaders(names: Collection[str], partners: dict[str, list[str]]) -> dict[str, str]:
-    """For each member of a group, its first member."""
+    """Maps each member of a group to the group's first member."""
     leaders: dict[str, str] = {}
     for leader in names:
         reached = [leader] if leader in partners else []

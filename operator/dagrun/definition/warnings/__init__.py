@@ -1,4 +1,4 @@
-"""Warnings: what a valid manifest will not do, although its author most likely expects it to.
+"""Warns of what a valid manifest will not do, although its author most likely expects it to.
 
 The command, the webhook and a run's Events all ask here. A warning never refuses a manifest, and is never stored.
 """

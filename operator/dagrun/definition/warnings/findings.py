@@ -11,7 +11,7 @@ MOST_WARNINGS = 20
 
 class Finding(NamedTuple):
     cause: str
-    """Findings that share this are one mistake, made in several places."""
+    """A key for the mistake. Findings that share it are one mistake, made in several places."""
     path: Path
     message: str
 

@@ -17,7 +17,10 @@ class Written(NamedTuple):
 
 
 class Layout:
-    """A spec laid over its DagTemplate. What the spec overrides is left out, since it has no effect."""
+    """Lays a spec over its DagTemplate, and keeps each field's path.
+
+    What the spec overrides has no effect, and is left out.
+    """
 
     def __init__(self, spec: JsonObject, template: JsonObject | None, path: Path) -> None:
         self.spec, self.template, self.path = spec, template or {}, path
