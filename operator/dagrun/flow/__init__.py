@@ -1,1 +1,1 @@
-"""From a user's files to Kubernetes objects: YAML, JSON and the flow language. `files.load` is the way in."""
+"""Turns a user's YAML, JSON and flow files into Kubernetes objects. The entry point is `files.load`."""

@@ -1,4 +1,4 @@
-"""The operator's own checks, asked of files: each problem keeps its words and gains its place."""
+"""Runs the operator's own checks on files, so that a problem has the same words offline as in the cluster."""
 
 from dagrun.definition.check import check_object
 from dagrun.definition.problems import Problem, printable
@@ -11,6 +11,7 @@ from dagrun.flow.spelling import spelling_warnings
 
 
 def problems_of(document: Document, templates: Templates) -> list[Problem]:
+    """Returns every problem of the document, those of its metadata included."""
     metadata = document.body.get("metadata") or {}
     is_nameless = isinstance(metadata, dict) and not document.name and metadata.get("name") in (None, "")
     return [

@@ -19,7 +19,7 @@ Members = dict[str, Located]
 
 
 def _properties(model: type[BaseModel], *but: str) -> dict[str, str]:
-    """A model's fields by their names in snake case."""
+    """Maps the snake-case name of each of a model's fields to its name in a manifest."""
     return {name.rstrip("_"): field.alias or name for name, field in model.model_fields.items() if name not in but}
 
 
@@ -38,7 +38,10 @@ _OBJECT_NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")
 
 
 def compile_flow(source: Source) -> list[Located]:
-    """One DagRun for each workflow. Raises every fault of the language at once; the definition is not checked."""
+    """Returns one DagRun for each workflow of a flow file.
+
+    Raises InputError with all the faults of the language at once. The definition is not checked.
+    """
     compiler = _Compiler(source)
     runs = compiler.runs(parse(source))
     if compiler.faults:
@@ -47,7 +50,10 @@ def compile_flow(source: Source) -> list[Located]:
 
 
 def object_name(name: str) -> str:
-    """A valid name for a DagRun. Where letters have to go, a hash keeps different names apart."""
+    """Turns a workflow's name into a valid DagRun name.
+
+    Where letters have to go, a hash keeps different names apart.
+    """
     if len(name) <= MAX_NAME_LENGTH and _OBJECT_NAME.fullmatch(name):
         return name
     letters = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
@@ -141,7 +147,7 @@ class _Compiler:
         return self._value(value, data=field in _DATA)
 
     def _variables(self, properties: Iterable[Property]) -> list[Located]:
-        """`env { NAME = value }`, where an object says where to read the value."""
+        """Turns `env { NAME = value }` into a container's `env` list. A value that is an object becomes `valueFrom`."""
         variables: Members = {}
         for each in properties:
             name, value = each.name, each.value

@@ -1,4 +1,4 @@
-"""Where a document holds its definition, and the DagTemplate among the files that completes it."""
+"""Finds the definition in a document, and the DagTemplate among the input files that completes it."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +9,7 @@ from dagrun.flow.files import Document
 
 
 class Templates:
-    """The DagTemplates among some documents."""
+    """Looks up DagTemplates by name among some documents."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self._by_name: dict[str, list[Document]] = {}
@@ -22,14 +22,17 @@ class Templates:
         return lambda name: self.find(name, user)
 
     def find(self, name: object, user: Document) -> JsonObject | None:
-        """As after `kubectl apply`, the last one counts. One without a namespace may land in any."""
+        """Returns the spec of the named DagTemplate as the document `user` would see it, or None.
+
+        As after `kubectl apply`, the last one counts. An object without a namespace may land in any.
+        """
         for each in reversed(self._by_name.get(name, []) if isinstance(name, str) else []):
             if each.namespace == user.namespace or not (each.namespace and user.namespace):
                 return each.body.get("spec") or {}
         return None
 
     def missing_for(self, document: Document) -> str | None:
-        """The name of the template that the document needs, if it is not here."""
+        """Returns the name of the DagTemplate that the document needs, if it is not among the documents."""
         name = run_spec(document).get("from")
         return name if isinstance(name, str) and self.find(name, document) is None else None
 
@@ -39,7 +42,7 @@ def _spec_path(document: Document) -> tuple[str, ...]:
 
 
 def run_spec(document: Document) -> JsonObject:
-    """The part of a DagRun, a DagTemplate or a CronDagRun that holds the definition; empty if it is malformed."""
+    """Returns the part of a DagRun, DagTemplate or CronDagRun that holds the definition; empty if it is malformed."""
     spec = document.body
     for key in _spec_path(document):
         spec = spec[key] if isinstance(spec.get(key), dict) else {}
@@ -47,7 +50,7 @@ def run_spec(document: Document) -> JsonObject:
 
 
 def edges_in(document: Document, templates: Templates) -> dict[str, tuple[str, ...]]:
-    """Each node's dependencies. Raises InputError unless names and edges are valid."""
+    """Returns each node's dependencies. Raises InputError unless the names and dependencies are valid."""
     spec = run_spec(document)
     try:
         return edges_of(spec, templates.find(spec.get("from"), document))

@@ -1,4 +1,4 @@
-"""Errors that point into a file. Whatever the file holds, they are safe to print and the caret is under the place."""
+"""Formats errors that point into a file. Whatever the file holds, they are safe to print and the caret is aligned."""
 
 import re
 import unicodedata
@@ -29,7 +29,7 @@ def describe_character(character: str) -> str:
 class Source:
     name: str
     text: str
-    """Decoded, with every line ending as a line feed."""
+    """The decoded content, with every line ending as a line feed."""
     kubectl_fault: str | None = None
     """Why kubectl cannot read the file in the encoding and with the line endings that it was saved with."""
 
@@ -48,7 +48,7 @@ class Source:
         return InputError(Diagnostic(self, offset, message))
 
     def syntax_error(self, offset: int, message: str) -> "InputError":
-        """As `error`, and names a nearby character that a word processor may have put there."""
+        """Returns an error at the offset, and names any nearby character that a word processor may have put there."""
         end = min(self.line_span(offset)[1], offset + _CONTEXT)
         # It may stand before the line, since YAML reads on until it is sure of a fault.
         if found := _LOOKALIKE.search(self.text, max(0, offset - _CONTEXT), end):
@@ -57,6 +57,8 @@ class Source:
 
 
 class Diagnostic(NamedTuple):
+    """Holds a message about a place in a file. It prints with the source line and a caret."""
+
     source: Source
     offset: int
     message: str
@@ -67,7 +69,7 @@ class Diagnostic(NamedTuple):
 
     @property
     def column(self) -> int:
-        """In characters from 1, as editors take it."""
+        """The column in characters from 1, as editors count it."""
         return self.offset - self.source.line_span(self.offset)[0] + 1
 
     def __str__(self) -> str:
@@ -93,7 +95,7 @@ def _shown(text: str) -> str:
 
 
 class InputError(Exception):
-    """Input that cannot be used. Its text is ready to print."""
+    """The input cannot be used. The message is ready to print."""
 
     def __init__(self, *faults: Diagnostic | str) -> None:
         self.diagnostics = [fault for fault in faults if isinstance(fault, Diagnostic)]

@@ -1,4 +1,4 @@
-"""The one place that reads input. A file gives the same objects however an editor saved it, or one located error."""
+"""Reads all input files. A file gives the same objects however an editor saved it, or an error with its place."""
 
 import json
 import re
@@ -30,10 +30,10 @@ _QUOTES_ITS_KEYS = re.compile(r"""[\s\[{]*\"""")
 
 @dataclass(frozen=True)
 class Document:
-    """One Kubernetes object of a file."""
+    """Holds one Kubernetes object of a file, and where each of its values was written."""
 
     body: JsonObject
-    """Has `apiVersion` and `kind` as text. The caller may change it."""
+    """The object, with `apiVersion` and `kind` as text. The caller may change it."""
     source: Source
     places: Located
     """The body as it was read, with the place of each value."""
@@ -56,7 +56,10 @@ class Document:
         return self.body["apiVersion"].partition("/")[0] == GROUP or self.kind.lower() in _KINDS
 
     def locate(self, problem: Problem, label: str = "") -> Diagnostic:
-        """The problem at its value; or at the nearest key, where the value is missing or the key is the fault."""
+        """Returns a diagnostic that points at the problem's value in the file.
+
+        It points at the nearest key where the value is missing or the key is the fault.
+        """
         place = self.places
         for step in problem.path:
             if isinstance(place.value, list) and isinstance(step, int) and step < len(place.value):
@@ -69,7 +72,7 @@ class Document:
         return Diagnostic(self.source, place.start if at_key else place.offset, f"{label}{problem}")
 
     def error(self, problems: Iterable[Problem]) -> InputError:
-        """All the problems, in the order of the file."""
+        """Returns an InputError with all the problems, in the order of the file."""
         return InputError(*sorted(map(self.locate, problems), key=lambda each: each.offset))
 
     def warnings(self, problems: Iterable[Problem]) -> list[str]:
@@ -84,7 +87,9 @@ class Document:
 
 
 def load(path: str | Path, template: str | None = None) -> list[Document]:
-    """The objects of a YAML, JSON or flow file, or of standard input for `-`: at least one, with Lists unpacked.
+    """Returns the objects of a YAML, JSON or flow file, or of standard input for `-`.
+
+    There is at least one, and Lists are unpacked.
 
     `template` becomes the `from` of each DagRun. Raises InputError. Definitions are not checked here.
     """
@@ -105,7 +110,7 @@ def load(path: str | Path, template: str | None = None) -> list[Document]:
 
 
 def read(data: bytes, name: str) -> list[Document]:
-    """As `load`, for the content of a file with this name."""
+    """Returns the objects in the content of a file with this name, as `load` does."""
     if len(data) > MAX_BYTES:
         raise InputError(printable(f"{name}: larger than {MAX_BYTES >> 20} MB, the limit for input"))
     encoding = json.detect_encoding(data).removesuffix("-sig")

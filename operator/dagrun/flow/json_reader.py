@@ -16,14 +16,17 @@ _SYNTAX = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 class NotJsonError(Exception):
-    """The text may still be YAML."""
+    """The text is not JSON, but may still be YAML."""
 
     def __init__(self, error: InputError) -> None:
         self.error = error
 
 
 def read_json(source: Source) -> Iterator[Located]:
-    """Raises NotJsonError at once, or returns the values, each of which is located only when it is asked for."""
+    """Returns the JSON values of the source, or raises NotJsonError at once.
+
+    The places within a value are worked out only when that value is asked for.
+    """
     spans = []
     end = 0
     while content := _CONTENT.search(source.text, end):

@@ -1,4 +1,4 @@
-"""JSON values that remember where they were written, and the limits that every reader of input keeps."""
+"""Defines JSON values that keep their place in a file, and the limits that apply to all input."""
 
 import math
 from dataclasses import dataclass
@@ -16,13 +16,15 @@ Scalar = str | int | float | bool | None
 
 @dataclass(slots=True)
 class Located:
+    """Holds a JSON value with its offset in the file's text."""
+
     value: "Scalar | list[Located] | dict[str, Located]"
     offset: int
     key_offset: int | None = None
     """Where its key is, if it is a member of an object."""
 
     def plain(self) -> Json:
-        """The bare value. It shares nothing with another, even where YAML aliases did."""
+        """Returns the value without its places. It shares nothing with another value, even where YAML aliases did."""
         if isinstance(self.value, dict):
             return {key: member.plain() for key, member in self.value.items()}
         if isinstance(self.value, list):
@@ -38,11 +40,12 @@ class Located:
 
 
 def repeated(source: Source, what: str, first: Located) -> str:
+    """Returns the message for something that is written twice, with the line of its first occurrence."""
     return f"{what} is repeated; it is first on line {source.line_number(first.start)}"
 
 
 def number(text: str) -> int | float:
-    """A decimal number as the API server stores it: 1.0 is 1, and an integer has 64 bits."""
+    """Parses a decimal number as the API server stores it: 1.0 is 1, and an integer has 64 bits."""
     value = float(text)
     if not math.isfinite(value):
         raise ValueError("this number is too large; put it in quotes")

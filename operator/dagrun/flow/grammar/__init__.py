@@ -1,1 +1,1 @@
-"""The grammar of the flow language, and its parser."""
+"""Holds the grammar of the flow language, and its parser."""

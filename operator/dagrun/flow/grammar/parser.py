@@ -29,7 +29,7 @@ class Name(NamedTuple):
 
 class Value(NamedTuple):
     content: "Scalar | list[Value] | tuple[Property, ...]"
-    """An object is a tuple, since its keys may still repeat."""
+    """The parsed value. An object is a tuple of properties, since its keys may still repeat."""
     offset: int
     written: str | None = None
     """A number or a constant as it was spelled."""
@@ -85,7 +85,7 @@ def _quoted(string: Value) -> Name:
 
 @v_args(inline=True)
 class _Builder(Transformer[Token, Any]):
-    """One method for each rule of the grammar."""
+    """Builds blocks and values during the parse, with one method for each rule of the grammar."""
 
     def start(self, *blocks: Block) -> tuple[Block, ...]:
         return blocks
@@ -139,7 +139,10 @@ class _Builder(Transformer[Token, Any]):
 
 
 def _parser_cache() -> str | bool:
-    """Building the parser is a quarter of a command's time. Lark would keep its pickle where any user can write."""
+    """Returns the path at which Lark may cache the parser, or False if the user has no writable cache folder.
+
+    Building the parser is a quarter of a command's time. By default Lark keeps its pickle where any user can write.
+    """
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dagrun"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -155,6 +158,7 @@ def _parser() -> Lark:
 
 
 def parse(source: Source) -> tuple[Block, ...]:
+    """Returns the top-level blocks of a flow file, or raises InputError at its first syntax error."""
     parser: Any = _parser().parse_interactive(source.text)
     unclosed: list[Token] = []
     try:

@@ -1,4 +1,4 @@
-"""The value that kubectl gives a YAML scalar, so that a file means the same to both commands.
+"""Gives a YAML scalar the value that kubectl gives it, so that a file means the same to both commands.
 
 PyYAML's own rules differ: it makes dates and sexagesimals, and leaves `y`, `1e3` and `0o17` as text.
 """
