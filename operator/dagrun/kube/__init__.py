@@ -1,1 +1,1 @@
-"""The connection to the API server, plain calls, and the objects that both the operator and its clients read."""
+"""Connects to the API server, makes calls to it, and handles the objects that the operator and its clients share."""

@@ -1,4 +1,4 @@
-"""Calls to the API server, as dictionaries. Every failure is an `ApiError`."""
+"""Offers the API server's verbs on objects as plain dictionaries. Every failure is an `ApiError`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
@@ -21,7 +21,7 @@ Query = Mapping[str, str | int]
 
 
 class ApiError(Exception):
-    """The server's refusal, or with `status` 0 the lack of any answer."""
+    """The API server refused a call, or, with `status` 0, gave no answer."""
 
     def __init__(self, status: int, reason: str, message: str) -> None:
         super().__init__(message)
@@ -31,17 +31,17 @@ class ApiError(Exception):
 
     @property
     def uncertain(self) -> bool:
-        """The call may have taken effect."""
+        """Whether the call may have taken effect."""
         return self.status == 0 or self.status >= 500
 
     @property
     def outstanding(self) -> bool:
-        """The call may yet take effect, until its timeout is over."""
+        """Whether the call may yet take effect, until its timeout is over."""
         return self.status == 504 or self.reason == "NoAnswer"
 
     @property
     def transient(self) -> bool:
-        """The same call may go through later."""
+        """Whether the same call may succeed later."""
         return self.uncertain or self.status in (401, 408, 429) or self.reason == "Conflict"
 
 
@@ -56,6 +56,8 @@ class Listing:
 
 
 class Api(ABC):
+    """Builds the Kubernetes verbs on one method, `request`, which a subclass supplies."""
+
     @abstractmethod
     async def request(
         self,
@@ -68,7 +70,7 @@ class Api(ABC):
         accept: str = JSON,
         timeout: float | None = None,
     ) -> Any:
-        """The decoded answer: JSON, or text where the server sends text."""
+        """Sends one call, and returns the decoded answer: JSON, or text where the server sends text."""
 
     async def get(self, kind: Kind, namespace: str | None, name: str) -> JsonObject | None:
         try:
@@ -82,7 +84,7 @@ class Api(ABC):
     async def pages(
         self, kind: Kind, namespace: str | None, *, labels: str = "", fields: str = ""
     ) -> AsyncIterator[JsonObject]:
-        """One consistent listing, a List object at a time."""
+        """Yields one consistent listing, a List object at a time."""
         query: dict[str, str | int] = {"limit": PAGE_SIZE}
         query |= {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
         while True:
@@ -96,18 +98,19 @@ class Api(ABC):
         return (await self.listing(kind, namespace, labels=labels, fields=fields)).items
 
     async def listing(self, kind: Kind, namespace: str | None, *, labels: str = "", fields: str = "") -> Listing:
+        """Returns all matching objects, with the resourceVersion of the list."""
         pages = [page async for page in self.pages(kind, namespace, labels=labels, fields=fields)]
         return Listing([item for page in pages for item in page["items"]], int(pages[0]["metadata"]["resourceVersion"]))
 
     async def create(self, kind: Kind, namespace: str | None, body: JsonObject) -> JsonObject:
-        """Strictly: a misspelt field is refused, not dropped."""
+        """Creates the object with strict field validation, so that a misspelt field is refused and not dropped."""
         created: JsonObject = await self.request(
             "POST", kind.path(namespace), query={"fieldValidation": "Strict"}, body=body
         )
         return created
 
     async def ensure(self, kind: Kind, namespace: str | None, body: JsonObject) -> bool:
-        """Creates an object whose name stands for its content. False if it was there."""
+        """Creates an object that is named after its content. Returns False if it already exists."""
         try:
             await self.create(kind, namespace, body)
         except ApiError as error:
@@ -117,6 +120,7 @@ class Api(ABC):
         return True
 
     async def patch(self, kind: Kind, namespace: str | None, name: str, changes: JsonObject) -> JsonObject:
+        """Applies a JSON merge patch, and returns the patched object."""
         patched: JsonObject = await self.request(
             "PATCH", kind.path(namespace, name), body=changes, content_type=MERGE_PATCH
         )

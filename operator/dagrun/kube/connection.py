@@ -1,4 +1,4 @@
-"""Calls to the real API server: the one that kubectl would reach, as the same identity.
+"""Sends calls to the API server that kubectl would reach, as the same identity.
 
 A call is repeated only where the server has said that it did not carry it out: after a 401 if there are new
 credentials, and after an answer with Retry-After.
@@ -30,10 +30,13 @@ _STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=REQUEST_TIMEOUT)
 
 
 class Connection(Api):
-    """A pool of connections. Several may share one `Authenticator`, and so one login."""
+    """Calls the API server over a pool of HTTP connections.
+
+    Several pools may share one `Authenticator`, and so one login.
+    """
 
     def __init__(self, authenticator: Authenticator, *, pool_size: int = _POOL_SIZE, fenced: bool = False) -> None:
-        """A `pool_size` of 0 sets no limit.
+        """Opens the pool. A `pool_size` of 0 sets no limit.
 
         `fenced` is for a caller that checks its Lease before each write. Such a write is sent at most once, and
         cannot take effect later than its timeout after the call.
@@ -74,7 +77,7 @@ class Connection(Api):
 
     @asynccontextmanager
     async def stream(self, path: str, query: Query) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The chunks of an answer that has no end, such as a watch or a followed log."""
+        """Opens a GET whose answer may have no end, such as a watch or a followed log, and gives its chunks."""
 
         async def chunks() -> AsyncIterator[bytes]:
             with reporting_failures(self.server):
@@ -196,7 +199,7 @@ def _retry_after(method: str, response: aiohttp.ClientResponse) -> int | None:
 
 @asynccontextmanager
 async def authenticate(context: str | None = None, kubeconfig: str | None = None) -> AsyncIterator[Authenticator]:
-    """Selects the context for good and logs in, or raises `ConfigError`. The arguments are kubectl's two flags."""
+    """Selects the context once and logs in, or raises `ConfigError`. The arguments are kubectl's two flags."""
     async with aclosing(Authenticator(select(Files.find(kubeconfig), context))) as authenticator:
         # A plugin's prompt comes before the command draws anything, and counts against no timeout.
         await authenticator.current()

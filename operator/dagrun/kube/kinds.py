@@ -1,4 +1,4 @@
-"""The kinds of object that dagrun touches, and where the API server keeps them."""
+"""Lists the kinds of object that dagrun uses, and builds their API paths."""
 
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -13,7 +13,10 @@ class Kind:
     plural: str
 
     def path(self, namespace: str | None, name: str | None = None, subresource: str | None = None) -> str:
-        """Without a namespace: every namespace, or a cluster-wide object."""
+        """Returns the API path of an object or a collection.
+
+        No namespace means all namespaces, or a cluster-wide object.
+        """
         parts = ["apis" if "/" in self.api_version else "api", self.api_version]
         if namespace is not None:
             parts += ["namespaces", quote(namespace, safe="")]

@@ -1,4 +1,4 @@
-"""How an object says that it belongs to a run."""
+"""Builds the labels and owner references that mark an object as belonging to a run."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ from dagrun.kube.kinds import RUN, Kind
 
 @dataclass(frozen=True, slots=True)
 class Owner:
+    """Identifies a DagRun as the owner of other objects."""
+
     namespace: str
     name: str
     uid: str
@@ -26,7 +28,7 @@ class Owner:
         return {"apiVersion": RUN.api_version, "kind": RUN.name, "name": self.name, "uid": self.uid}
 
     def manifest(self, kind: Kind, name: str) -> JsonObject:
-        """The start of an object that goes when the run does."""
+        """Returns the kind and metadata of an object that the run owns, and that is deleted with it."""
         owners = [self.reference | {"controller": True}]
         metadata = {"name": name, "namespace": self.namespace, "labels": self.labels, "ownerReferences": owners}
         return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}

@@ -1,4 +1,4 @@
-"""What a run stores beside its status: the accepted definition, and the pages of a large node table.
+"""Stores and reads what a run keeps beside its status: the accepted definition, and the pages of a large node table.
 
 Each is an immutable ControllerRevision that is named after its content. A status names the ones that belong to it,
 so the status write alone commits a checkpoint, and a crash before it leaves the previous checkpoint whole.
@@ -24,7 +24,8 @@ from dagrun.kube.kinds import REVISION
 from dagrun.kube.owner import Owner
 
 LABEL_ROLE = f"{GROUP}/holds"
-# The API server can patch only a revision whose `data` was sent without spaces. See revision_migration.py.
+# The API server can patch only a revision whose `data` was sent without spaces.
+# See adapters/revision_migration.py.
 LABEL_ENCODING = f"{GROUP}/encoding"
 COMPACT = "compact"
 # Text that does not compress grows by a third in base64, and a page must stay under 1 MB.
@@ -43,6 +44,8 @@ class StateLostError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Blob:
+    """Holds the name and the uncompressed content of one ControllerRevision."""
+
     name: str
     role: Role
     content: bytes
@@ -70,7 +73,7 @@ def definition_blob(owner: Owner, source: Source) -> Blob:
 
 
 def page_blobs(owner: Owner, rows: Sequence[NodeStatus]) -> list[Blob]:
-    """One page, or as many as it takes for each to fit."""
+    """Splits the rows into as many pages as it takes for each to fit in a ControllerRevision."""
     content = _rows().dump_json(list(rows), exclude_none=True)
     if len(content) <= _PAGE_BYTES or len(rows) == 1:
         return [_blob(owner, Role.NODES, content)]
@@ -78,6 +81,7 @@ def page_blobs(owner: Owner, rows: Sequence[NodeStatus]) -> list[Blob]:
 
 
 async def put(api: Api, owner: Owner, blob: Blob) -> None:
+    """Creates the blob's ControllerRevision, unless it exists."""
     manifest = owner.manifest(REVISION, blob.name)
     # The keys of `data` are in sorted order, as the API server encodes them when it compares.
     manifest |= {"revision": 1, "data": {"format": STORAGE_FORMAT, "zlib": blob.packed()}}
@@ -91,6 +95,7 @@ def backup_name(name: str) -> str:
 
 
 async def stored_names(api: Api, owner: Owner) -> set[str]:
+    """Returns the names of the run's ControllerRevisions in the cluster."""
     revisions = await api.items(REVISION, owner.namespace, labels=owner.selector)
     return {revision["metadata"]["name"] for revision in revisions}
 
@@ -112,11 +117,13 @@ async def _read(api: Api, namespace: str, name: str, embedded: Embedded) -> Json
 
 
 async def read_source(api: Api, namespace: str, name: str, embedded: Embedded = None) -> Source:
+    """Returns the stored specs of an accepted definition, or raises StateLostError."""
     document = await _read(api, namespace, name, embedded)
     return Source(document["spec"], document["template"])
 
 
 async def read_page(api: Api, namespace: str, name: str, embedded: Embedded = None) -> list[NodeStatus]:
+    """Returns the rows of one page of the node table, or raises StateLostError."""
     return _rows().validate_python(await _read(api, namespace, name, embedded))
 
 

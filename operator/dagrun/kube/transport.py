@@ -1,4 +1,4 @@
-"""One pool of HTTP connections to the API server, through its proxy. A call with no answer becomes an `ApiError`."""
+"""Opens HTTP sessions to the API server, through its proxy, and turns a call with no answer into an `ApiError`."""
 
 import ssl
 from collections.abc import Iterator, Sequence

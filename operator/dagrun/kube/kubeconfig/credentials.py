@@ -20,17 +20,20 @@ _REREAD_SECONDS = 60
 
 @dataclass(frozen=True, slots=True)
 class Credentials:
-    """What one call shows to the server. Two are equal if the server cannot tell them apart."""
+    """Holds what one call presents to the server. Two are equal if the server cannot tell them apart."""
 
     authorization: str | None = field(repr=False)
     key_pair: KeyPair | None
     tls: ssl.SSLContext = field(compare=False)
-    """It is new for each client certificate, so that no call reuses a connection that was made with an older one."""
+    """The TLS settings.
+
+    They are new for each client certificate, so no call reuses a connection made with an older one.
+    """
     renew_at: float = field(default=math.inf, compare=False)
 
 
 class Authenticator:
-    """The server and the identity that were selected at the start. Only the credentials ever change."""
+    """Supplies and renews credentials. The server and the identity are selected at the start, and never change."""
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
@@ -48,7 +51,7 @@ class Authenticator:
 
     @property
     def ready(self) -> bool:
-        """`current` would return without waiting."""
+        """Whether `current` would return without waiting."""
         return self._renewal is None and time.time() < self._credentials.renew_at
 
     async def current(self) -> Credentials:

@@ -21,7 +21,7 @@ class Files:
 
     paths: tuple[Path, ...]
     explicit: bool
-    """It is the one file of `--kubeconfig`, which must exist."""
+    """Whether it is the one file of `--kubeconfig`, which must exist."""
 
     @classmethod
     def find(cls, explicit: str | None = None) -> Self:
@@ -54,7 +54,7 @@ class Selection:
 
     files: Files
     context_name: str
-    """Empty for the pod's service account."""
+    """The context's name; empty for the pod's service account."""
     context: Context
     cluster: Cluster
     user: User

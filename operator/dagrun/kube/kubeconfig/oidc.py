@@ -1,4 +1,4 @@
-"""The `oidc` auth-provider, the only one that kubectl still has.
+"""Supports the `oidc` auth-provider, the only one that kubectl still has.
 
 A refresh may use up the refresh token, so whoever refreshes must lock and rewrite the kubeconfig. That is left to
 kubectl, and dagrun never writes the file.

@@ -1,4 +1,4 @@
-"""The fields of a kubeconfig file, and the parser for it. As in kubectl, unknown fields are ignored."""
+"""Defines and parses the fields of a kubeconfig file. As in kubectl, unknown fields are ignored."""
 
 import base64
 import os
@@ -29,7 +29,7 @@ def _resolve_path(path: str, info: ValidationInfo) -> str:
 
 
 def _resolve_command(command: str, info: ValidationInfo) -> str:
-    """Leaves a bare name to be looked up in PATH."""
+    """Makes a command's path absolute, but leaves a bare name to be looked up in PATH."""
     return _resolve_path(command, info) if os.sep in command else command
 
 
@@ -52,7 +52,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
-        """kubectl writes an empty list as null."""
+        """Treats a null field as absent, since kubectl writes an empty list as null."""
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
 
@@ -115,7 +115,7 @@ class User(Section):
 
     @property
     def has_authorization(self) -> bool:
-        """The entry itself gives the Authorization header, so no plugin or provider is asked for one."""
+        """Whether the entry itself gives the Authorization header, so that no plugin or provider is asked for one."""
         return bool(self.token or self.token_file or self.username)
 
 

@@ -35,7 +35,7 @@ class _TlsContext(ssl.SSLContext):
 
 
 class Server:
-    """A checked cluster entry."""
+    """Checks a cluster entry, and holds the URL, the proxy and the TLS settings that follow from it."""
 
     def __init__(self, cluster: Cluster) -> None:
         url = _parse_url(cluster)
@@ -89,7 +89,10 @@ class Server:
 
 
 def _parse_url(cluster: Cluster) -> URL:
-    """Keeps a path, which goes before that of every call. As in kubectl, no scheme means http."""
+    """Returns the server's URL with any path, which goes before that of every call.
+
+    As in kubectl, no scheme means http.
+    """
     has_scheme = "://" in cluster.server
     try:
         url = URL(cluster.server if has_scheme else f"http://{cluster.server}")
