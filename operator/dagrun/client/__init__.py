@@ -1,1 +1,1 @@
-"""What the command and the dashboard ask of a cluster, as typed values. Nothing here knows a terminal or a page."""
+"""Reads and steers runs for the command and the dashboard, and returns typed values. Nothing here formats a screen."""

@@ -1,4 +1,4 @@
-"""The attempts of a run's nodes, as far as their pods are still there to tell of them."""
+"""Reads the attempts of a run's nodes from the pods that still exist."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ def _time(text: str | None) -> float | None:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    """Describes one attempt of a node, as its pod shows it."""
+
     node: str
     number: int
     job: str
@@ -62,13 +64,19 @@ class Attempt:
 
 
 def attempts_of(run: Run, pods: Iterable[Attempt]) -> list[Attempt]:
-    """In the order in which they began. A pod that merely carries the run's labels is left out."""
+    """Returns the run's attempts in the order in which they began.
+
+    A pod that merely carries the run's labels is left out.
+    """
     own = [each for each in pods if each.job == job_name(run.name, run.uid, each.node, each.number)]
     return sorted(own, key=lambda each: (each.started_at or each.created_at, each.number, each.node))
 
 
 async def list_attempts(client: Client, run: Run, node: str | None = None) -> list[Attempt]:
-    """For a run that reuses another, pass the view's `origin`."""
+    """Lists the attempts of a run, or of one node, that still have a pod.
+
+    For a run that reuses another, pass the view's `origin`.
+    """
     labels = run.owner.selector + ("" if node is None else f",{LABEL_NODE}={label_value(node)}")
     listing = client.api.pages(POD, run.namespace, labels=labels)
     return attempts_of(run, [Attempt.parse(pod) async for page in listing for pod in page["items"]])

@@ -1,4 +1,4 @@
-"""The containers of an attempt's pod: `main`, its init containers and its sidecars."""
+"""Reads the state of the containers of an attempt's pod: `main`, its init containers and its sidecars."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -15,7 +15,7 @@ class Container:
     """When its latest instance started. From then on it has a log."""
     running: bool
     exit_code: int | None
-    """Set only once it cannot be restarted any more."""
+    """Its exit code, set only once it cannot be restarted any more."""
 
 
 def containers_of(pod: JsonObject) -> list[Container]:

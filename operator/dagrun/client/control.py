@@ -1,4 +1,6 @@
-"""Steering a run. Each call returns the operator's answer, or raises NO_OPERATOR and leaves its edit in the spec.
+"""Retries, cancels, suspends and resumes runs, and sends messages to nodes, by editing the run's spec.
+
+Each call returns the operator's answer, or raises a ClientError with NO_OPERATOR and leaves its edit in the spec.
 
 A caller that names the run's `uid` never steers another run that has taken the name since.
 """
@@ -30,12 +32,16 @@ async def retry(
     timeout: float = ANSWER_TIMEOUT,
     uid: str | None = None,
 ) -> Answer:
-    """With `uncancel`, the same write clears `cancel`, under which every request is refused."""
+    """Asks the operator to retry the nodes, or else the whole run, and returns its answer.
+
+    With `uncancel`, the same write clears `cancel`, under which every request is refused.
+    """
     request = {"action": Action.RETRY.value} | ({"nodes": list(nodes)} if nodes else {})
     return await _ask(client, name, request, uncancel, timeout, uid)
 
 
 async def send(client: Client, name: str, node: str, message: str, *, timeout: float = ANSWER_TIMEOUT) -> Answer:
+    """Asks the operator to give a message to the node's next attempt, and returns its answer."""
     try:
         size = len(message.encode())
     except UnicodeEncodeError:
@@ -50,24 +56,29 @@ async def send(client: Client, name: str, node: str, message: str, *, timeout: f
 async def cancel(
     client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT, uid: str | None = None
 ) -> tuple[Run, bool]:
-    """The run as the operator left it, and whether this call changed it. It ends when its containers have stopped."""
+    """Cancels the run, and returns it as the operator left it and whether this call changed it.
+
+    The run ends only when its containers have stopped.
+    """
     return await _switch(client, name, "cancel", True, timeout, uid)
 
 
 async def suspend(
     client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT, uid: str | None = None
 ) -> tuple[Run, bool]:
+    """Suspends the run, and returns it as the operator left it and whether this call changed it."""
     return await _switch(client, name, "suspend", True, timeout, uid)
 
 
 async def resume(
     client: Client, name: str, *, timeout: float = ANSWER_TIMEOUT, uid: str | None = None
 ) -> tuple[Run, bool]:
+    """Resumes the run, and returns it as the operator left it and whether this call changed it."""
     return await _switch(client, name, "suspend", False, timeout, uid)
 
 
 async def until(client: Client, run: Run, reached: Callable[[Run], bool], timeout: float | None) -> Run | None:
-    """The first version from `run` on that has reached the state, or None when the time is up.
+    """Waits for the first version, from `run` on, for which `reached` holds. Returns None when the time is up.
 
     It looks at every version, since another caller may prune an answer as soon as it is written.
     """
@@ -99,7 +110,10 @@ def _unanswered(client: Client, timeout: float) -> ClientError:
 
 
 def _spec(manifest: JsonObject) -> JsonObject:
-    """Only the webhook, which is optional, keeps a DagRun without one out of the cluster."""
+    """Returns the run's spec, or refuses a run without one.
+
+    Only the webhook, which is optional, keeps those out of the cluster.
+    """
     spec: JsonObject | None = manifest.get("spec")
     if spec is None:
         raise ClientError(

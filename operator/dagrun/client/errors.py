@@ -1,4 +1,4 @@
-"""The one place where a failed call becomes one line that says what to do."""
+"""Turns each failed call to the cluster into one line that tells the user what to do."""
 
 import re
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ _MISSING = re.compile(r'(?P<plural>\w+)\S* "(?P<name>.*)" not found')
 
 
 class Trouble(Enum):
+    """Classifies a ClientError. The command's exit code and the dashboard's HTTP status follow from it."""
+
     UNREACHABLE = auto()
     NOT_INSTALLED = auto()
     NO_OPERATOR = auto()
@@ -30,7 +32,7 @@ class Trouble(Enum):
 
 
 class ClientError(Exception):
-    """Its text is for the user, and may quote names and the server's words."""
+    """A client operation failed. The message is for the user, and may quote names and the server's words."""
 
     def __init__(self, trouble: Trouble, message: str) -> None:
         super().__init__(message)
@@ -39,7 +41,7 @@ class ClientError(Exception):
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Lets only `ClientError` out of calls to the cluster."""
+    """Turns API, kubeconfig and status-parsing errors in the block into `ClientError`."""
     try:
         yield
     except ApiError as error:
@@ -54,7 +56,7 @@ def explained() -> Iterator[None]:
 
 @contextmanager
 def unless_denied() -> Iterator[None]:
-    """For what a view can do without: a 403 only ends the block."""
+    """Ends the block silently on a 403. It is for reads that a view can do without."""
     try:
         yield
     except ApiError as error:
@@ -63,11 +65,15 @@ def unless_denied() -> Iterator[None]:
 
 
 def is_missing(error: ApiError) -> bool:
-    """The object is not there. A kind that the cluster does not know also answers 404."""
+    """Returns whether the error says that the object does not exist.
+
+    A kind that the cluster does not know also answers 404.
+    """
     return error.status == 404 and _MISSING.fullmatch(error.message) is not None
 
 
 def explain(error: ApiError) -> ClientError:
+    """Turns an API error into a ClientError that says what to do."""
     words = " ".join(error.message.split())
     if error.status == 0:
         return ClientError(Trouble.UNREACHABLE, f"{words}; check that the cluster is up, and KUBECONFIG and --context")

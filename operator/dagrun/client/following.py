@@ -1,4 +1,4 @@
-"""The logs of many attempts as one stream, which takes in each new attempt and ends when the node or the run does."""
+"""Follows the logs of many attempts as one stream. It takes in new attempts, and ends when the node or the run does."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -21,7 +21,10 @@ _BUFFERED_LINES = 1000
 async def follow_logs(
     client: Client, view: RunView, selection: Selection, *, tail: int | None = None
 ) -> AsyncGenerator[LogLine | Notice, None]:
-    """`tail` cuts only what was written before the call."""
+    """Yields the selected logs as they are written, until the node or the run ends.
+
+    `tail` cuts only what was written before the call.
+    """
     follower = _Follower(client, view, selection)
     task = asyncio.create_task(follower.run(tail))
     try:

@@ -1,4 +1,4 @@
-"""The shape of a run: as much of its definition as it takes to draw it, and to say what a node waits for."""
+"""Extracts as much of a run's definition as it takes to draw its graph, and to say what a node waits for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -40,7 +40,10 @@ def accepted_graph(source: Source) -> Graph:
 
 
 def declared_graph(spec: JsonObject) -> Graph:
-    """Only the edges, for a run whose accepted definition cannot be had; empty if not even they are valid."""
+    """Returns a graph with only the spec's edges, for a run whose accepted definition cannot be read.
+
+    It is empty if not even the edges are valid.
+    """
     try:
         edges = edges_of({"nodes": spec.get("nodes")})
     except InvalidDefinitionError:

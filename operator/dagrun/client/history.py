@@ -1,4 +1,4 @@
-"""How each attempt of a node ended, and when it passed through its stages.
+"""Works out from a run's status how each attempt of a node ended, and when it passed through its stages.
 
 The operator's verdict outranks the container's exit code, since many programs exit with 0 when they are told to stop.
 """
@@ -13,7 +13,7 @@ from dagrun.api.status import EarlierAttempt, Event, NodeStatus, RunStatus
 class AttemptRecord:
     number: int
     phase: NodePhase | None = None
-    """None where the status no longer says how it ended."""
+    """The attempt's phase; None where the status no longer says how it ended."""
     reason: str | None = None
     queued_at: float | None = None
     admitted_at: float | None = None

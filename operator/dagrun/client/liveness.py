@@ -39,7 +39,7 @@ _SELF_REVIEW = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjec
 
 
 class OperatorState(StrEnum):
-    """From the best to the worst."""
+    """Says whether an operator is at work. The members are in order from the best to the worst."""
 
     WORKING = "Working"
     UNKNOWN = "Unknown"
@@ -56,7 +56,7 @@ class Liveness:
     exits: Mapping[str, int] = field(default_factory=dict)
     """The exit codes of nodes whose pods have ended while the status shows them as under way."""
     in_part: bool = False
-    """In a verdict on several runs: an operator is at work on some of them."""
+    """In a verdict on several runs: whether an operator is at work on some of them."""
 
     @property
     def absent(self) -> bool:
@@ -68,7 +68,7 @@ class Liveness:
 
 
 def worst(verdicts: Collection[Liveness]) -> Liveness | None:
-    """Returns the verdict that stands for several runs."""
+    """Returns the worst of the verdicts, to stand for several runs."""
     order = list(OperatorState)
     found = max(verdicts, key=lambda each: (order.index(each.state), -(each.since or 0)), default=None)
     if found and found.absent and any(each.state is OperatorState.WORKING for each in verdicts):
@@ -91,7 +91,10 @@ class _Recent(Generic[T]):
 
 
 class OperatorMonitor:
-    """Judges runs once or again and again. A call that fails makes a verdict unknown, and never raises."""
+    """Judges whether an operator is at work on runs, once or repeatedly.
+
+    A failed call gives an unknown verdict, not an error.
+    """
 
     def __init__(self, client: Client) -> None:
         self._api = client.api
@@ -233,5 +236,8 @@ def _last_write(run: Run) -> float:
 
 
 def _plainly_under_way(row: NodeStatus) -> bool:
-    """A row with a message is left out: the operator may know of its end, and wait for a sidecar."""
+    """Returns whether the row shows a starting or running Job, and no message.
+
+    With a message, the operator may know that the container has ended, and be waiting for a sidecar.
+    """
     return row.phase in (NodePhase.STARTING, NodePhase.RUNNING) and bool(row.job) and not row.message

@@ -29,17 +29,17 @@ _SECOND = slice(len("2026-01-01T00:00:00"))
 class LogLine:
     attempt: Attempt
     time: str
-    """RFC 3339; empty if the line came without one."""
+    """The line's time in RFC 3339; empty if it came without one."""
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """Why there is nothing to show, for now or for good."""
+    """Says why there is no log to show, for now or for good."""
 
     text: str
     lost: bool = False
-    """A log that was asked for cannot be had."""
+    """Whether a log that was asked for cannot be read."""
 
 
 class _Position:

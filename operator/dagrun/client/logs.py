@@ -25,20 +25,23 @@ __all__ = ["LogLine", "Notice", "Selection", "explain_nothing", "read_log", "rea
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """One node, the items of a fan-out, or with no name the whole run; the latest attempts, or the numbered ones."""
+    """Selects the logs of one node, of a fan-out's items or, with no `node`, of the whole run.
+
+    It takes the latest attempt of each node, unless `attempt` or `every_attempt` is set.
+    """
 
     node: str | None = None
     attempt: int | None = None
     every_attempt: bool = False
     container: str = MAIN_CONTAINER
-    """Or an init container or a sidecar. Pods that have no such container are left out."""
+    """The container whose log is read, which may be an init container or a sidecar. Pods without it are left out."""
 
     def parse(self, pod: JsonObject) -> Attempt:
         """Returns the pod's attempt, which counts as started and as ended when the selected container does."""
         return attempt_by_container(pod, self.container)
 
     def rows(self, view: RunView) -> list[NodeStatus]:
-        """With a fan-out, its own row comes first."""
+        """Returns the status rows of the selected nodes. A fan-out's own row comes before those of its items."""
         if self.node is None:
             return list(view.nodes)
         row = next((row for row in view.nodes if row.name == self.node), None)
@@ -54,6 +57,7 @@ class Selection:
         raise view.no_such_node(self.node)
 
     def choose(self, view: RunView, attempts: Iterable[Attempt]) -> list[Attempt]:
+        """Returns the attempts that are selected and have started."""
         names = {self.node, *(row.name for row in self.rows(view))}
         started = [each for each in attempts if each.started and (self.node is None or each.node in names)]
         if self.attempt is not None:
@@ -62,7 +66,7 @@ class Selection:
         return [each for each in started if self.every_attempt or each.number == latest[each.node]]
 
     def is_over(self, view: RunView) -> bool:
-        """No attempt that it selects can still begin."""
+        """Returns whether no selected attempt can still begin."""
         rows = self.rows(view)
         if self.node is None or not rows:
             return view.run.settled
@@ -70,6 +74,7 @@ class Selection:
         return view.run.seen and (rows[0].phase.ended or passed)
 
     def why_nothing(self, view: RunView) -> str:
+        """Says why the selection has no log, judging by the run's status alone."""
         rows = self.rows(view)
         tried = max((row.attempt or 0 for row in rows), default=0)
         subject = f"DagRun {view.run.name}" if self.node is None else self.node

@@ -1,4 +1,4 @@
-"""The parts of a run that live beside its status: the whole node table, and the accepted graph."""
+"""Reads the parts of a run that are stored beside its status: the whole node table, and the accepted graph."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +17,10 @@ from dagrun.kube.kinds import RUN
 
 
 async def read_table(client: Client, run: Run) -> tuple[Run, list[NodeStatus], ClientError | None]:
-    """The run, possibly newer, and all its nodes; or only those in its status, and what keeps the others away."""
+    """Returns the run, which may be a newer version, with all its nodes.
+
+    If the table's pages cannot be read, it returns only the nodes in the status, and the reason as the third value.
+    """
     while run.status.state and run.status.state.pages:
         read = partial(storage.read_page, client.api, run.namespace, embedded=run.status.state.embedded)
         try:
@@ -38,7 +41,10 @@ async def read_table(client: Client, run: Run) -> tuple[Run, list[NodeStatus], C
 
 
 async def read_graph(client: Client, run: Run) -> Graph:
-    """The accepted graph, which differs from the spec's after a refused edit or under `from`."""
+    """Returns the accepted graph, which differs from the spec's after a refused edit or under `from`.
+
+    If the accepted definition cannot be read, it falls back on the spec's edges.
+    """
     state = run.status.state or StoredState()
     stored = state.definition
 
@@ -53,7 +59,7 @@ async def read_graph(client: Client, run: Run) -> Graph:
 
 
 def fan_outs(rows: Sequence[NodeStatus]) -> dict[str, list[NodeStatus]]:
-    """The items of each fan-out, found by name, since a table that was cut has gaps."""
+    """Returns the items of each fan-out. They are found by name, since a table that was cut has gaps."""
     by_name = {row.name: row for row in rows}
     return {
         row.name: [item for index in range(row.items) if (item := by_name.get(f"{row.name}[{index}]"))]

@@ -1,4 +1,4 @@
-"""A namespace's queue: its quotas, who holds the slots, and who waits in which order.
+"""Reads a namespace's queue: its quotas, who holds the slots, and who waits in which order.
 
 A quota's status has only the head of each list, so both are rebuilt from the runs' own rows.
 """
@@ -24,7 +24,7 @@ class Quota:
     name: str
     hard: Mapping[str, str]
     used: Mapping[str, str]
-    """Empty until an operator has seen the quota."""
+    """The use of each cap; empty until an operator has seen the quota."""
     suspended: bool
     problem: str | None
     """Why it is not valid. It then holds the queue."""
@@ -44,7 +44,7 @@ class Quota:
         )
 
     def share(self, resource: str) -> float | None:
-        """How much of a cap is used, from 0 to 1. None if no operator has seen the quota, or it is not valid."""
+        """Returns how much of a cap is used, from 0 to 1; None if the quota is not valid or no operator has seen it."""
         try:
             used, hard = parse_quantity(self.used.get(resource, "")), parse_quantity(self.hard[resource])
         except ValueError:
@@ -54,11 +54,16 @@ class Quota:
 
 @dataclass(frozen=True, slots=True)
 class Resident:
+    """Describes a node that holds a slot."""
+
     run: str
     node: str
     job: str | None
     phase: NodePhase | None = None
-    """None where only the quota knows of it: its node has ended or its run is deleted, and its pod still stops."""
+    """The node's phase, or None if only the quota knows of it.
+
+    In that case its node has ended or its run is deleted, and its pod is still stopping.
+    """
     since: float | None = None
     message: str | None = None
     """What keeps it from starting or ending."""
@@ -67,10 +72,10 @@ class Resident:
 @dataclass(frozen=True, slots=True)
 class Waiter:
     position: int
-    """From 1."""
+    """Its place in the queue, from 1."""
     run: str
     nodes: tuple[str, ...]
-    """Several for a group."""
+    """The node that waits, or the members of a group."""
     since: float | None
     message: str | None
 
@@ -92,6 +97,7 @@ async def list_quotas(client: Client) -> list[Quota]:
 
 
 async def queue_of(client: Client, runs: Iterable[Run], quotas: Iterable[Quota]) -> Queue:
+    """Returns the queue of these runs and quotas. It reads a run's whole table if its status omits active nodes."""
     tables = {run.name: await _active_rows(client, run) for run in list(runs)}
     return build_queue(tables, sorted(quotas, key=lambda quota: quota.name))
 
@@ -105,7 +111,10 @@ async def _active_rows(client: Client, run: Run) -> Sequence[NodeStatus]:
 
 
 def build_queue(tables: Mapping[str, Sequence[NodeStatus]], quotas: Sequence[Quota]) -> Queue:
-    """`tables` has every run of the namespace. A fan-out's own row holds no slot and waits for none."""
+    """Builds the queue from the quotas and from `tables`, which has the node rows of every run of the namespace.
+
+    A fan-out's own row holds no slot and waits for none.
+    """
     rows = [(run, row) for run, table in tables.items() for row in table if row.items is None]
     residents = [
         Resident(run, row.name, row.job, row.phase, row.admitted_at, row.message)

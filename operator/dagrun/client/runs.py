@@ -1,4 +1,4 @@
-"""Runs as the cluster holds them: listed, found by name, and changed without losing anyone else's edit."""
+"""Lists, finds and edits runs. An edit never overwrites anyone else's."""
 
 import asyncio
 import random
@@ -30,7 +30,7 @@ class Run:
     suspend: bool
     cancel: bool
     status: RunStatus
-    """As stored: `nodes` may be cut. A `RunView` has them all."""
+    """The status as stored, in which `nodes` may be cut. A `RunView` has them all."""
     manifest: JsonObject = field(repr=False)
     """The object, to be printed."""
 
@@ -57,12 +57,12 @@ class Run:
 
     @property
     def deleting(self) -> bool:
-        """It is deleted, and only a finalizer keeps it. The operator no longer writes its status."""
+        """Whether the run is deleted, and only a finalizer keeps it. The operator no longer writes its status."""
         return "deletionTimestamp" in self.manifest["metadata"]
 
     @property
     def seen(self) -> bool:
-        """An operator has answered the spec as it is now."""
+        """Whether an operator has answered the spec as it is now."""
         return self.status.observed_generation >= self.generation
 
     @property
@@ -71,7 +71,7 @@ class Run:
 
     @property
     def settled(self) -> bool:
-        """It has ended, and no edit that could reopen it waits for an answer."""
+        """Whether the run has ended, and no edit that could reopen it waits for an answer."""
         return self.seen and self.ended
 
     @property
@@ -82,7 +82,7 @@ class Run:
 
 
 async def list_runs(client: Client, *, all_namespaces: bool = False, labels: str = "") -> list[Run]:
-    """The newest first."""
+    """Lists the runs, the newest first."""
     found = await client.api.items(RUN, None if all_namespaces else client.namespace, labels=labels)
     return newest_first([Run.parse(each) for each in found])
 
@@ -92,7 +92,7 @@ def newest_first(runs: list[Run]) -> list[Run]:
 
 
 async def find(client: Client, kind: Kind, name: str) -> JsonObject | None:
-    """None only if the cluster knows the kind and has no such object."""
+    """Returns the named object, or None if there is none. A kind that the cluster does not know raises ApiError."""
     if name in ("", ".", "..") or "/" in name or "%" in name:
         return None
     try:
@@ -105,13 +105,14 @@ async def find(client: Client, kind: Kind, name: str) -> JsonObject | None:
 
 
 async def names(client: Client, kind: Kind) -> list[str]:
-    """Without the specs, which may be a megabyte each."""
+    """Lists the names of a kind's objects without fetching their specs, which may be a megabyte each."""
     accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
     listing = await client.api.request("GET", kind.path(client.namespace), accept=accept)
     return [item["metadata"]["name"] for item in listing["items"] or ()]
 
 
 async def require(client: Client, kind: Kind, name: str) -> JsonObject:
+    """Returns the named object, or raises a ClientError that suggests the nearest name."""
     if found := await find(client, kind, name):
         return found
     try:
@@ -123,11 +124,12 @@ async def require(client: Client, kind: Kind, name: str) -> JsonObject:
 
 
 async def get_run(client: Client, name: str, uid: str | None = None) -> Run:
-    """With `uid`, another run that has taken the name since does not count."""
+    """Returns the named run, or raises ClientError. With `uid`, another run that has taken the name does not count."""
     return same_run(await require(client, RUN, name), uid)
 
 
 def same_run(manifest: JsonObject, uid: str | None) -> Run:
+    """Parses the run, and raises ClientError if `uid` is given and is not the run's."""
     run = Run.parse(manifest)
     if uid not in (None, run.uid):
         raise ClientError(Trouble.GONE, f"DagRun {run.name} was deleted, and another run has its name now")

@@ -1,4 +1,4 @@
-"""A connection, the namespace that it acts in, and what is worth keeping between calls."""
+"""Defines the client: a connection, the namespace that it acts in, and its caches."""
 
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Cache(Generic[T]):
-    """The latest used values of objects that are named after their content, and so never go stale."""
+    """Caches the most recently used objects. They are named after their content, and so never go stale."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -50,7 +50,7 @@ class Client:
 async def open_client(
     context: str | None = None, namespace: str | None = None, kubeconfig: str | None = None
 ) -> AsyncIterator[Client]:
-    """A failed call leaves the block as a `ClientError`."""
+    """Connects to the cluster and gives a Client. A call that fails in the block is raised as a `ClientError`."""
     with explained():
         async with connect(context, kubeconfig) as api:
             yield Client(api, namespace or api.namespace)

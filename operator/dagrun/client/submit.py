@@ -1,4 +1,4 @@
-"""Creating objects, or bringing those that exist in line with a manifest."""
+"""Creates objects, or brings those that exist in line with a manifest."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -38,7 +38,10 @@ class Applied:
 
 
 async def apply(client: Client, manifest: JsonObject) -> Applied:
-    """In the manifest's own namespace, or else the client's. With only a `generateName`, it always creates."""
+    """Creates or updates the object, in the manifest's own namespace or else the client's.
+
+    With only a `generateName`, it always creates.
+    """
     kind = KINDS[manifest["kind"]]
     metadata = {key: value for key, value in manifest["metadata"].items() if key not in _SET_BY_THE_SERVER}
     manifest = {key: value for key, value in manifest.items() if key != "status"} | {"metadata": metadata}
@@ -69,7 +72,7 @@ def _content(manifest: JsonObject) -> list[object]:
 
 
 def changes(current: JsonObject, wanted: JsonObject) -> list[JsonObject]:
-    """The JSON patch that replaces the spec, and adds the labels and annotations."""
+    """Returns the JSON patch that replaces the spec, and adds the labels and annotations."""
     stored = current.get("spec") or {}
     # Commands set the control fields, so a manifest that is silent about them leaves them as they are.
     spec = {key: stored[key] for key in CONTROL_FIELDS if key in stored} | (wanted.get("spec") or {})

@@ -1,4 +1,4 @@
-"""A run with all that it takes to show it: every node, the graph and the queue; once, or each time it changes."""
+"""Gathers all that it takes to show a run: every node, the graph and the queue. It does so once, or at each change."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -35,10 +35,10 @@ class RunView:
     origin: Run
     """The run that the nodes belong to: `run` itself, or the one that it reuses."""
     nodes: Sequence[NodeStatus]
-    """In declaration order, each fan-out followed by its items."""
+    """The nodes in declaration order, each fan-out followed by its items."""
     graph: Graph
     queue: Queue | None = None
-    """Only while a node is queued, and if the caller may list runs and quotas."""
+    """The namespace's queue. It is set only while a node is queued, and if the caller may list runs and quotas."""
     incomplete: ClientError | None = None
     """Why `nodes` has only what the status shows."""
     outage: str | None = None
@@ -46,9 +46,10 @@ class RunView:
     liveness: Liveness | None = None
     """Whether an operator is at work on it. None for a run that needs none, or where nobody has looked."""
     deleted: bool = False
-    """After a watch: the run no longer exists."""
+    """After a watch: whether the run no longer exists."""
 
     def why(self, now: float) -> dict[str, Why]:
+        """Returns, by name, what each node waits for or how it ended."""
         why = why_nodes(self.origin, self.nodes, self.graph, self.queue, now)
         return why | why_stale(self.nodes, self.liveness) if self.liveness and self.liveness.absent else why
 
@@ -68,7 +69,7 @@ class RunView:
         return ClientError(Trouble.NOT_FOUND, f"DagRun {self.run.name} has no node {quote(name)}{hint}")
 
     def manifest(self) -> JsonObject:
-        """The DagRun with every node and every result in its status."""
+        """Returns the DagRun with every node and every result in its status."""
         if self.origin is not self.run or not self.nodes:
             return self.run.manifest
         if self.incomplete:
@@ -78,10 +79,12 @@ class RunView:
 
 
 def whole_row(row: NodeStatus) -> JsonObject:
+    """Returns the row as JSON, with its result taken from `resultText` where it has one."""
     return row.dump() | ({"result": plain(result_of(row))} if row.result_text else {})
 
 
 async def view_run(client: Client, name: str) -> RunView:
+    """Reads the named run with its nodes, its graph, the operator's liveness and, if a node waits, the queue."""
     view = await _judged(await view_of(client, await get_run(client, name)), OperatorMonitor(client))
     if _waits(view.origin):
         with unless_denied():
@@ -90,7 +93,7 @@ async def view_run(client: Client, name: str) -> RunView:
 
 
 async def view_of(client: Client, run: Run) -> RunView:
-    """Without the queue."""
+    """Returns the view of a run that has been read, without the queue and the operator's liveness."""
     reused = await find(client, RUN, run.status.reused_from) if run.status.reused_from else None
     origin, rows, incomplete = await read_table(client, Run.parse(reused) if reused else run)
     return RunView(run if reused else origin, origin, rows, await read_graph(client, origin), incomplete=incomplete)
@@ -116,7 +119,7 @@ def _waits(run: Run) -> bool:
 
 
 class _Neighbours:
-    """The namespace's runs and quotas. They may be thousands, so they are watched only once a view needs them."""
+    """Watches the namespace's runs and quotas. They may be thousands, so it starts only once a view needs the queue."""
 
     def __init__(self, client: Client, stack: AsyncExitStack, changed: asyncio.Event) -> None:
         self._client, self._stack, self._changed = client, stack, changed
@@ -142,7 +145,10 @@ class _Neighbours:
 async def watch_run(
     client: Client, name: str, *, with_queue: bool = True, with_liveness: bool = False
 ) -> AsyncGenerator[RunView, None]:
-    """The run now and after each change, also past its end. Raises GONE when it is deleted."""
+    """Yields a view of the run now and after each change, also past its end.
+
+    Raises a ClientError with GONE when the run is deleted.
+    """
     view = await view_of(client, await get_run(client, name))
     changed = asyncio.Event()
     async with AsyncExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Watches that outlive dropped connections, expired versions and restarts of the API server."""
+"""Watches objects across dropped connections, expired resourceVersions and restarts of the API server."""
 
 import asyncio
 import json
@@ -23,7 +23,7 @@ _LONGEST_PAUSE = 5.0
 
 @dataclass(frozen=True, slots=True)
 class Listed:
-    """All that there is now. What it leaves out is gone."""
+    """Holds a full listing. Any object that it leaves out is gone."""
 
     objects: list[JsonObject]
 
@@ -56,7 +56,10 @@ async def lines(chunks: AsyncIterator[bytes], *, keep_unfinished: bool = False) 
 async def watch(
     client: Client, kind: Kind, *, labels: str = "", name: str = "", since: str | None = None
 ) -> AsyncGenerator[Listed | Changed | Outage, None]:
-    """Starts with a listing, or after the version `since`. A first listing that fails raises: it is no outage."""
+    """Yields a listing and then each change, or only the changes after the version `since`.
+
+    A transient failure yields an `Outage`, but a first listing that fails raises its error.
+    """
     fields = f"metadata.name={name}" if name else ""
     selectors = {key: value for key, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
     version, reached, pause = since, since is not None, _FIRST_PAUSE
@@ -102,7 +105,10 @@ async def _events(client: Client, kind: Kind, query: dict[str, str]) -> AsyncGen
 
 
 class Mirror(Generic[T]):
-    """A copy of some objects, by name, that a task keeps current. A slow reader skips states, and never lags."""
+    """Keeps a copy of some objects current, by name, in a background task.
+
+    A slow reader skips states, and never lags.
+    """
 
     def __init__(
         self,
@@ -112,7 +118,7 @@ class Mirror(Generic[T]):
     ) -> None:
         self.outage: str | None = None
         self.last_deleted: T | None = None
-        """As it was at its end, which a reader may have skipped."""
+        """The object that was deleted last, in its final state, which a reader may have skipped."""
         self._objects: dict[str, T] = {}
         self._events = events
         self._parse = parse
@@ -120,7 +126,7 @@ class Mirror(Generic[T]):
 
     @property
     def objects(self) -> dict[str, T]:
-        """Raises what ended the watch."""
+        """The objects by name. If the watch has failed, reading this raises its error."""
         if self._task.done():
             self._task.result()
         return self._objects

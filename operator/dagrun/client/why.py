@@ -1,4 +1,4 @@
-"""Why is this not running? One answer for every node, the same in the command and in the dashboard."""
+"""Explains why a node is not running, in the same words for the command and the dashboard."""
 
 import math
 from collections import Counter
@@ -58,7 +58,7 @@ class Cause(StrEnum):
 class Why:
     cause: Cause
     text: str
-    """One line."""
+    """The explanation, on one line."""
     nodes: tuple[str, ...] = ()
     """The nodes of this run that it waits for, or that it was skipped for."""
     brief: str | None = None
@@ -70,7 +70,7 @@ class Remedy:
     change: str | None
     """What has to change first; None where trying again may be enough."""
     retry: bool
-    """A Retry is the next step."""
+    """Whether a Retry is the next step."""
 
 
 def remedy(run: Run) -> Remedy | None:
@@ -96,7 +96,7 @@ def standing(run: Run, changed: bool) -> str:
 
 
 def why_run(run: Run) -> str:
-    """What the run as a whole waits for, or how it ended."""
+    """Returns what the run as a whole waits for, or how it ended."""
     if run.deleting:
         return f"deleted; finalizers still keep it: {some(run.manifest['metadata'].get('finalizers') or [])}"
     if run.status.observed_generation < 0:
@@ -105,7 +105,10 @@ def why_run(run: Run) -> str:
 
 
 def why_nodes(run: Run, rows: Sequence[NodeStatus], graph: Graph, queue: Queue | None, now: float) -> dict[str, Why]:
-    """By name. A node that simply runs or has succeeded has no entry."""
+    """Returns, by name, what each node waits for or how it ended.
+
+    A node that simply runs or has succeeded has no entry.
+    """
     explainer = _Explainer(run, rows, graph, queue, now)
     return {row.name: why for row in rows if (why := explainer.why(row))}
 
@@ -131,7 +134,7 @@ def _failure(row: NodeStatus) -> str:
 
 
 class _Explainer:
-    """Works out once what many nodes share, so that a whole run costs as much as its edges."""
+    """Explains the nodes of one run. What many nodes share is worked out once, so the cost is linear in the edges."""
 
     def __init__(self, run: Run, rows: Sequence[NodeStatus], graph: Graph, queue: Queue | None, now: float) -> None:
         self._run, self._graph, self._queue, self._now = run, graph, queue, now
@@ -220,7 +223,7 @@ class _Explainer:
         return Why(Cause.OTHER, _first_line(row) or "ready; waits for the operator to admit it")
 
     def _name_hold(self) -> str | None:
-        """What keeps the whole queue waiting, however many slots are free."""
+        """Returns what keeps the whole queue waiting however many slots are free, if anything does."""
         for quota in self._queue.quotas if self._queue else ():
             if quota.suspended:
                 return f"DagQuota {quota.name} is suspended"
