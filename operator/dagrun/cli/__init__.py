@@ -1,1 +1,1 @@
-"""The `dagrun` command."""
+"""Implements the `dagrun` command."""

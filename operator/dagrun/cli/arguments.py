@@ -1,4 +1,4 @@
-"""The arguments that name runs and nodes, with their shell completion, and the ones that are durations."""
+"""Defines the arguments that name runs and nodes, with their shell completion, and the options for waiting."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -58,7 +58,7 @@ def complete_nodes(ctx: typer.Context, incomplete: str) -> list[str]:
 
 
 def _run_name(text: str) -> str:
-    """Also takes a name as kubectl prints it."""
+    """Returns the run's name without a prefix such as `dagrun/`, so that a name works as kubectl prints it."""
     return re.sub(r"^(dr|dagruns?(\.dagrun\.dev)?)/", "", text or "")
 
 

@@ -1,4 +1,7 @@
-"""The console script. Imports make many objects and hardly any garbage, and collecting it is a fifth of a start."""
+"""Starts the command with garbage collection made rare.
+
+Imports make many objects and hardly any garbage, and collecting it is a fifth of the start-up time.
+"""
 
 import gc
 

@@ -1,4 +1,7 @@
-"""The commands. Their modules import what is slow inside their functions, so offline commands start at once."""
+"""Assembles and runs the Typer app.
+
+Commands import what is slow inside their functions, so offline ones start at once.
+"""
 
 import atexit
 import gc
@@ -52,7 +55,10 @@ def root(
 
 
 def build_app(wanted: str = "") -> typer.Typer:
-    """With only the wanted command, if there is one of that name: Typer would prepare them all, to run one."""
+    """Builds the Typer app, with only the `wanted` command if there is one of that name.
+
+    Typer would otherwise prepare every command in order to run one.
+    """
     # Plain help: it starts faster than Rich's, and a usage error that quotes the user's text is not read as markup.
     app = typer.Typer(
         no_args_is_help=True,
@@ -68,7 +74,7 @@ def build_app(wanted: str = "") -> typer.Typer:
 
 
 def _all_commands() -> Commands:
-    """In the order of the help."""
+    """Returns every command by name, in the order of the help."""
     from dagrun.cli.commands import debug, logs, operator, reading, steering, ui
     from dagrun.cli.commands.submit import command
 

@@ -1,4 +1,6 @@
-"""The options that commands share. Those that choose a cluster work before and after the subcommand, as with kubectl.
+"""Defines the options and exit codes that commands share.
+
+As with kubectl, the options that choose a cluster work before and after the subcommand.
 
 A command gets what stood before it by naming its parameters `namespace` (or `namespaces`), `context` and
 `kubeconfig`.

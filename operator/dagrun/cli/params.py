@@ -1,4 +1,4 @@
-"""`-p KEY=VALUE`: from the words of a command line to a run's params."""
+"""Turns the `-p KEY=VALUE` options of a command line into a run's params."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,10 @@ def split_params(pairs: Sequence[str]) -> dict[str, str]:
 
 
 def typed_params(given: Mapping[str, str], declared: JsonObject) -> JsonObject:
-    """A param whose default is text stays text, so `version=1.10` keeps its zero. Any other is JSON if it parses."""
+    """Returns the value of each param that was given as text on the command line.
+
+    A param whose default is text stays text, so `version=1.10` keeps its zero. Any other is JSON if it parses.
+    """
     return {key: text if isinstance(declared.get(key), str) else _value(text) for key, text in given.items()}
 
 

@@ -1,4 +1,8 @@
-"""Running a command against a cluster. Whatever goes wrong ends in one line and the contract's exit code."""
+"""Runs a command against a cluster, and turns a failure into one line and an exit code.
+
+The code is 1 if the request was refused or its object is gone, 2 for bad input or an unknown name, and 3 if the
+cluster, its CRDs or the operator cannot be reached.
+"""
 
 import functools
 import inspect
@@ -21,6 +25,7 @@ _CLOSED_PIPE = 141
 
 
 def fail(message: str, code: ExitCode = ExitCode.BAD_INPUT) -> NoReturn:
+    """Prints an error to standard error, and exits."""
     from dagrun.cli.output.terminal import clean, note
 
     note(f"error: {clean(message)}")
@@ -29,12 +34,14 @@ def fail(message: str, code: ExitCode = ExitCode.BAD_INPUT) -> NoReturn:
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """Holds the options that choose a cluster and a namespace."""
+
     namespace: Namespace = None
     context: KubeContext = None
     kubeconfig: Kubeconfig = None
 
     def command(self, verb: str, *names: str, flags: Sequence[str] = ()) -> str:
-        """A command to suggest: it can be pasted as it is, and reaches the same cluster."""
+        """Returns a command line to suggest, which can be pasted as it is and reaches the same cluster."""
         given = {"-n": self.namespace, "--context": self.context, "--kubeconfig": self.kubeconfig}
         options = [*flags, *(word for option, value in given.items() if value for word in (option, value))]
         if any(name.startswith("-") for name in names):
@@ -42,10 +49,11 @@ class Target:
         return shlex.join(["dagrun", verb, *names, *options])
 
     def toward(self, namespace: str, client: "Client") -> Self:
-        """For suggestions about a run that its file may have put outside the client's namespace."""
+        """Returns the target for suggestions about a run that its file may have put outside the client's namespace."""
         return self if namespace == client.namespace else replace(self, namespace=namespace)
 
     def run(self, action: "Callable[[Client], Awaitable[ExitCode | None]]") -> None:
+        """Connects, runs the action, and exits with its code or with the one for its error."""
         import asyncio
 
         from dagrun.client.errors import ClientError, Trouble
@@ -73,7 +81,7 @@ class Target:
 
 
 def targeted(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer is to see it: with the fields of its first parameter, a `Target`, as its last options."""
+    """Wraps a command for Typer, so that the fields of its first parameter, a `Target`, become its last options."""
     _, *own = inspect.signature(command).parameters.values()
     shared = inspect.signature(Target).parameters
 

@@ -1,4 +1,4 @@
-"""The command that opens a shell in a copy of an attempt's pod."""
+"""Implements `dagrun debug`, which opens a shell in a copy of an attempt's pod."""
 
 import math
 import shutil

@@ -1,4 +1,4 @@
-"""The command that prints logs."""
+"""Implements `dagrun logs`."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,4 +1,7 @@
-"""The commands that need no cluster. None of them imports a cluster library, and bad input prints no result."""
+"""Implements the commands that need no cluster: validate, compile, graph and crds.
+
+None of them imports a cluster library, and bad input prints no result.
+"""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -205,7 +208,7 @@ def _verdict(document: "Document", templates: "Templates") -> str:
 
 
 def _with_graphs(documents: "Sequence[Document]") -> "list[Document]":
-    """The runs and schedules of a file, or else its templates that have nodes."""
+    """Returns the DagRuns and CronDagRuns of a file, or else its DagTemplates that have nodes."""
     from dagrun.definition.problems import printable
     from dagrun.flow.definitions import run_spec
     from dagrun.flow.files import InputError

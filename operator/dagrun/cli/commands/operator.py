@@ -1,4 +1,4 @@
-"""`dagrun operator`."""
+"""Implements `dagrun operator`, which runs the operator."""
 
 from enum import StrEnum
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The commands that only read: list, get, watch and queue."""
+"""Implements the commands that only read: list, get, watch and queue."""
 
 import time
 from typing import TYPE_CHECKING, Annotated

@@ -1,4 +1,7 @@
-"""The commands that steer a run: retry, send, cancel, suspend and resume. Each reports the operator's answer."""
+"""Implements the commands that steer a run: retry, send, cancel, suspend and resume.
+
+Each reports the operator's answer.
+"""
 
 import sys
 from collections.abc import Awaitable, Callable

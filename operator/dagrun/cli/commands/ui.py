@@ -1,4 +1,4 @@
-"""`dagrun ui`: serves the dashboard until it is interrupted."""
+"""Implements `dagrun ui`, which serves the dashboard until it is interrupted."""
 
 import os
 import sys
@@ -65,7 +65,10 @@ def ui(
 
 
 def _on_desktop() -> bool:
-    """Without a display, `webbrowser` would start a text browser in this terminal."""
+    """Returns whether there is a terminal and a display.
+
+    Without a display, `webbrowser` would start a text browser here.
+    """
     has_display = sys.platform in ("darwin", "win32") or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
     return has_display and sys.stdout.isatty()
 

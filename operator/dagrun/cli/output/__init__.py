@@ -1,1 +1,1 @@
-"""What the commands print: tables, reports, live progress and drawings."""
+"""Formats what the commands print: tables, reports, live progress and drawings."""

@@ -1,4 +1,4 @@
-"""A definition's graph as text, JSON, Mermaid and DOT. In each of them a name is only ever text."""
+"""Draws a definition's graph as text, JSON, Mermaid or DOT. Names are escaped, so none is ever read as markup."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _MERMAID_MARKUP = re.compile(r"[^\w. -]|(?<![^\W_])[-_.]|[-_.](?![^\W_])|(?<!\S)
 
 @dataclass(frozen=True)
 class Graph:
-    """The declared nodes of a run or a template, without a cycle or an unknown name."""
+    """Holds the declared nodes of a run or a template, which have no cycle and no unknown dependency."""
 
     name: str
     edges: graph.Edges
@@ -45,7 +45,7 @@ class Graph:
         return sorted(((name, counts[name]) for name in self.edges if counts[name]), key=lambda each: -each[1])
 
     def arrows(self, prefix: str) -> Iterator[tuple[str, str, bool]]:
-        """For each dependency: its id, its dependent's, and whether it is on the critical path."""
+        """Yields each edge as the dependency's id, the dependent's id, and whether it is on the critical path."""
         ids = self.ids(prefix)
         critical = set(pairwise(self.critical_path))
         for name, dependencies in self.edges.items():

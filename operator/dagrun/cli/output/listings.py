@@ -1,4 +1,4 @@
-"""The tables of `list` and `queue`."""
+"""Formats the output of `dagrun list` and `dagrun queue`."""
 
 from collections.abc import Mapping, Sequence
 from itertools import repeat
@@ -22,7 +22,7 @@ _BAR_WIDTH = 10
 def run_table(
     runs: Sequence[Run], verdicts: Mapping[str, Liveness], now: float, width: int | None, *, with_namespace: bool
 ) -> list[Text]:
-    """`verdicts` tells, by uid, whether an operator is at work on a run."""
+    """Returns the lines of `dagrun list`. `verdicts` tells, by uid, whether an operator is at work on a run."""
     rows = [heading("NAMESPACE", "NAME", "PHASE", "PROGRESS", "TIME", "AGE", "MESSAGE")]
     rows += [_run_cells(run, verdicts.get(run.uid), now) for run in runs]
     return columns([row if with_namespace else row[1:] for row in rows], width, repeat(1))
@@ -42,7 +42,7 @@ def _run_cells(run: Run, liveness: Liveness | None, now: float) -> list[Text]:
 
 
 def queue_tables(queue: Queue, namespace: str, now: float, width: int | None, most: int | None) -> list[Text]:
-    """At most `most` residents, and as many waiters."""
+    """Returns the lines of `dagrun queue`, with at most `most` nodes that hold a slot and as many entries that wait."""
 
     def section(title: str, titles: list[Text], rows: list[list[Text]]) -> list[Text]:
         lines = [Text(), Text(f"{title}: {len(rows) or 'none'}", "bold")]

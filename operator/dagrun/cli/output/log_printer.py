@@ -1,4 +1,4 @@
-"""Log lines on standard output, with a prefix wherever they could come from more than one attempt."""
+"""Prints log lines to standard output, with a prefix wherever they could come from more than one attempt."""
 
 import itertools
 from collections.abc import AsyncGenerator

@@ -1,4 +1,7 @@
-"""A run's nodes by wave. Where they do not fit, those that need attention stay and the others are counted."""
+"""Formats a run's nodes as a table by wave.
+
+If not all fit, those that need attention stay and the others are counted.
+"""
 
 import itertools
 import re
@@ -48,7 +51,7 @@ def tally(counts: Mapping[NodePhase, int]) -> Text:
 
 
 def time_in_phase(row: NodeStatus, now: float) -> str:
-    """For an ended node, how long its container ran."""
+    """Returns how long the node has been in its phase or, for an ended node, how long its container ran."""
     if row.phase.ended:
         return span(row.finished_at - row.started_at) if row.started_at and row.finished_at else ""
     since = {NodePhase.QUEUED: row.queued_at, NodePhase.STARTING: row.admitted_at, NodePhase.RUNNING: row.started_at}
@@ -57,6 +60,7 @@ def time_in_phase(row: NodeStatus, now: float) -> str:
 
 
 def detail(row: NodeStatus, why: Why | None) -> str:
+    """Returns a node's DETAIL cell: its attempt, and its explanation or else its result."""
     parts = [f"attempt {row.attempt}"] if (row.attempt or 0) > 1 and _has_its_attempt(row) else []
     if why:
         parts.append(why.text)
@@ -78,7 +82,10 @@ def node_table(
     *,
     ranges: bool = True,
 ) -> list[Text]:
-    """At most `height` lines. With `ranges`, many neighbouring items that would read the same share a line."""
+    """Returns the table of nodes in at most `height` lines.
+
+    With `ranges`, many neighbouring items that would read the same share a line.
+    """
     if not rows:
         return []
     table = _Table(rows, why, now, width, ranges)
@@ -110,13 +117,19 @@ class _Table:
         self._joins_waves = True
 
     def condense(self, height: int) -> None:
-        """In a large run, a line for each wave tells more than yet another node that waits or has ended."""
+        """Keeps only a few of the nodes in each phase that needs no attention.
+
+        In a large run, a line for each wave tells more than yet another node that waits or has ended.
+        """
         self._joins_waves = len(self._waves) > height // 3
         counters = {phase: itertools.count() for phase in _UNEVENTFUL}
         self._ranked = [row for row in self._ranked if row.phase not in counters or next(counters[row.phase]) < _FEW]
 
     def lines(self, count: int, per_example: int | None, per_other: int | None) -> list[Text]:
-        """With the `count` most urgent nodes, and so many lines for each."""
+        """Returns the table with the `count` most urgent nodes.
+
+        A node that stands for its kind of wait may take `per_example` lines, and any other `per_other`.
+        """
         cells = [heading("WAVE", "NODE", "PHASE", "TIME", "DETAIL")]
         limits: list[int | None] = [None]
         for indexes, listed, hidden in self._sections({row.name for row in self._ranked[:count]}):
@@ -131,7 +144,10 @@ class _Table:
         return columns(cells, self._width, limits)
 
     def _sections(self, shown: set[str]) -> list[tuple[list[int], list[NodeStatus], Counter[NodePhase]]]:
-        """Waves, their shown nodes and the count of the others. Neighbours that show none may be one section."""
+        """Returns each section's waves, its shown nodes, and the counts of its other nodes.
+
+        Neighbouring waves that show no node may be one section.
+        """
         sections: list[tuple[list[int], list[NodeStatus], Counter[NodePhase]]] = []
         for index, members in self._waves.items():
             listed = [row for row in members if row.name in shown]
@@ -145,7 +161,7 @@ class _Table:
         return sections
 
     def _named(self, rows: Sequence[NodeStatus]) -> Iterator[tuple[str, NodeStatus]]:
-        """The name on each line, and the row that it shows: for a range, the first."""
+        """Yields the name on each line and the row that it shows, which for a range of items is the first."""
 
         def likeness(placed: tuple[int, NodeStatus]) -> object:
             place, row = placed
@@ -174,7 +190,7 @@ class _Table:
 
 
 def _name(name: str, room: int | None) -> Text:
-    """Cut in the middle, since long names tend to differ at their end: an index, or a sample's name."""
+    """Fits a name into `room` by cutting its middle, since long names tend to differ at their end, as by an index."""
     text = words(name)
     if room is None or text.cell_len <= room:
         return text
@@ -184,7 +200,10 @@ def _name(name: str, room: int | None) -> Text:
 
 
 def _place(row: NodeStatus) -> float:
-    """Among its like: the longest wait or a known trouble, the latest success, or the next to run."""
+    """Returns the key that sorts a node among those of its phase.
+
+    First comes the longest wait or a known trouble, the latest success, or the next to run.
+    """
     match row.phase:
         case NodePhase.QUEUED:
             return row.ticket or 0

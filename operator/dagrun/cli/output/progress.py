@@ -1,4 +1,4 @@
-"""Following runs to their end: live on a terminal, as plain lines in a pipe, or in silence."""
+"""Follows runs to their end: live on a terminal, as plain lines in a pipe, or in silence."""
 
 import asyncio
 import time
@@ -73,7 +73,7 @@ class Display:
 
 
 class DataDisplay(Display):
-    """Each version of the run as JSON or YAML, or with `stream` off nothing at all."""
+    """Prints each version of the run as JSON or YAML, or no version at all if `stream` is off."""
 
     def __init__(self, output: str, *, stream: bool) -> None:
         super().__init__()
@@ -88,7 +88,7 @@ class DataDisplay(Display):
 
 
 class LineDisplay(Display):
-    """A line for each change of a node's phase or of what it waits for; none for a move in the queue."""
+    """Prints a line for each change of a node's phase or of what it waits for, but none for a move in the queue."""
 
     shows_queue = True
     shows_notices = True
@@ -116,6 +116,8 @@ def _state(row: NodeStatus, why: Why | None) -> object:
 
 
 class LiveDisplay(Display):
+    """Redraws the runs in place on a terminal, and prints a report of each at the end."""
+
     shows_queue = True
 
     def __init__(self) -> None:
@@ -140,6 +142,7 @@ class LiveDisplay(Display):
 
 
 def choose(output: str, *, watch: bool) -> Display:
+    """Returns the display that suits the output format, --watch and the terminal."""
     if output != Format.TEXT:
         return DataDisplay(output, stream=watch)
     if not watch:
@@ -154,7 +157,7 @@ def no_operator(run: Run) -> str:
 async def follow(
     client: Client, target: Target, runs: Sequence[Run], display: Display, timeout: float | None
 ) -> list[RunView]:
-    """The last view of each run, once all have ended or the time is up."""
+    """Shows the runs until all have ended or the time is up, and returns the last view of each."""
     views: dict[str, RunView] = {}
 
     async def track(run: Run) -> None:
@@ -199,6 +202,7 @@ async def follow(
 
 
 def outcome(views: Sequence[RunView]) -> ExitCode:
+    """Returns the exit code for the runs, and prints an error for each that has not ended."""
     for view in views:
         if not view.run.settled:
             outlook = "waits for an operator" if view.liveness and view.liveness.absent else "goes on"

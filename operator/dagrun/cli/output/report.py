@@ -1,4 +1,4 @@
-"""A run or a node, for people. A report leads with what went wrong."""
+"""Formats a run or a node for people to read. A report leads with what went wrong."""
 
 from collections.abc import Sequence
 
@@ -58,7 +58,10 @@ def _progress(rows: Sequence[NodeStatus]) -> Text:
 
 
 def notices(view: RunView, now: float | None = None) -> list[str]:
-    """What the nodes do not tell. Without `now`, the words do not change as time passes."""
+    """Returns the remarks about a run that its nodes do not show.
+
+    Without `now`, the words do not change as time passes.
+    """
     run, found = view.run, [absence(view.liveness, now)]
     if view.origin is not run:
         found.append(f"reuses DagRun {view.origin.name}, which has the same key; the nodes are that run's")
@@ -82,7 +85,7 @@ def _has_own_cause(run: Run) -> bool:
 
 
 def failure(view: RunView, target: Target) -> list[Text]:
-    """The primary failure with the last lines of its log, and how to go on."""
+    """Returns the lines that show the primary failure, the end of its log, and how to go on."""
     failed = view.run.status.primary_failure
     if failed is None:
         return []
@@ -108,6 +111,7 @@ def _advice(run: Run, node: str, target: Target) -> list[str]:
 
 
 def summary(view: RunView, target: Target, now: float) -> list[Text]:
+    """Returns the top of a run's report: its headline, its notices and its primary failure."""
     return [headline(view, now), *_notice_lines(view, now), *failure(view, target)]
 
 
@@ -116,6 +120,7 @@ def _notice_lines(view: RunView, now: float) -> list[Text]:
 
 
 def report(view: RunView, target: Target, now: float, width: int | None, *, fold: bool = True) -> list[Text]:
+    """Returns the lines of `dagrun get RUN`: the summary, and then the table of nodes."""
     top, height = summary(view, target, now), _REPORT_HEIGHT if width and fold else None
     table = [] if view.deleted else node_table(view.nodes, view.why(now), view.as_of(now), width, height, ranges=fold)
     if not table:
@@ -127,7 +132,10 @@ def report(view: RunView, target: Target, now: float, width: int | None, *, fold
 
 
 def frame(view: RunView, now: float, width: int, height: int) -> list[Text]:
-    """The live view. It has to fit the screen, so a failure is only its node's row until the run ends."""
+    """Returns one frame of the live view.
+
+    It has to fit the screen, so a failure is only its node's row until the run ends.
+    """
     top = [headline(view, now)]
     if view.nodes and not view.incomplete:
         top.append(_progress(view.nodes))
@@ -141,6 +149,7 @@ def frame(view: RunView, now: float, width: int, height: int) -> list[Text]:
 def node_report(
     view: RunView, row: NodeStatus, attempts: Sequence[Attempt], now: float, width: int | None
 ) -> list[Text]:
+    """Returns the lines of `dagrun get RUN NODE`: the node's details, its attempts and its items."""
     why, vertex = view.why(now), view.graph.nodes.get(row.name)
     warning, now = absence(view.liveness, now), view.as_of(now)
     phases = {each.name: each.phase for each in view.nodes}
@@ -180,7 +189,7 @@ def node_report(
 
 
 def _has_more_to_say(row: NodeStatus) -> bool:
-    """The row's message has more than the one line that the node's explanation gives."""
+    """Returns whether the row's message may have more than the one line that the node's explanation gives."""
     return row.phase in (NodePhase.FAILED, NodePhase.BACKOFF) or "\n" in (row.message or "").strip()
 
 

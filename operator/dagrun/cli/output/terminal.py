@@ -1,4 +1,4 @@
-"""All that cluster commands print goes through here, so no name, result or log line can act on a terminal."""
+"""Prints and escapes the output of all cluster commands, so that no name, result or log line can act on a terminal."""
 
 import json
 import os
@@ -24,16 +24,23 @@ GAP = "  "
 
 
 def clean(text: str) -> str:
-    """One line. A program's own colours are dropped, and any other control character is spelt out."""
+    """Returns the text as one safe line.
+
+    Colours are dropped, and any other control character but a tab is spelt out.
+    """
     return _UNSAFE.sub(lambda found: printable(found[0]), _COLOUR.sub("", text))
 
 
 def clean_lines(text: str) -> list[str]:
-    """A carriage return starts a line too, so each state of a progress bar stays readable."""
+    """Splits text into safe lines.
+
+    A carriage return starts a line too, so each state of a progress bar stays readable.
+    """
     return [clean(line) for line in re.split(r"\r*\n|\r+", text.strip("\r"))]
 
 
 def words(text: str, style: str = "") -> Text:
+    """Returns untrusted text as one styled line that is safe for a terminal."""
     return Text(clean(text).expandtabs(4), style)
 
 
@@ -47,11 +54,12 @@ def is_interactive() -> bool:
 
 
 def width() -> int | None:
-    """None in a pipe, where lines are never cut or wrapped."""
+    """Returns the terminal's width, or None in a pipe, where lines are never cut or wrapped."""
     return console().width if sys.stdout.isatty() else None
 
 
 def styled(line: Text) -> str:
+    """Renders a line to a string, with colour codes if the terminal takes them."""
     if console().color_system is None:
         return line.plain
     with console().capture() as capture:
@@ -60,7 +68,7 @@ def styled(line: Text) -> str:
 
 
 def write(text: str) -> None:
-    """For text that is already clean."""
+    """Writes text to standard output and flushes it. The text must already be safe for a terminal."""
     sys.stdout.write(text)
     sys.stdout.flush()
 
@@ -70,12 +78,12 @@ def show(lines: Iterable[Text]) -> None:
 
 
 def note(message: str) -> None:
-    """To standard error, which keeps standard output fit for a pipe."""
+    """Prints a message to standard error, which keeps standard output fit for a pipe."""
     print("\n".join(clean_lines(message)), file=sys.stderr, flush=True)
 
 
 def show_data(data: Json, output: str, *, streamed: bool = False) -> None:
-    """As `json` or `yaml`. In a stream, each value is one line of JSON or one YAML document."""
+    """Prints data as JSON or YAML. In a stream, each value is one line of JSON or one YAML document."""
     if output == "yaml":
         from dagrun.flow.yaml.writer import write_yaml
 
@@ -91,7 +99,7 @@ def as_list(items: list[Json]) -> Json:
 
 
 def span(seconds: float) -> str:
-    """In its two largest units."""
+    """Formats a duration in its two largest units, as in 1h30m."""
     left = max(round(seconds), 0)
     parts: list[str] = []
     for unit, size in _UNITS:

@@ -1,4 +1,4 @@
-"""The submit command."""
+"""Defines the options of `dagrun submit`, and runs its steps in order."""
 
 from typing import TYPE_CHECKING, Annotated
 

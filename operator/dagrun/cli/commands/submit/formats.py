@@ -1,4 +1,4 @@
-"""What `submit --output` can print."""
+"""Lists the formats that `dagrun submit --output` can print."""
 
 from enum import StrEnum
 

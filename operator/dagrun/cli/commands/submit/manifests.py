@@ -1,4 +1,7 @@
-"""What `submit` sends: the objects of its files with the options worked in, all checked before any is applied."""
+"""Prepares the objects that `dagrun submit` sends, with the options worked in.
+
+All are checked before any is applied.
+"""
 
 import json
 import re
@@ -27,7 +30,7 @@ _NAME_FIELDS = ("name", "generateName")
 
 
 def _member(parent: JsonObject, key: str) -> JsonObject:
-    """Empty where it is missing or of another type; the check reports that."""
+    """Returns the map under a key, or an empty one if it is missing or of another type, which the check reports."""
     value = parent.get(key)
     return value if isinstance(value, dict) else {}
 
@@ -39,6 +42,8 @@ def _template_name(document: Document) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class Submission:
+    """Holds the objects to submit, sets the command line's params in them, and checks them."""
+
     documents: Sequence[Document]
     params: Mapping[str, str]
     required_template: str | None
@@ -46,7 +51,7 @@ class Submission:
     """Whether a warning stops it, as an error does."""
 
     def check_offline(self) -> None:
-        """Whatever needs no template, so that a bad file is reported also where no cluster answers."""
+        """Runs the checks that need no DagTemplate, so that a bad file is reported even where no cluster answers."""
         self._check([(each, None) for each in self.documents if _template_name(each) is None])
         if errors := [each.error(found) for each in self.documents if (found := list(metadata_problems(each)))]:
             raise InputError(*map(str, errors))
@@ -56,6 +61,7 @@ class Submission:
         self._check([(each, await self._template(client, each, name)) for each, name in users])
 
     def manifests(self) -> list[JsonObject]:
+        """Returns the objects in the order of applying, with quotas and templates before runs."""
         return [each.body for each in sorted(self.documents, key=lambda each: list(KINDS).index(each.kind))]
 
     async def _template(self, client: Client, user: Document, name: str) -> JsonObject | None:
@@ -126,7 +132,10 @@ def _warn(warnings: Sequence[str], *, strict: bool) -> None:
 def gather(
     files: Sequence[str], template: str | None, namespace: str | None, *, strict: bool = False
 ) -> list[Document]:
-    """Without a file, one run of the template."""
+    """Loads dagrun's objects from the files, and warns of the others.
+
+    Without a file, it makes one run of the template.
+    """
     if not files:
         run = {"apiVersion": API_VERSION, "kind": RUN.name, "metadata": {"generateName": f"{template}-"}}
         return read(json.dumps(run | {"spec": {"from": template}}, indent=1).encode(), "--from")
@@ -148,6 +157,7 @@ def gather(
 
 
 def rename(runs: Sequence[Document], name: str | None, *, generate: bool) -> None:
+    """Applies --name and --generate-name to the runs."""
     if name and len(runs) != 1:
         fail(f"--name takes one DagRun, and the input has {len(runs)}")
     for run in runs if name or generate else ():

@@ -1,4 +1,4 @@
-"""Applying checked manifests, and telling what became of their runs."""
+"""Applies checked manifests, and reports what became of their runs."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -31,6 +31,7 @@ async def send_all(
     watch: bool,
     timeout: float | None,
 ) -> ExitCode:
+    """Applies the manifests, reports or follows their runs, and returns the exit code."""
     runs = [run for manifest in manifests if (run := await _send(client, target, manifest, output))]
     follows = wait or watch
     # An edit can be refused, so the answer comes first. A new run that is followed shows its own.
@@ -84,7 +85,10 @@ async def _answered(client: Client, run: Run) -> Run:
 
 
 def _refusal(run: Run) -> Condition | None:
-    """A missing template is none: the run only waits for it."""
+    """Returns the condition with which the operator refused the run.
+
+    A missing template is no refusal: the run waits for it.
+    """
     return run.refusal if run.refusal and run.refusal.reason in _REFUSALS else None
 
 
