@@ -1,1 +1,1 @@
-"""The dashboard: a server on loopback that acts with the caller's kubeconfig, and the page that it serves."""
+"""Implements the dashboard: a server on loopback that acts with the caller's kubeconfig, and its page."""

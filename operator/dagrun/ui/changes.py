@@ -7,18 +7,23 @@ from dagrun.api.base import JsonObject
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """Marks a list in a feed's state whose rows are compared and sent one by one."""
+
     rows: list[JsonObject]
-    """Each has a `name` of its own."""
+    """The rows, each with a unique `name`."""
 
 
 class Changes:
-    """The other half is `merge` in static/js/api.js."""
+    """Works out the differences between the states sent to one page. `merge` in static/js/api.js applies them."""
 
     def __init__(self) -> None:
         self._sent: JsonObject = {}
 
     def of(self, state: JsonObject) -> JsonObject:
-        """Empty if nothing has changed. Every state of a feed has the same keys."""
+        """Returns what differs from the previous state, which may be nothing.
+
+        Every state of a feed must have the same keys.
+        """
         message: JsonObject = {}
         for key, value in state.items():
             if key in self._sent and self._sent[key] == value:

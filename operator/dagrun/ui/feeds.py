@@ -1,4 +1,7 @@
-"""What a page can subscribe to. Each feed yields messages until its reader leaves, and only a log ever ends."""
+"""Produces the feeds that a page can subscribe to.
+
+Each yields messages until its reader leaves; only a log ever ends.
+"""
 
 import asyncio
 import time
@@ -31,7 +34,10 @@ _PACE = 0.2
 
 
 async def batches(source: AsyncGenerator[T, None], *, keep: int, tick: float | None) -> AsyncGenerator[list[T], None]:
-    """The latest `keep` items since the batch before, so a slow reader never lags; after `tick` seconds, maybe none."""
+    """Yields the source's items in batches. Each has only the latest `keep` items, so a slow reader never lags.
+
+    After `tick` seconds without an item, it yields an empty batch.
+    """
     waiting: deque[T] = deque(maxlen=keep)
     changed = asyncio.Event()
 
@@ -59,6 +65,7 @@ async def batches(source: AsyncGenerator[T, None], *, keep: int, tick: float | N
 
 
 async def runs(client: Client) -> Feed:
+    """Yields the changes to the namespace's list of runs."""
     changed, changes, monitor = asyncio.Event(), Changes(), OperatorMonitor(client)
     async with Mirror(watch(client, RUN), Run.parse, changed) as mirror:
         verdicts: dict[str, Liveness] = {}
@@ -74,6 +81,7 @@ async def runs(client: Client) -> Feed:
 
 
 async def queue(client: Client) -> Feed:
+    """Yields the changes to the namespace's quotas and queue."""
     changed, changes, monitor = asyncio.Event(), Changes(), OperatorMonitor(client)
     async with (
         Mirror(watch(client, RUN), Run.parse, changed) as owners,
@@ -94,6 +102,7 @@ async def queue(client: Client) -> Feed:
 
 
 async def run(client: Client, name: str) -> Feed:
+    """Yields the changes to one run and its nodes."""
     changes, view = Changes(), None
     async with aclosing(batches(watch_run(client, name, with_liveness=True), keep=1, tick=1)) as views:
         async for latest in views:
@@ -105,6 +114,7 @@ async def run(client: Client, name: str) -> Feed:
 
 
 async def log(client: Client, name: str, uid: str | None, selection: Selection) -> Feed:
+    """Yields the lines of the selected log in batches, as they are written."""
     view = await view_of(client, await get_run(client, name, uid))
     followed = follow_logs(client, view, selection, tail=LOG_LINES)
     try:

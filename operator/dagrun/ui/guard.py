@@ -1,4 +1,4 @@
-"""Who may use the dashboard: a browser on this machine that knows this process's token, from the dashboard's own page.
+"""Admits only a browser on this machine that knows this process's token, and only from the dashboard's own page.
 
 The token is the first part of every path. A cookie would also be sent to every other port of the same host.
 """
@@ -39,6 +39,8 @@ def _same(given: str, secret: str) -> bool:
 
 
 class Guard:
+    """Checks the host, the origin and the token of every request, and adds security headers to every response."""
+
     def __init__(self) -> None:
         self._token = secrets.token_urlsafe(24)
         self._invitation: str | None = None
@@ -48,7 +50,10 @@ class Guard:
         return f"/{self._token}/"
 
     def invite(self) -> str:
-        """A path that leads to the page once. A browser is started with it, since other users can read arguments."""
+        """Returns a path that leads to the page once.
+
+        A browser is started with it in place of the token, since other users can read a process's arguments.
+        """
         self._invitation = secrets.token_urlsafe(24)
         return f"/{self._invitation}/"
 

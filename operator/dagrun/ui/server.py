@@ -1,4 +1,7 @@
-"""The dashboard's routes, all behind the guard. What the cluster refuses reaches the page as one line."""
+"""Serves the dashboard's routes, all behind the check in guard.py.
+
+A refusal by the cluster reaches the page as one line.
+"""
 
 import asyncio
 import os
@@ -33,13 +36,13 @@ _SWITCHES = {"cancel": control.cancel, "suspend": control.suspend, "resume": con
 
 
 class Query:
-    """Names travel in the query, where a node called `..` or `a/b` is nothing special."""
+    """Reads a request's query parameters. Names travel there, where a node called `..` or `a/b` is nothing special."""
 
     def __init__(self, client: Client, request: web.Request) -> None:
         self._values = request.query
         self.client = client.within(request.query.get("namespace", client.namespace))
         self.uid = request.query.get("uid")
-        """The run that the page shows, which may have lost its name to another."""
+        """The UID of the run that the page shows, which may have lost its name to another."""
 
     def text(self, key: str) -> str:
         if key not in self._values:
@@ -109,7 +112,10 @@ def _answer(client: Client, question: Callable[[Query], Awaitable[JsonObject]]) 
 
 
 def _stream(client: Client, open_feed: Callable[[Query], feeds.Feed]) -> Handler:
-    """Over a WebSocket: a browser allows only six plain requests to a host at once, in all its tabs together."""
+    """Returns a handler that sends a feed over a WebSocket.
+
+    A browser allows only six plain requests to a host at once, in all its tabs together.
+    """
 
     async def send(request: web.Request, socket: web.WebSocketResponse) -> None:
         try:

@@ -1,4 +1,7 @@
-"""What the page is told of runs, nodes and the queue. Times are seconds since the epoch; what is unset is absent."""
+"""Builds the JSON that the page gets for runs, nodes and the queue.
+
+Times are seconds since the epoch, and what is unset is absent.
+"""
 
 from collections.abc import Sequence
 
@@ -60,6 +63,7 @@ def run_summary(run: Run, liveness: Liveness | None = None) -> JsonObject:
 
 
 def run_state(view: RunView, now: float) -> JsonObject:
+    """Returns all that the page of one run shows: its summary, graph, nodes and critical path."""
     rows, why, origin = view.nodes, view.why(now), view.origin
     if not rows and not view.run.ended:
         depths = waves({name: vertex.depends_on for name, vertex in view.graph.nodes.items()})
@@ -112,7 +116,10 @@ def _node(row: NodeStatus, why: Why | None, parent: str | None, stages: Sequence
 
 
 def node_details(view: RunView, row: NodeStatus, attempts: Sequence[Attempt]) -> JsonObject:
-    """The result goes as text, since JavaScript would round its large integers."""
+    """Returns a node's message, Job, result and attempts.
+
+    The result goes as text, since JavaScript rounds large integers.
+    """
     result = result_of(row)
     if result is not None and not isinstance(result, str):
         result = show_json(result, indent=2)
@@ -127,7 +134,7 @@ def node_details(view: RunView, row: NodeStatus, attempts: Sequence[Attempt]) ->
 
 
 def _attempts(run: Run, row: NodeStatus, attempts: Sequence[Attempt]) -> list[JsonObject]:
-    """The status tells how each attempt ended, and its pod, if that is still there, the rest."""
+    """Describes each attempt. The status tells how it ended, and its pod, if that is still there, tells the rest."""
     pods = {attempt.number: _pod(attempt) for attempt in attempts}
     return [
         pods.get(each.number, {})

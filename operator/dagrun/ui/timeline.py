@@ -1,4 +1,4 @@
-"""Where a run's time went: the stages of each node, and the chain of nodes that decided the run's length.
+"""Works out where a run's time went: the stages of each node, and the chain of nodes that decided the run's length.
 
 A list of stages has no gaps, since each stage lasts until the next begins. So they always add up to the whole.
 """
@@ -19,7 +19,10 @@ from dagrun.definition import graph as graphs
 
 
 class Stage(StrEnum):
-    """From the furthest from running to running. The page has their names, in static/js/run/stages.js."""
+    """Names what a node spends time on, in order from the furthest from running to running.
+
+    The page has their names, in static/js/run/stages.js.
+    """
 
     DEPENDENCIES = "dependencies"
     HELD = "held"
@@ -51,13 +54,16 @@ class Timeline:
         }
         self._started_at, self._history = started_at, history
         self.ready_at: Mapping[str, float] = self._ready_times()
-        """When the last dependency ended. A node that still waits for one has no entry."""
+        """When each node's last dependency ended. A node that still waits for one has no entry."""
         self.stages = {row.name: self._own_stages(row) for row in rows if row.name not in self._items}
-        """By node, from the run's start. The last stage lasts until the node's end, or until now."""
+        """Each node's stages, from the run's start. The last stage lasts until the node's end, or until now."""
         self.stages |= {name: self._furthest_stages(items) for name, items in self._items.items()}
 
     def critical_path(self, now: float) -> list[str]:
-        """The chain to what ended last or is still under way. A fan-out is on it as its last item."""
+        """Returns the chain of nodes that leads to what ended last or is still under way.
+
+        A fan-out is on it as its last item.
+        """
         spent = {name: self._spent(self._rows[name], now) for name in self._edges}
         chain = [self._rows[name] for name in graphs.critical_path(self._edges, spent) if spent[name]]
         last = [max(self._items.get(row.name, [row]), key=self._lateness) for row in chain]
