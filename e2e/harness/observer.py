@@ -1,4 +1,4 @@
-"""Judges the operator by its Jobs and pods alone. It knows the contract's labels, and reads no status of a run."""
+"""Judges the operator by its Jobs and pods alone. It knows their dagrun.dev labels, and reads no status of a run."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The contract's trigger table, applied to a spec with no cluster and no time. It shares no code with dagrun."""
+"""Applies the documented trigger rules to a spec, with no cluster and no time. It shares no code with dagrun."""
 
 import re
 from collections import Counter
