@@ -87,6 +87,6 @@ def test_nodes_are_atomic_and_requests_merge_by_id():
     assert requests["maxItems"] == 50
 
 
-def test_kubectl_get_shows_the_contracts_columns():
+def test_kubectl_get_shows_the_documented_columns():
     names = [column["name"].upper() for column in version("DagRun")["additionalPrinterColumns"]]
     assert names == ["PHASE", "PROGRESS", "RUNNING", "QUEUED", "FAILED", "AGE", "MESSAGE"]

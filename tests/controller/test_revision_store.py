@@ -1,6 +1,8 @@
 import asyncio
 from unittest.mock import patch
 
+import pytest
+
 from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus, RunStatus, StoredState
 from dagrun.controller.runs.revision_store import PAGE_ROWS, RevisionStore
@@ -50,3 +52,10 @@ def test_a_page_that_a_cleaner_deleted_is_stored_again_when_the_run_ends():
     api.by_path.popitem()
     ended = Snapshot(RunStatus(), None, ROWS, True, {}, 0, RunEnding(RunPhase.SUCCEEDED, None, "", 0))
     assert asyncio.run(storage.read_pages(api, "ns", asyncio.run(revisions.put(ended))["pages"])) == ROWS
+
+
+@pytest.mark.parametrize("read", [storage.read_source, storage.read_page])
+def test_a_revision_of_the_wrong_shape_counts_as_lost(read):
+    packed = storage.Blob("odd", storage.Role.NODES, b"7").packed()
+    with pytest.raises(storage.StateLostError, match="odd is unreadable"):
+        asyncio.run(read(Objects(), "ns", "odd", {"odd": packed}))

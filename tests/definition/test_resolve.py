@@ -10,7 +10,7 @@ from dagrun.definition.rules.structure import edges_of
 from tests.definition.builders import full_spec, main_of, node, pod, problems, spec
 
 
-def test_unset_fields_get_the_contracts_defaults():
+def test_unset_fields_get_their_documented_defaults():
     definition = resolve(spec(node("a")))
     a = definition.nodes["a"]
     assert (a.trigger, a.start_timeout, a.timeout, a.allow_failure) == (Trigger.ALL_SUCCEEDED, 1800, None, False)

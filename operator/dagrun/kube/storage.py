@@ -8,10 +8,11 @@ Where the cluster refuses to create one, the status embeds its content.
 import base64
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
@@ -22,6 +23,8 @@ from dagrun.definition.model import Source
 from dagrun.kube.api import Api
 from dagrun.kube.kinds import REVISION
 from dagrun.kube.owner import Owner
+
+T = TypeVar("T")
 
 LABEL_ROLE = f"{GROUP}/holds"
 # The API server can patch only a revision whose `data` was sent without spaces.
@@ -108,23 +111,22 @@ async def _find(api: Api, namespace: str, name: str) -> JsonObject:
     raise StateLostError(f"ControllerRevision {name} is missing")
 
 
-async def _read(api: Api, namespace: str, name: str, embedded: Embedded) -> Json:
+async def _read(api: Api, namespace: str, name: str, embedded: Embedded, parse: Callable[[Json], T]) -> T:
     try:
         packed = (embedded or {}).get(name) or (await _find(api, namespace, name))["data"]["zlib"]
-        return json.loads(zlib.decompressobj().decompress(base64.b64decode(packed), _LARGEST_CONTENT))
+        return parse(json.loads(zlib.decompressobj().decompress(base64.b64decode(packed), _LARGEST_CONTENT)))
     except (KeyError, TypeError, ValueError, zlib.error) as error:
         raise StateLostError(f"ControllerRevision {name} is unreadable: {error}") from error
 
 
 async def read_source(api: Api, namespace: str, name: str, embedded: Embedded = None) -> Source:
     """Returns the stored specs of an accepted definition, or raises StateLostError."""
-    document = await _read(api, namespace, name, embedded)
-    return Source(document["spec"], document["template"])
+    return await _read(api, namespace, name, embedded, lambda stored: Source(stored["spec"], stored["template"]))
 
 
 async def read_page(api: Api, namespace: str, name: str, embedded: Embedded = None) -> list[NodeStatus]:
     """Returns the rows of one page of the node table, or raises StateLostError."""
-    return _rows().validate_python(await _read(api, namespace, name, embedded))
+    return await _read(api, namespace, name, embedded, _rows().validate_python)
 
 
 async def read_pages(

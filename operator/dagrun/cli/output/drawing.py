@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from dagrun.api.base import JsonObject
+from dagrun.api.messages import counted
 from dagrun.definition import graph
 from dagrun.definition.problems import printable
 
@@ -56,23 +57,19 @@ class Graph:
         return {name: f"{prefix}n{index}" for index, name in enumerate(self.edges)}
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def as_text(graphs: Sequence[Graph]) -> str:
     return "\n\n".join("\n".join(map(printable, _text_lines(each))) for each in graphs)
 
 
 def _text_lines(each: Graph) -> Iterator[str]:
-    yield f"{each.name}: {_counted(len(each.edges), 'node')} in {_counted(len(each.waves), 'wave')}"
+    yield f"{each.name}: {counted(len(each.edges), 'node')} in {_counted(len(each.waves), 'wave')}"
     yield from ("", "Order, dependencies first")
     for name in each.order:
         yield f"  {name}" + (f"  <- {', '.join(each.edges[name])}" if each.edges[name] else "")
     yield from ("", "Waves")
     width = len(str(len(each.waves) - 1))
     yield from (f"  {index:>{width}}  {', '.join(names)}" for index, names in enumerate(each.waves))
-    yield from ("", f"Critical path, {_counted(len(each.critical_path), 'node')}")
+    yield from ("", f"Critical path, {counted(len(each.critical_path), 'node')}")
     yield f"  {' -> '.join(each.critical_path)}"
     if each.blockers:
         yield from ("", "Blocks the most nodes")

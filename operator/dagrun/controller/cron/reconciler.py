@@ -18,6 +18,7 @@ from dagrun.controller.leader.session import scopes
 from dagrun.controller.runs.services import Leadership
 from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.tasks import delays, persist, wait_for
+from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.engine.status.conditions import conditions
 from dagrun.kube.api import MERGE_PATCH, ApiError
@@ -208,6 +209,10 @@ class Schedules:
 
     def report(self, kind: Kind, change: str | None, body: JsonObject) -> None:
         """Takes in a watch event, and wakes the schedule that it concerns."""
+        with skipping_unreadable(kind, body):
+            self._wake(kind, change, body)
+
+    def _wake(self, kind: Kind, change: str | None, body: JsonObject) -> None:
         if kind is CRON:
             cron = CronDocument.of(body)
             schedule = self._schedule(cron)
@@ -225,7 +230,8 @@ class Schedules:
             schedule.woken.set()
         for scope in scopes(self._namespaces):
             for cron in await self._leadership.api.items(CRON, scope):
-                self._schedule(CronDocument.of(cron))
+                with skipping_unreadable(CRON, cron):
+                    self._schedule(CronDocument.of(cron))
 
     def _schedule(self, cron: CronDocument) -> Schedule | None:
         if cron.uid not in self._schedules and self._group:

@@ -13,8 +13,8 @@ from dagrun.api.names import LABEL_RUN_UID
 from dagrun.controller.leader.migration import migrate
 from dagrun.controller.runs.namespace_loop import NamespaceLoop
 from dagrun.controller.runs.services import Leadership
-from dagrun.controller.runs.unreadable import skipping_unreadable
 from dagrun.controller.runtime.tasks import Tasks, persist, wait_for
+from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.kube.kinds import EVENT, JOB, LIMIT_RANGE, POD, QUOTA, RUN, TEMPLATE, Kind
 
 # Runs first and pods last: whatever an earlier listing refers to, a later one has.

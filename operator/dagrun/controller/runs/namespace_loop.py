@@ -21,9 +21,9 @@ from dagrun.controller.runs.quotas import Quotas
 from dagrun.controller.runs.run_controller import FreshReads, RunController
 from dagrun.controller.runs.seen_versions import SeenVersions
 from dagrun.controller.runs.services import Leadership, Services
-from dagrun.controller.runs.unreadable import skipping_unreadable
 from dagrun.controller.runtime.log_records import about_attempt
 from dagrun.controller.runtime.tasks import FreshRead, Tasks, persist, wait_for
+from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.engine.effects import Abandon, Crashed, Effect, Launch, Load, Read, ReadLog, Stop, Store
 from dagrun.engine.facts import AttemptId
 from dagrun.engine.scheduler import Scheduler

@@ -7,8 +7,8 @@ from dagrun.adapters.run_facts import default_requests, quota_fact
 from dagrun.api.base import JsonObject
 from dagrun.api.quota import QuotaStatus
 from dagrun.controller.runs.services import Services
-from dagrun.controller.runs.unreadable import skipping_unreadable
 from dagrun.controller.runtime.tasks import delays
+from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.engine.facts import QuotaFact
 from dagrun.engine.queueing.caps import Caps
 from dagrun.engine.status.quota import quota_status
