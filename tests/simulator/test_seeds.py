@@ -20,7 +20,7 @@ def test_every_invariant_holds_under_random_faults(first):
 
 def test_a_seed_replays_alike_in_another_process_with_other_hashes():
     """Also after other seeds have run, which must leave nothing behind."""
-    for seed in (7, 32):
+    for seed in (8, 9):
         lines = []
         failure_of(seed, lines.append)
         replay = subprocess.run(

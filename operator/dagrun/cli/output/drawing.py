@@ -62,7 +62,7 @@ def as_text(graphs: Sequence[Graph]) -> str:
 
 
 def _text_lines(each: Graph) -> Iterator[str]:
-    yield f"{each.name}: {counted(len(each.edges), 'node')} in {_counted(len(each.waves), 'wave')}"
+    yield f"{each.name}: {counted(len(each.edges), 'node')} in {counted(len(each.waves), 'wave')}"
     yield from ("", "Order, dependencies first")
     for name in each.order:
         yield f"  {name}" + (f"  <- {', '.join(each.edges[name])}" if each.edges[name] else "")
