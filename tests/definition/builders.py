@@ -3,6 +3,8 @@
 import pytest
 from hypothesis import strategies as st
 
+from dagrun.definition.cel.expressions import LazyList
+from dagrun.definition.cel.numbers import read_json, write_json
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.resolve import resolve
 
@@ -76,3 +78,8 @@ def full_spec():
             node("d", "a", "b", script="true", trigger="Always", inputs={"B": "nodes.b.result"}),
         ],
     }
+
+
+def lazy(elements):
+    texts = [write_json(each) for each in elements]
+    return LazyList(len(texts), lambda position: read_json(texts[position]), lambda position: len(texts[position]))

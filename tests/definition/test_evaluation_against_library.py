@@ -5,8 +5,9 @@ from random import Random
 import pytest
 
 from dagrun.definition.cel import library
-from dagrun.definition.cel.expressions import ExpressionError, compile_expression
-from dagrun.definition.cel.numbers import plain, read_json
+from dagrun.definition.cel.expressions import ExpressionError, Tally, UnfinishedError, compile_expression
+from dagrun.definition.cel.numbers import plain, read_json, write_json
+from tests.definition.builders import lazy
 
 PARAMS = read_json(
     '{"i": 2, "d": 1.50, "s": "ab", "b": true, "ints": [3, 0, 1, 3], "none": [], "mixed": [1, "a", null, 2.0],'
@@ -73,3 +74,35 @@ def test_random_expressions_give_what_the_library_gives(kind):
     results = {text: (by_dagrun(text), by_library(text)) for text in texts}
     assert {text: pair for text, pair in results.items() if pair[0] != pair[1]} == {}
     assert sum(ours != FAILED for ours, _ in results.values()) > len(results) / 3
+
+
+def outcome(expression, params, tally):
+    try:
+        return write_json(expression.evaluate({"params": params}, tally))
+    except ExpressionError as error:
+        return type(error), str(error)
+
+
+def random_expressions(kind):
+    random = Random(kind)
+    return [compile_expression(draw(random, kind, random.randint(1, 4))) for _ in range(300)]
+
+
+@pytest.mark.parametrize("kind", FORMS)
+def test_random_expressions_give_and_cost_the_same_with_lazy_lists(kind):
+    params = {name: lazy(value) if isinstance(value, list) else value for name, value in PARAMS.items()}
+    for expression in random_expressions(kind):
+        with_lazy, with_plain = Tally(), Tally()
+        assert outcome(expression, params, with_lazy) == outcome(expression, PARAMS, with_plain), expression
+        assert with_lazy.spent == pytest.approx(with_plain.spent), expression
+
+
+@pytest.mark.parametrize("kind", FORMS)
+def test_random_expressions_are_unfinished_with_any_allowance_below_their_work(kind):
+    params = {name: lazy(value) if isinstance(value, list) else value for name, value in PARAMS.items()}
+    random = Random(kind)
+    for expression in random_expressions(kind):
+        expected = outcome(expression, params, whole := Tally())
+        assert outcome(expression, params, Tally(allowance=whole.work * 1.001)) == expected, expression
+        with pytest.raises(UnfinishedError):
+            outcome(expression, params, Tally(allowance=whole.work * random.uniform(0, 0.999)))

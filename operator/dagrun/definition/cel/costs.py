@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from dagrun.api.base import Json
+from dagrun.definition.cel.lazy_list import LAZY, ElementReader, LazyList, LazyView
 from dagrun.definition.cel.library import ExpressionError
 from dagrun.definition.cel.numbers import WRITTEN
 from dagrun.definition.problems import quote
@@ -20,32 +21,76 @@ LIBRARY_CALL = 60
 FAILURE = 120
 STEP = 8
 ELEMENT = 6
+EVALUATION = 50
+_PARSER_CALL = 40
 _BYTES_PER_UNIT = 4
+# How much JSON text one evaluation may parse again, beyond reading each element of its lazy lists twice.
+_MOST_REPARSED_TEXT = 200_000_000
 # A counted repetition, with what it repeats if that is the end of a group or a small class.
 _REPETITION = re.compile(r"(\)|\\[dw]|\[[-A-Za-z0-9_.]+\]|)\{(?:[0-9]*,)?([0-9]{1,4}),?\}")
 _UTC_OFFSET = re.compile(r"[-+]?[0-9]{1,2}:[0-9]{2}")
 
 
 class TooExpensiveError(Exception):
-    """Signals that the budget is spent. Unlike CEL's own errors, it cannot be absorbed by `||` and `&&`."""
+    """Signals that the budget or the allowance is spent. Unlike CEL's own errors, `||` and `&&` cannot absorb it."""
+
+
+def parsing_cost(size: int) -> float:
+    """Returns the cost of parsing JSON text of that length."""
+    return size and _PARSER_CALL + size
 
 
 class Meter:
-    """Tracks what is left of one evaluation's budget, and raises TooExpensiveError once it is overdrawn."""
+    """Tracks what is left of one evaluation's budget and allowance. Raises TooExpensiveError once one is overdrawn.
 
-    def __init__(self) -> None:
+    The budget decides an expression's outcome. The allowance only says how much work the caller will wait for.
+    """
+
+    def __init__(self, allowance: float = math.inf) -> None:
         self.left: float = BUDGET
+        self.overhead: float = 0
+        """The work that counted against the allowance and not against the budget."""
         self.met_written_number = False
         """Whether any value passed to `weigh` held a number that keeps its original text."""
+        self._allowance = allowance
+        self._floor = max(BUDGET - allowance, 0)
+        self._reparsing_left = _MOST_REPARSED_TEXT
+        self._reader: ElementReader | None = None
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether the allowance ran out before the budget did."""
+        return self._floor > 0 and self.left < self._floor
 
     def charge(self, units: float) -> None:
         self.left -= units
-        if self.left < 0:
+        if self.left < self._floor:
             raise TooExpensiveError
 
-    def weigh(self, value: Json, times: float = 1) -> bool:
-        """Charges for copying the value, and tells whether any of its text holds a NUL."""
+    def charge_overhead(self, units: float) -> None:
+        """Counts work against the allowance only."""
+        self.charge(0)
+        self.overhead += units
+        self._floor = max(BUDGET + self.overhead - self._allowance, 0)
+        self.charge(0)
+
+    def element(self, elements: list[Json] | LazyList | LazyView, position: int) -> Json:
+        """Returns an element of a list, and counts the parsing if the list is lazy."""
+        if isinstance(elements, list):
+            return elements[position]
+        self._reader = self._reader or ElementReader()
+        return self._reader.read(elements, position, self._charge_parsing)
+
+    def _charge_parsing(self, size: int, is_repeated: bool) -> None:
+        self.charge_overhead(parsing_cost(size))
+        self._reparsing_left += -size if is_repeated else size
+        if self._reparsing_left < 0:
+            self.charge(BUDGET + 1)
+
+    def weigh(self, value: Json, times: float = 1) -> tuple[Json, bool]:
+        """Charges for copying the value. Returns it with its lazy lists built, and whether any text holds a NUL."""
         has_nul = False
+        built: dict[object, list[Json]] = {}
         level = [value]
         self.charge(ELEMENT * times)
         while level:
@@ -66,8 +111,27 @@ class Meter:
                     self.charge(len(each) * times / _BYTES_PER_UNIT)
                 elif kind in WRITTEN:
                     self.met_written_number = True
+                elif kind in LAZY:
+                    weighed = [self.weigh(self.element(each, position), times) for position in range(len(each))]
+                    built[each] = [element for element, _ in weighed]
+                    has_nul = has_nul or any(found for _, found in weighed)
             level = below
-        return has_nul
+        return _replace_lazy_lists(value, built) if built else value, has_nul
+
+    def build(self, value: Json) -> Json:
+        """Builds the lazy lists in a value that will be weighed later, and stops if that would overdraw the budget."""
+        left = self.left
+        value, _ = self.weigh(value)
+        self.left = left
+        return value
+
+
+def _replace_lazy_lists(value: Json, built: dict[object, list[Json]]) -> Json:
+    if isinstance(value, list):
+        return [_replace_lazy_lists(each, built) for each in value]
+    if isinstance(value, dict):
+        return {key: _replace_lazy_lists(each, built) for key, each in value.items()}
+    return built[value] if isinstance(value, LAZY) else value
 
 
 def _search(text: str, sought: str) -> float:

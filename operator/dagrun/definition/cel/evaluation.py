@@ -13,12 +13,16 @@ from typing import NamedTuple
 
 from dagrun.api.base import Json
 from dagrun.definition.cel.costs import FAILURE, LIBRARY_CALL, PRICES, STEP, Meter, TooExpensiveError
+from dagrun.definition.cel.lazy_list import LAZY, LazyList, LazyView, Reference, entry
 from dagrun.definition.cel.library import TAKE, VARIABLES, ExpressionError, Piece
 from dagrun.definition.cel.numbers import WRITTEN, Spellings, plain, write_json
 from dagrun.definition.cel.syntax import Form, Tree, integer
 from dagrun.definition.problems import quote
 
-_KINDS = {dict: "a map", list: "a list", str: "a string", bool: "a bool", int: "an int", float: "a double"}
+_LISTS = (list, LazyList, LazyView)
+_KINDS = {dict: "a map", str: "a string", bool: "a bool", int: "an int", float: "a double"}
+_KINDS |= dict.fromkeys(_LISTS, "a list")
+_LONGEST_HELD_TEXT = 256
 # The calls that give back a number as they got it. Whatever else gives a number has computed it.
 _CHOOSING = ("_?_:_", "_[_]", "orValue", "value", "dyn")
 
@@ -26,8 +30,8 @@ _CHOOSING = ("_?_:_", "_[_]", "orValue", "value", "dyn")
 class Frame(Meter):
     """Holds the budget and the variables of one evaluation: global ones by name, and local ones by slot number."""
 
-    def __init__(self, bindings: Mapping[str, Json]) -> None:
-        super().__init__()
+    def __init__(self, bindings: Mapping[str, Json], allowance: float) -> None:
+        super().__init__(allowance)
         self.values: dict[str | int, Json] = {name: bindings[name] for name in VARIABLES if name in bindings}
 
 
@@ -125,8 +129,8 @@ class _Planner:
             def take(number: int) -> Json:
                 step, copies = operands[number]
                 try:
-                    value = step(frame)
-                    if frame.weigh(value, copies):
+                    value, has_nul = frame.weigh(step(frame), copies)
+                    if has_nul:
                         raise ExpressionError("CEL cannot work on text that holds a NUL character")
                 except (ExpressionError, TooExpensiveError) as error:
                     frame.left -= FAILURE
@@ -177,6 +181,7 @@ class _Planner:
 
         def evaluate(frame: Frame) -> Json:
             values = [step(frame) for step in arguments.values()]
+            values = [frame.build(value) if isinstance(value, (dict, *_LISTS)) else value for value in values]
             frame.values.update(zip(arguments, values, strict=True))
             with suppress(TypeError, AttributeError, OverflowError):
                 frame.charge(price.of(*values))
@@ -189,17 +194,17 @@ class _Planner:
         slot = next(self._slots)
         if tree.is_binding:
             return _bind(slot, self.step(start, scope), self.step(result, scope | {tree.accumulator: slot}))
-        elements = _iterate(slot, self.step(source, scope))
+        elements = _range(self.step(source, scope))
         scope = scope | {tree.name: slot}
         if update.calls("_&&_", "_||_"):  # all, exists
-            return _quantify(elements, self.step(update.children[1], scope), decisive=update.calls("_||_"))
+            return _quantify(slot, elements, self.step(update.children[1], scope), decisive=update.calls("_||_"))
         test: Step = lambda frame: True  # noqa: E731
         if update.calls("_?_:_"):
             test, update = self.step(update.children[0], scope), update.children[1]
         if start.form is not Form.LIST:  # exists_one
-            return lambda frame: sum(_truth(test(frame)) for _ in elements(frame)) == 1
-        element = self.step(update.children[1].children[0], scope)  # map, filter
-        return lambda frame: [element(frame) for _ in elements(frame) if _truth(test(frame))]
+            return lambda frame: sum(_truth(test(frame)) for _ in _visit(frame, slot, elements(frame))) == 1
+        element = update.children[1].children[0]  # map, filter
+        return _collect(slot, elements, test, self.step(element, scope), _path(element, tree.name))
 
 
 def _read(slot: str | int) -> Step:
@@ -221,9 +226,9 @@ def _as_written(operand: Step) -> Step:
 
 def _look_up(frame: Frame, container: Json, key: Json) -> Json:
     frame.charge(STEP)
-    if isinstance(container, list) and type(key) in (int, float, *WRITTEN):
+    if isinstance(container, _LISTS) and type(key) in (int, float, *WRITTEN):
         if key % 1 == 0 and 0 <= key < len(container):
-            return container[int(key)]
+            return frame.element(container, int(key))
         raise ExpressionError(f"a list of {len(container)} has no index {key}")
     if not isinstance(key, str | int | float):
         raise ExpressionError(f"{kind_of(key)} cannot be a key or an index")
@@ -237,7 +242,7 @@ def _look_up(frame: Frame, container: Json, key: Json) -> Json:
 
 def _size(frame: Frame, value: Json) -> int:
     frame.charge(STEP)
-    if not isinstance(value, str | list | dict | bytearray):
+    if not isinstance(value, (str, dict, bytearray, *_LISTS)):
         raise ExpressionError(f"{kind_of(value)} has no size")
     return len(value)
 
@@ -269,27 +274,65 @@ def _bind(slot: int, value: Step, body: Step) -> Step:
     return bind
 
 
-def _iterate(slot: int, source: Step) -> Callable[[Frame], Iterator[None]]:
-    def iterate(frame: Frame) -> Iterator[None]:
+def _range(source: Step) -> Step:
+    """Returns a step that gives the list that a macro visits."""
+
+    def evaluate(frame: Frame) -> Json:
         elements = source(frame)
         if isinstance(elements, dict):
             frame.charge(STEP * len(elements))
             elements = sorted(elements, key=lambda key: (isinstance(key, str), key))
-        if not isinstance(elements, list):
+        if not isinstance(elements, _LISTS):
             raise ExpressionError(f"a macro needs a list or a map, not {kind_of(elements)}")
         frame.charge(2 * STEP)
-        for element in elements:
-            frame.charge(STEP)
-            frame.values[slot] = element
-            yield
+        return elements
 
-    return iterate
+    return evaluate
 
 
-def _quantify(elements: Callable[[Frame], Iterator[None]], test: Step, *, decisive: bool) -> Step:
+def _visit(frame: Frame, slot: int, elements: Json) -> Iterator[int]:
+    """Binds the slot to each element in turn, and yields its position."""
+    for position in range(len(elements)):
+        frame.charge(STEP)
+        frame.values[slot] = frame.element(elements, position)
+        yield position
+
+
+def _path(tree: Tree, variable: str) -> tuple[str, ...] | None:
+    """Returns the keys if the tree only selects from the variable, as `r.a["b"]` does, and otherwise None."""
+    if tree.form is Form.NAME:
+        return () if tree.name == variable else None
+    is_selection = tree.form is Form.SELECT and not tree.is_test
+    key = tree.name if is_selection else tree.children[1].string if tree.calls("_[_]") else None
+    if key is None or (before := _path(tree.children[0], variable)) is None:
+        return None
+    return (*before, key)
+
+
+def _collect(slot: int, source: Step, test: Step, element: Step, path: tuple[str, ...] | None) -> Step:
+    """Returns the step for `map` or `filter`. What it merely selects from a lazy list stays lazy if it is large."""
+
+    def collect(frame: Frame) -> Json:
+        elements = source(frame)
+        chosen = (position for position in _visit(frame, slot, elements) if _truth(test(frame)))
+        if path is None or not isinstance(elements, LAZY):
+            return [element(frame) for _ in chosen]
+        entries = []
+        for position in chosen:
+            value, origin = element(frame), entry(elements, position)
+            is_large = isinstance(value, list | dict) or (isinstance(value, str) and len(value) > _LONGEST_HELD_TEXT)
+            if is_large and isinstance(origin, Reference):
+                value = Reference(origin.source, origin.position, origin.keys + path)
+            entries.append(value)
+        return LazyView(entries)
+
+    return collect
+
+
+def _quantify(slot: int, elements: Step, test: Step, *, decisive: bool) -> Step:
     def quantify(frame: Frame) -> bool:
         failure = None
-        for _ in elements(frame):
+        for _ in _visit(frame, slot, elements(frame)):
             try:
                 if _truth(test(frame)) is decisive:
                     return decisive

@@ -1,6 +1,7 @@
 """Compiles CEL expressions, records which variables they read, and evaluates them within a budget.
 
-Compiling and evaluating raise ExpressionError and nothing else.
+Compiling and evaluating raise ExpressionError and nothing else, but for UnfinishedError when a Tally's allowance runs
+out.
 """
 
 import base64
@@ -13,13 +14,23 @@ from typing import NamedTuple
 
 from dagrun.api.base import Json
 from dagrun.definition.cel import library
-from dagrun.definition.cel.costs import BUDGET, TooExpensiveError
+from dagrun.definition.cel.costs import BUDGET, EVALUATION, TooExpensiveError, parsing_cost
 from dagrun.definition.cel.evaluation import Frame, Step, plan
+from dagrun.definition.cel.lazy_list import LazyList
 from dagrun.definition.cel.library import VARIABLES, ExpressionError
 from dagrun.definition.cel.syntax import Form, Tree
 from dagrun.definition.problems import quote
 
-__all__ = ["Expression", "ExpressionError", "OverBudgetError", "Tally", "compile_expression", "constant_expression"]
+__all__ = [
+    "Expression",
+    "ExpressionError",
+    "LazyList",
+    "OverBudgetError",
+    "Tally",
+    "UnfinishedError",
+    "compile_expression",
+    "constant_expression",
+]
 
 MAX_EXPRESSION_LENGTH = 16_384
 _DEEPEST_VALUE = 128
@@ -29,12 +40,33 @@ class OverBudgetError(ExpressionError):
     """The expression needs more work or memory than one evaluation may take."""
 
 
+class UnfinishedError(Exception):
+    """A Tally's allowance ran out. This is no outcome of the expression, which can be evaluated again with more."""
+
+
 @dataclass(slots=True)
 class Tally:
-    """Adds up the cost of several evaluations."""
+    """Adds up the cost of several evaluations, and stops them at an allowance. One thread uses it at a time."""
 
     spent: float = 0
     """What evaluations have cost, where 1 is the most that a single one may."""
+    allowance: float = math.inf
+    """The most that `work` may reach. Whatever would pass it raises UnfinishedError."""
+    _overhead: float = field(default=0, init=False, repr=False)
+
+    @property
+    def work(self) -> float:
+        """All that has counted against the allowance: `spent`, parsing, and a fixed amount for each evaluation.
+
+        1 is about half a second of CPU.
+        """
+        return self.spent + self._overhead
+
+    def reserve_parsing(self, size: int) -> None:
+        """Counts the parsing of that much JSON text against the allowance. Raises UnfinishedError if it passes it."""
+        self._overhead += parsing_cost(size) / BUDGET
+        if size and self.work > self.allowance:
+            raise UnfinishedError
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,21 +95,25 @@ class Expression:
 
         Timestamps, durations and bytes become text, and a map's keys are sorted.
         """
-        frame = Frame(bindings)
+        tally = tally or Tally()
+        frame = Frame(bindings, (tally.allowance - tally.work) * BUDGET)
         try:
+            frame.charge_overhead(EVALUATION)
             try:
                 value = self._step(frame)
             finally:
                 frame.charge(0)
-            frame.weigh(value)
+            value, _ = frame.weigh(value)
             return _as_json(value, 0)
         except TooExpensiveError:
+            if frame.is_unfinished:
+                raise UnfinishedError from None
             raise OverBudgetError("it is too expensive to evaluate; do this work in a node") from None
         except RecursionError:
             raise ExpressionError("it is nested too deeply") from None
         finally:
-            if tally:
-                tally.spent += 1 - max(frame.left, 0) / BUDGET
+            tally.spent += 1 - max(frame.left, 0) / BUDGET
+            tally._overhead += frame.overhead / BUDGET
 
 
 def constant_expression(value: Json) -> Expression:
