@@ -8,9 +8,11 @@ from pathlib import Path
 from e2e.bench import graphs, idle, pods, scale
 from e2e.bench.arena import own_cluster
 from e2e.bench.scale import Workload
+from e2e.bench.tenants import measure as tenants
+from e2e.bench.tenants.scenarios import SCENARIOS
 from e2e.cluster.tools import ClusterError, install_crds
 
-PARTS = ("pods", "many", "declared", "foreach", "idle")
+PARTS = ("pods", "many", "declared", "foreach", "idle", "tenants")
 # A graph file with more nodes than this goes to the simulated kubelet.
 _MOST_REAL_PODS = 200
 
@@ -19,7 +21,8 @@ def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="python -m e2e.bench", description=__doc__)
     add = root.add_argument
     add("graphs", nargs="*", type=Path, help='graph files to run too: {"nodes": [{"name", "dependsOn", "seconds"}]}')
-    add("--only", nargs="*", choices=PARTS, default=PARTS, help="the built-in workloads to run; default: all")
+    add("--only", nargs="*", choices=PARTS, help="the built-in workloads to run; default: all")
+    add("--scenario", nargs="+", choices=SCENARIOS, metavar="NAME", help="only these of tenants: %(choices)s")
     add("--kubeconfig", type=Path, help="the cluster for real pods, such as one with Tekton; default: a new one")
     add("--repeats", type=int, default=3, help="default: 3")
     add("--size", type=float, default=1, help="scales the built-in workloads; 0.02 only shows that they run")
@@ -34,6 +37,8 @@ def main(arguments: argparse.Namespace) -> None:
 
     if arguments.repeats < 1:
         raise ValueError("--repeats must be at least 1")
+    if arguments.only is None:
+        arguments.only = () if arguments.scenario else PARTS
     files = [graphs.from_file(path, arguments.sleep) for path in arguments.graphs]
     real = [graphs.chain(sized(10)), graphs.fan(sized(50))] if "pods" in arguments.only else []
     real += [graph for graph in files if len(graph.edges) <= _MOST_REAL_PODS]
@@ -53,6 +58,8 @@ def main(arguments: argparse.Namespace) -> None:
         scale.measure(workload, arguments.repeats)
     if "idle" in arguments.only:
         idle.measure(arguments.size, arguments.idle_seconds)
+    if "tenants" in arguments.only or arguments.scenario:
+        tenants.measure(arguments.scenario or list(SCENARIOS), arguments.size)
 
 
 if __name__ == "__main__":

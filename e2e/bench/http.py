@@ -10,16 +10,23 @@ import aiohttp
 from dagrun.kube.connection import authenticate
 from e2e.cluster.client import FROM_THE_START
 
+METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+
+class RefusedError(RuntimeError):
+    """The API server answered with an error."""
+
 
 class Http:
     def __init__(self, session: aiohttp.ClientSession) -> None:
         self._session = session
 
-    async def call(self, method: str, path: str, body: dict | None = None, **query: str) -> bytes:
-        async with self._session.request(method, path, json=body, params=query) as response:
+    async def call(self, method: str, path: str, body: dict | None = None, accept: str = "*/*", **query: str) -> bytes:
+        headers = {"Accept": accept} | ({"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {})
+        async with self._session.request(method, path, json=body, params=query, headers=headers) as response:
             answer = await response.read()
         if not response.ok:
-            raise RuntimeError(f"{method} {path}: {response.status} {answer[:500].decode()}")
+            raise RefusedError(f"{method} {path}: {response.status} {answer[:500].decode()}")
         return answer
 
     async def items(self, path: str, **query: str) -> list[dict]:
@@ -29,11 +36,11 @@ class Http:
         async with self._session.get(path) as response:
             return response.ok
 
-    async def watch(self, path: str) -> AsyncIterator[dict]:
+    async def watch(self, path: str, accept: str = "*/*") -> AsyncIterator[dict]:
         """Every object, and then every change. The server drops a watch that lags, so this goes on where it was."""
         query = dict(FROM_THE_START)
         while True:
-            async with self._session.get(path, params=query) as response:
+            async with self._session.get(path, params=query, headers={"Accept": accept}) as response:
                 response.raise_for_status()
                 async for line in response.content:
                     event = json.loads(line)

@@ -1,6 +1,7 @@
 """What a measurement has used: CPU and memory from /proc, and writes from the API server's own count."""
 
 import os
+import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,20 @@ _READS = ("GET", "LIST", "WATCH")
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def process_seconds(pid: int) -> float:
+    """Returns a process's CPU time to the nanosecond, from the clock that `clock_getcpuclockid` names on Linux."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def process_group(leader: int) -> list[int]:
+    members = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.getpgid(int(process.name)) == leader:
+                members.append(int(process.name))
+    return members
 
 
 def megabytes(pid: int, *, peak: bool = False) -> float:

@@ -1,8 +1,12 @@
 """The benchmark runs and counts. No test judges its times."""
 
+import math
 import subprocess
 import sys
 
+import pytest
+
+from e2e.bench.tenants.figures import OTHER, SAME, ControlCost, Figures, Refusal, UnreadableObject
 from e2e.cluster.tools import CHECKOUT
 from e2e.harness.commands import tied
 from e2e.harness.needs import not_applicable
@@ -40,3 +44,38 @@ def test_a_file_that_is_no_graph_is_named_before_anything_starts(tmp_path):
     path.write_text('{"nodes": [{"name": "a", "dependsOn": ["b"]}]}')
     done = bench(str(path))
     assert (done.returncode, done.stderr) == (1, f"error: {path}: there is no node 'b'\n")
+
+
+def test_tenants_counts_and_its_stored_runs_are_ones_that_the_operator_goes_on_from():
+    if sys.platform != "linux":
+        not_applicable("the benchmark reads the use of CPU and memory from Linux's /proc")
+    done = bench("--only=tenants", "--size=0.002", "--scenario", "capped-fan-outs", "retries", "results", "unreadable")
+    assert done.returncode == 0, done.stderr
+    [title] = [line for line in done.stdout.splitlines() if line.startswith("One tenant against all")]
+    rows = table(done.stdout, title)
+    assert ["gave up" in row["Targets"] for row in rows] == [False] * 5, done.stdout
+    assert [row["Small run, s: same namespace"] == "-" for row in rows] == [False, True, False, False, False]
+    for row in rows:
+        assert float(row["Small run, s: another"]) >= 0
+        assert float(row["From a leader's start, s: another"]) > 0
+        assert int(row["Peak memory, MB"]) > 0
+    quota, _ = table(done.stdout, "An object that cannot be read")
+    assert (quota["Log line"], quota["Metric"]) == ("yes", "yes")
+
+
+@pytest.mark.parametrize(
+    ("figures", "missed"),
+    [
+        (Figures(stall=0.25, slowest_answer=9, megabytes=400, beside={SAME: [1.1]}, after_start={OTHER: 5}), []),
+        (Figures(stall=0.26, leases_lost=1, megabytes=401), ["stall", "Lease", "memory"]),
+        (Figures(beside={SAME: [0.1], OTHER: [0.1, 1.2]}, after_start={SAME: math.inf}), ["small run", "start"]),
+        (
+            Figures(controls=[ControlCost("Cancel", 1, 4)], refusals=[Refusal("nodes", 1, False)]),
+            ["control", "refusal"],
+        ),
+        (Figures(unreadable=[UnreadableObject("A DagRun", logged=True, counted=False)]), ["unreadable"]),
+        (Figures(gave_up="waited"), ["gave up (waited)"]),
+    ],
+)
+def test_each_missed_target_is_named(figures, missed):
+    assert figures.missed(alone=0.1) == missed

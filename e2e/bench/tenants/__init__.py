@@ -1,0 +1,1 @@
+"""Puts one tenant's load on the operator, and measures what that does to everyone else. See ../README.md."""
