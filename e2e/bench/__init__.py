@@ -1,1 +1,1 @@
-"""The benchmark. `python -m e2e.bench --help` lists its options; docs/performance.md has the method."""
+"""The benchmark. `python -m e2e.bench --help` lists its options; README.md has the method."""
