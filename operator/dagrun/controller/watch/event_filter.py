@@ -1,36 +1,52 @@
 """Drops the watch events that tell nothing new before Kopf sees them.
 
-They are two thirds of all events, and each would cost as much as any other.
-
-The lines are judged unparsed. Text inside a JSON string has its quotes escaped, so it cannot pass for a field, and a
-server that spells its JSON differently only gets every line through.
+They are more than half of the events of a node that succeeds, and Kopf's work on one costs more than parsing it.
 """
 
+import json
 from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
 
+from dagrun.api.base import JsonObject
 from dagrun.api.names import ANNOTATION_STOPPED
-
-_START = b'{"type":"%s","object":{"kind":"%s"'
-_JOB = (_START % (b"ADDED", b"Job"), _START % (b"MODIFIED", b"Job"))
-_POD_UPDATE = _START % (b"MODIFIED", b"Pod")
-_STOPPED = f'"{ANNOTATION_STOPPED}":'.encode()
 
 
 def is_routine(line: bytes) -> bool:
     """Returns whether a line of a watch can be dropped. Should it matter after all, the next listing brings it."""
-    if line.startswith(_JOB):
-        # The answer to a create has told of the Job, and its pod tells how it goes. That leaves a failure or a stop.
-        return _STOPPED not in line and (b'"conditions":' not in line or b'"succeeded":' in line)
-    if not line.startswith(_POD_UPDATE) or b'"deletionTimestamp":' in line:
+    # These spare other kinds, which may be large, and the kubelet's reports from being parsed twice. A search of the
+    # text only ever lets a line through, since a label can look like any field.
+    if b'"Job"' not in line or (b'"containerStatuses"' in line and b'"finalizers"' in line):
         return False
-    if b'"status":{"phase":"Pending"' in line:
+    try:
+        event = json.loads(line)
+        change, body = event["type"], event["object"]
+        if body["kind"] == "Job":
+            return change in ("ADDED", "MODIFIED") and _is_routine_job(body)
+        return body["kind"] == "Pod" and change == "MODIFIED" and _is_routine_pod(body)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
+
+
+def _is_routine_job(job: JsonObject) -> bool:
+    """The answer to a create has told of the Job, and its pod tells how it goes. That leaves a failure or a stop."""
+    status = job["status"]
+    if ANNOTATION_STOPPED in job["metadata"].get("annotations", ()):
+        return False
+    uncounted = status.get("uncountedTerminatedPods") or ()
+    return "conditions" not in status or "succeeded" in status or "succeeded" in uncounted
+
+
+def _is_routine_pod(pod: JsonObject) -> bool:
+    metadata, status = pod["metadata"], pod["status"]
+    if "deletionTimestamp" in metadata:
+        return False
+    if status["phase"] == "Pending":
         # It is bound, and its kubelet is about to report.
-        return b'"nodeName":' in line and b'"containerStatuses":' not in line
+        return "nodeName" in pod["spec"] and "containerStatuses" not in status
     # Its Job has counted it, which follows the report of its success.
-    return b'"status":{"phase":"Succeeded"' in line and b'"ownerReferences":' in line and b'"finalizers":' not in line
+    return status["phase"] == "Succeeded" and "ownerReferences" in metadata and "finalizers" not in metadata
 
 
 class EventFilter:
