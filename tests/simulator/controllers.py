@@ -1,6 +1,7 @@
 """The model Job controller and garbage collector. Both act a moment after what they react to."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 
 from dagrun.kube.kinds import JOB, POD
 from tests.simulator.kubelet import deleted, terminal
@@ -16,15 +17,34 @@ def _has_outcome(job):
     return bool(conditions & {"Complete", "Failed"} or job["status"].get("uncountedTerminatedPods"))
 
 
+def _wants_pod(job):
+    return job and not job["spec"].get("suspend") and not _has_outcome(job)
+
+
+@dataclass(frozen=True)
+class LostCreate:
+    """The Job controller never hears the answer to a pod's creation, and does not see the pod for a while."""
+
+    retry_after: float
+    """Seconds until it makes a second pod."""
+    notice_after: float
+    """Seconds from then until it sees both."""
+    surplus: int
+    """Which of the two it deletes, if both are still active."""
+
+
 class JobController:
     """With `backoffLimit: 0` and `podReplacementPolicy: Failed`, a Job makes one pod, and another each time
-    that it is resumed: it does not count the pod that a suspension deletes.
+    that it is resumed: it does not count the pod that a suspension deletes. After a `LostCreate` it has two at once.
     """
 
     def __init__(self, world):
+        self.lost_creates = []
+        """For scripts: what happens to the next creations of a pod."""
         self._world = world
         self._server = world.server
-        self._pods = {}
+        self._pods = defaultdict(list)
+        self._surplus = {}
         self._uncounted = set()
         self._due = set()
 
@@ -39,35 +59,52 @@ class JobController:
             self._due.add(uid)
             self._world.after(self._world.lag(0.3), self._sync, key, uid)
 
+    def _job(self, key, uid):
+        job = self._server.get(JOB, key)
+        return job if job and uid_of(job) == uid else None
+
+    def _pods_of(self, uid):
+        return [pod for key in self._pods[uid] if (pod := self._server.get(POD, key))]
+
     def _sync(self, key, uid):
-        job, pod = self._server.get(JOB, key), self._server.get(POD, self._pods.get(uid))
-        job = job if job and uid_of(job) == uid else None
-        wants_pod = job and not job["spec"].get("suspend") and not _has_outcome(job)
-        if wants_pod and job["spec"].get("activeDeadlineSeconds") == 0:
+        job = self._job(key, uid)
+        live = [pod for pod in self._pods_of(uid) if not terminal(pod)]
+        if _wants_pod(job) and job["spec"].get("activeDeadlineSeconds") == 0:
             conditions = [{"type": "Failed", "status": "True", "reason": "DeadlineExceeded"}]
             job = self._server.patch(JOB, key, {"status": {"conditions": conditions}})
-        elif wants_pod and (uid not in self._pods or (uid in self._uncounted and (pod is None or terminal(pod)))):
+        elif _wants_pod(job) and (not self._pods[uid] or (uid in self._uncounted and not live)):
             self._uncounted.discard(uid)
             # The Job may be deleted or suspended before the pod that was decided here arrives.
             self._world.after(self._world.random.uniform(0.005, 0.2), self._make_pod, job)
             return
         self._due.discard(uid)
-        if job and (job["spec"].get("suspend") or _has_outcome(job)) and pod and not terminal(pod):
-            self._uncounted.add(uid)
-            self._release(pod)
-            self._server.delete(POD, key_of(pod))
-            pod = self._server.get(POD, key_of(pod))
+        active = [pod for pod in live if not deleted(pod)]
+        if job and not _wants_pod(job):
+            for pod in live:
+                self._uncounted.add(uid)
+                self._delete_uncounted(pod)
+        elif job and len(active) > 1:
+            self._delete_uncounted(active[self._surplus[uid]])
+        pods = self._pods_of(uid)
         if job:
-            self._server.patch(JOB, key, {"status": self._status(job, pod)})
-        if pod and (job is None or terminal(pod)):
-            self._release(pod)
+            self._server.patch(JOB, key, {"status": self._status(job, pods)})
+        for pod in pods:
+            if job is None or terminal(pod):
+                self._release(pod)
 
-    def _status(self, job, pod):
-        live = pod is not None and not terminal(pod)
-        status = {"active": int(live and not deleted(pod)), "terminating": int(live and deleted(pod))}
-        if pod and terminal(pod) and pod["metadata"].get("finalizers"):
-            outcome = "succeeded" if pod["status"]["phase"] == "Succeeded" else "failed"
-            return status | {"uncountedTerminatedPods": {outcome: [uid_of(pod)]}}
+    def _delete_uncounted(self, pod):
+        self._release(pod)
+        self._server.delete(POD, key_of(pod))
+
+    def _status(self, job, pods):
+        live = [pod for pod in pods if not terminal(pod)]
+        status = {"active": sum(not deleted(pod) for pod in live), "terminating": sum(map(deleted, live))}
+        uncounted = {}
+        for pod in pods:
+            if terminal(pod) and pod["metadata"].get("finalizers"):
+                uncounted.setdefault(pod["status"]["phase"].lower(), []).append(uid_of(pod))
+        if uncounted:
+            return status | {"uncountedTerminatedPods": uncounted}
         for outcome, condition in (("succeeded", "Complete"), ("failed", "Failed")):
             if job["status"].get(outcome) or outcome in job["status"].get("uncountedTerminatedPods", ()):
                 conditions = [{"type": condition, "status": "True"}]
@@ -80,6 +117,35 @@ class JobController:
         self._server.patch(POD, key_of(pod), {"metadata": {"finalizers": None}})
 
     def _make_pod(self, job):
+        if lost := self._lost_create():
+            self._world.trace("network", f"loses the answer to the creation of a pod of {key_of(job)[1]}")
+            self._world.after(lost.retry_after, self._retry_create, key_of(job), uid_of(job), lost)
+        else:
+            self._due.discard(uid_of(job))
+        self._create_pod(job)
+
+    def _lost_create(self):
+        if self.lost_creates:
+            return self.lost_creates.pop(0)
+        if not self._world.strikes("second pods", 0.25):
+            return None
+        random = self._world.random
+        return LostCreate(random.uniform(0.005, 2), random.choice((0.05, 0.5, 2, 5)), random.randrange(2))
+
+    def _retry_create(self, key, uid, lost):
+        job = self._job(key, uid)
+        if not _wants_pod(job) or "activeDeadlineSeconds" in job["spec"]:
+            self._sync(key, uid)
+            return
+        self._surplus[uid] = lost.surplus
+        record = self._world.ledger.jobs[uid]
+        first_has_stopped = not record.resident
+        pod = self._create_pod(job)
+        if first_has_stopped:
+            record.late_pods.add(uid_of(pod))
+        self._world.after(lost.notice_after, self._sync, key, uid)
+
+    def _create_pod(self, job):
         (namespace, name), uid, template = key_of(job), uid_of(job), job["spec"]["template"]
         labels = {"batch.kubernetes.io/job-name": name, "batch.kubernetes.io/controller-uid": uid}
         metadata = template["metadata"] | {
@@ -91,9 +157,9 @@ class JobController:
         spec = template["spec"]
         if self._world.strikes("injected sidecars", 0.3):
             spec = spec | {"containers": [*spec["containers"], {"name": "injected"}]}
-        self._due.discard(uid)
         pod = self._server.create(POD, namespace, {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}})
-        self._pods[uid] = key_of(pod)
+        self._pods[uid].append(key_of(pod))
+        return pod
 
 
 class GarbageCollector:

@@ -39,7 +39,7 @@ def _check_once(job):
     require(all(each.attempt != job.attempt for each in earlier), "Once", f"{_label(job)} has a second Job")
     stored = job.run.rows.get(job.node, {})
     require(stored.get("phase") != "Succeeded", "Once", f"{_label(job)} follows a stored success")
-    require(not any(each.resident for each in earlier), "Once", f"{_label(job)} begins before the last has stopped")
+    require(not any(each.holds_slot for each in earlier), "Once", f"{_label(job)} begins before the last has stopped")
 
 
 def _check_message(job):
@@ -80,7 +80,7 @@ def _check_expected(job, reference):
 def _check_cap(world, job):
     """Of the residents that use a resource, the last to be admitted had all the others to count."""
     job.caps = world.admissions.caps_of(job)
-    residents = [each for each in world.ledger.residents(job.run.namespace) if not each.erased]
+    residents = [each for each in world.ledger.residents(job.run.namespace) if each.holds_slot and not each.erased]
     for resource in demand_of(job.container):
         users = [each for each in residents if demand_of(each.container)[resource]]
         if all(resource in each.caps for each in users):
@@ -91,7 +91,7 @@ def _check_cap(world, job):
 def _check_max_parallel(job, spec):
     if job.run.reopened or _erased(job.run):
         return
-    residents = [each for jobs in job.run.jobs.values() for each in jobs if each.resident]
+    residents = [each for jobs in job.run.jobs.values() for each in jobs if each.holds_slot]
     require(len(residents) <= spec.get("maxParallel", len(residents)), "Cap", f"{_label(job)} passes maxParallel")
     items = [each for each in residents if declared(each.node) == declared(job.node)]
     limit = nodes_of(spec)[declared(job.node)].get("maxParallel", len(items))

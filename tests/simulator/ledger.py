@@ -63,8 +63,10 @@ class JobRecord:
     body: dict
     born: int
     present: bool = True
-    pod: dict | None = None
-    """The last state of its pod."""
+    pods: dict = field(default_factory=dict)
+    """The last state of each of its pods, by UID and in the order of their creation."""
+    late_pods: set = field(default_factory=set)
+    """The UIDs of second pods that came when the first had stopped, and its slot may have been given away."""
     exited_at: float | None = None
     succeeded: bool = False
     """The main container of one of its pods has exited with 0."""
@@ -82,25 +84,41 @@ class JobRecord:
         return self.body["spec"]["template"]["spec"]["containers"][0]
 
     @property
-    def main(self):
-        return states(self.pod).get("main", {}) if self.pod else {}
+    def exit_codes(self):
+        """Of the main container of each of its pods; None where it has not ended."""
+        return [_exit_code(pod) for pod in self.pods.values()]
 
     @property
     def exit_code(self):
-        return self.main.get("terminated", {}).get("exitCode")
+        """That of its last pod whose main container has ended."""
+        return next((code for code in reversed(self.exit_codes) if code is not None), None)
 
     @property
     def resident(self):
         """One of its containers runs or can still start."""
-        if self.pod is None:
+        if not self.pods:
             return (
                 self.present
                 and not self.body["spec"].get("suspend")
                 and "activeDeadlineSeconds" not in self.body["spec"]
             )
-        if terminal(self.pod) or (deleted(self.pod) and "nodeName" not in self.pod["spec"]):
-            return False
-        return not (self.main and all("terminated" in state for state in states(self.pod).values()))
+        return any(map(_live, self.pods.values()))
+
+    @property
+    def holds_slot(self):
+        """It is resident, and not only through a second pod that no leader could foresee."""
+        live = {uid for uid, pod in self.pods.items() if _live(pod)}
+        return bool(live - self.late_pods) if live else self.resident
+
+
+def _exit_code(pod):
+    return states(pod).get("main", {}).get("terminated", {}).get("exitCode")
+
+
+def _live(pod):
+    if terminal(pod) or (deleted(pod) and "nodeName" not in pod["spec"]):
+        return False
+    return not ("main" in states(pod) and all("terminated" in state for state in states(pod).values()))
 
 
 def nodes_of(spec):
@@ -124,9 +142,8 @@ class Ledger:
             self._see_job(change, body)
         elif kind is POD:
             job = self.jobs[owner_of(body)]
-            if change == "ADDED" or uid_of(body) == uid_of(job.pod):
-                job.pod = body
-            job.succeeded |= job.exit_code == 0
+            job.pods[uid_of(body)] = body
+            job.succeeded |= _exit_code(body) == 0
             if job.exited_at is None and job.exit_code is not None:
                 job.exited_at = self._now()
         elif kind is QUOTA:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 NETWORK = ("delayed events", "repeated events", "dropped events", "slow calls", "failed calls", "lost answers")
-CLUSTER = ("slow controllers", "slow stops", "injected sidecars", "crashes", "paged tables")
+CLUSTER = ("slow controllers", "slow stops", "injected sidecars", "crashes", "paged tables", "second pods")
 # Each of these is a method of `Meddler`.
 MEDDLING = (
     *("kill", "terminate", "outage", "refuse_statuses", "change_cap", "suspend", "cancel", "edit", "request"),

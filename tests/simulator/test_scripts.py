@@ -10,6 +10,8 @@ from dagrun.definition.cel.expressions import Expression
 from dagrun.engine.nodes.frontier import Frontier
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import LIMIT_RANGE, POD
+from tests.simulator.controllers import LostCreate
+from tests.simulator.kubelet import deleted
 from tests.simulator.scenario import CPU, Scenario, Submission, node
 from tests.simulator.world import BrokenRunError, simulate
 
@@ -280,3 +282,35 @@ def test_an_object_that_cannot_be_read_is_counted_and_affects_nothing_else():
     before = count()
     world = play({"nodes": [node("a", seconds=5)]}, (0.1, applying(LIMIT_RANGE, {"spec": {"limits": [7]}})), (2, crash))
     assert (outcomes(world), count() - before) == ({"a": "Succeeded"}, world.terms)
+
+
+def lose_pod_create(**how):
+    return lambda world: world.job_controller.lost_creates.append(LostCreate(**how))
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["one leader", "a new leader"])
+@pytest.mark.parametrize("surplus", [0, 1], ids=["first", "second"])
+def test_the_deletion_of_either_of_two_pods_as_surplus_is_no_disruption(surplus, restart):
+    nodes = [node("a", seconds=12, result=7, retryPolicy={"disruptions": 0}), node("b", "a")]
+    script = [(0.1, lose_pod_create(retry_after=1, notice_after=3, surplus=surplus)), *[(4.5, crash)] * restart]
+    run = play({"nodes": nodes}, *script, hard={"nodes": 1}).run_named("r")
+    [job] = run.jobs["a"]
+    assert [deleted(pod) for pod in job.pods.values()] == [surplus == 0, surplus == 1]
+    assert (run.status["phase"], run.rows["a"]["result"]) == ("Succeeded", 7)
+
+
+def test_a_second_pod_is_stopped_when_the_first_has_succeeded_and_dependents_wait_for_that():
+    lost = lose_pod_create(retry_after=7, notice_after=15, surplus=0)
+    run = play({"nodes": [node("a", seconds=10), node("b", "a")]}, (0.1, lost)).run_named("r")
+    first, second = run.jobs["a"][0].pods.values()
+    assert (first["status"]["phase"], second["status"]["reason"]) == ("Succeeded", "DeadlineExceeded")
+    stopped_at = second["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
+    assert stopped_at <= run.jobs["b"][0].body["metadata"]["creationTimestamp"]
+
+
+def test_a_second_pod_that_comes_after_the_node_has_succeeded_is_stopped_and_changes_nothing():
+    lost = lose_pod_create(retry_after=8, notice_after=15, surplus=0)
+    run = play({"nodes": [node("a", seconds=5), node("b", "a", seconds=30)]}, (0.1, lost)).run_named("r")
+    [job] = run.jobs["a"]
+    assert (len(job.late_pods), job.body["metadata"]["annotations"]["dagrun.dev/stopped"]) == (1, "Leftover")
+    assert (run.status["phase"], len(run.jobs["b"])) == ("Succeeded", 1)

@@ -58,6 +58,7 @@ class World(logging.Handler):
         self.now, self.after = self.loop.wall_time, self.loop.call_later
         self.server, self.ledger = Server(self.now), Ledger(self.now)
         self.kubelet, self.meddler = Kubelet(self), Meddler(self)
+        self.job_controller = JobController(self)
         self.admissions, self._statuses = Admissions(self), Statuses(self)
         self.leader = None
         self.terms = 0
@@ -68,7 +69,7 @@ class World(logging.Handler):
         self._faults = set(scenario.faults)
         self._down_until = self._refusing_until = self._troubled_until = self._changed_at = self.led_at = 0.0
         self._verdict = self.loop.create_future()
-        actors = self.ledger, self, self.kubelet, JobController(self), GarbageCollector(self)
+        actors = self.ledger, self, self.kubelet, self.job_controller, GarbageCollector(self)
         self.server.listeners += [actor.see for actor in actors]
 
     @property
