@@ -1,5 +1,7 @@
+import gc
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from pathlib import Path
 
@@ -249,3 +251,28 @@ def test_a_tally_counts_what_evaluations_cost_also_when_they_fail():
     with pytest.raises(OverBudgetError):
         compile_expression("lists.range(1000000).size()").evaluate({}, tally)
     assert 1 < tally.spent < 1.001
+
+
+def test_threads_compile_and_evaluate_side_by_side():
+    shared = compile_expression("params.list.map(x, x * params.n + size(params.list.filter(y, y + 1 < x)))")
+
+    def work(n):
+        own = [evaluate(f"params.n * 1000 + {n * 50 + each}", n=n) for each in range(50)]
+        return own, shared.evaluate({"params": {"n": n, "list": list(range(30))}})
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(12))) == [
+            ([n * 1050 + each for each in range(50)], [x * n + max(x - 1, 0) for x in range(30)]) for n in range(12)
+        ]
+
+
+def test_a_compiled_expression_keeps_few_objects_for_the_garbage_collector():
+    def tracked():
+        gc.collect()
+        gc.collect()
+        return len(gc.get_objects())
+
+    evaluate("params.a + 1", a=1)
+    before = tracked()
+    kept = [compile_expression(f"params.a + {number}") for number in range(1000)]
+    assert tracked() - before < 10 * len(kept)

@@ -21,7 +21,9 @@ LIBRARY_CALL = 60
 FAILURE = 120
 STEP = 8
 ELEMENT = 6
+# These count against the allowance only: starting an evaluation, and how many calls of a piece its first one is worth.
 EVALUATION = 50
+FIRST_CALL = 12
 _PARSER_CALL = 40
 _BYTES_PER_UNIT = 4
 # How much JSON text one evaluation may parse again, beyond reading each element of its lazy lists twice.

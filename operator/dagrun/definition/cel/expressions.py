@@ -7,9 +7,11 @@ out.
 import base64
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
+from sys import intern
 from typing import NamedTuple
 
 from dagrun.api.base import Json
@@ -18,7 +20,7 @@ from dagrun.definition.cel.costs import BUDGET, EVALUATION, TooExpensiveError, p
 from dagrun.definition.cel.evaluation import Frame, Step, plan
 from dagrun.definition.cel.lazy_list import LazyList
 from dagrun.definition.cel.library import VARIABLES, ExpressionError
-from dagrun.definition.cel.syntax import Form, Tree
+from dagrun.definition.cel.syntax import Form, Term, Tree
 from dagrun.definition.problems import quote
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
 
 MAX_EXPRESSION_LENGTH = 16_384
 _DEEPEST_VALUE = 128
+_LONGEST_CACHED_TEXT = 200
 
 
 class OverBudgetError(ExpressionError):
@@ -53,10 +56,11 @@ class Tally:
     allowance: float = math.inf
     """The most that `work` may reach. Whatever would pass it raises UnfinishedError."""
     _overhead: float = field(default=0, init=False, repr=False)
+    _called: set[Term] = field(default_factory=set, init=False, repr=False)
 
     @property
     def work(self) -> float:
-        """All that has counted against the allowance: `spent`, parsing, and a fixed amount for each evaluation.
+        """All that has counted against the allowance: `spent`, parsing, and the overhead of each evaluation.
 
         1 is about half a second of CPU.
         """
@@ -96,7 +100,7 @@ class Expression:
         Timestamps, durations and bytes become text, and a map's keys are sorted.
         """
         tally = tally or Tally()
-        frame = Frame(bindings, (tally.allowance - tally.work) * BUDGET)
+        frame = Frame(bindings, (tally.allowance - tally.work) * BUDGET, tally._called)
         try:
             frame.charge_overhead(EVALUATION)
             try:
@@ -122,34 +126,51 @@ def constant_expression(value: Json) -> Expression:
 
 
 def compile_expression(text: str) -> Expression:
+    """Compiles the text. Any thread may call this, and may evaluate the result while others do."""
+    return _compile_cached(text) if len(text) <= _LONGEST_CACHED_TEXT else _compile(text)
+
+
+def _compile(text: str) -> Expression:
     if not text.strip():
         raise ExpressionError("it is empty")
     if len(text) > MAX_EXPRESSION_LENGTH:
         raise ExpressionError(f"it has {len(text):,} characters; the most is {MAX_EXPRESSION_LENGTH:,}")
     try:
         tree, type_name = library.check(text)
-        reads = list(_reads(tree, frozenset()))
+        reads = frozenset(_reads(tree, frozenset()))
         step = plan(tree, most_terms=200 + 2 * len(text))
     except RecursionError:
         raise ExpressionError("it is nested too deeply") from None
-
-    def named(variable: str) -> frozenset[str]:
-        return frozenset(read.key for read in reads if read.variable == variable and read.key is not None)
-
-    whole = {read.variable for read in reads if read.key is None}
+    if not reads:
+        return Expression(text, step, intern(type_name))
+    params = [read for read in reads if read.variable == "params"]
+    nodes = [read for read in reads if read.variable == "nodes"]
+    named_params, named_nodes = _names(read.key for read in params), _names(read.key for read in nodes)
     return Expression(
         text,
         step,
-        type_name,
-        variables=frozenset(read.variable for read in reads),
-        params=None if "params" in whole else named("params"),
-        nodes=None if "nodes" in whole else named("nodes"),
-        required_params=named("params") - {read.key for read in reads if read.variable == "params" and read.is_test},
-        named_nodes=named("nodes"),
-        named_results=frozenset(
-            read.key for read in reads if read.variable == "nodes" and read.key is not None and not read.is_phase
-        ),
+        intern(type_name),
+        variables=_names(read.variable for read in reads),
+        params=None if _Read("params") in reads else named_params,
+        nodes=None if _Read("nodes") in reads else named_nodes,
+        required_params=_names(named_params - {read.key for read in params if read.is_test}),
+        named_nodes=named_nodes,
+        named_results=_names(read.key for read in nodes if not read.is_phase),
     )
+
+
+_compile_cached = lru_cache(maxsize=2048)(_compile)
+
+
+def _names(keys: Iterable[str | None]) -> frozenset[str]:
+    """Returns the keys that are not None. Expressions share equal sets if those are small."""
+    names = frozenset([key for key in keys if key is not None])
+    return _shared(names) if len(names) <= 4 else names
+
+
+@lru_cache(maxsize=512)
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    return names
 
 
 class _Read(NamedTuple):

@@ -1,13 +1,16 @@
-"""Wraps the CEL library: loads it on first use, and puts its errors into short, plain words."""
+"""Wraps the CEL library: loads it on first use, and puts its errors into short, plain words.
+
+The library releases the GIL while it compiles and evaluates, and sets parts of itself up on first use. So each thread
+has its own environment and its own programs, and no object of the library is shared between threads.
+"""
 
 import re
+import threading
 from collections.abc import Callable
-from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 from dagrun.api.base import Json
-from dagrun.definition.cel.syntax import Form, Tree, read_checked, read_parsed, write_parsed
+from dagrun.definition.cel.syntax import Form, Term, Tree, read_checked, read_parsed, write_parsed
 from dagrun.definition.problems import printable, shorten
 
 # A function that no user can spell. With it, a piece of an expression asks Python for its operand of that number.
@@ -16,7 +19,8 @@ VARIABLES = ("params", "nodes", "result", "item", "index")
 
 _LARGEST_TYPE = 16
 _MOST_OPEN_TYPES = 100
-_take: ContextVar[Callable[[int], Json]] = ContextVar("take")
+# Room for some 4,000 small programs, or for all those of the largest expression.
+_MOST_CACHED_COST = 300_000
 
 
 class ExpressionError(Exception):
@@ -26,14 +30,35 @@ class ExpressionError(Exception):
         super().__init__(shorten(printable(cause[:1000]), 400))
 
 
-@cache
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.environment: Any = None
+        self.programs: dict[Term, Any] = {}
+        self.cached_cost: float = 0
+        self.take: Callable[[int], Json] | None = None
+
+
+_thread = _PerThread()
+
+
 def _environment() -> Any:
+    if _thread.environment is None:
+        _thread.environment = _new_environment()
+    return _thread.environment
+
+
+def _take(number: int) -> Json:
+    assert _thread.take
+    return _thread.take(number)
+
+
+def _new_environment() -> Any:
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
 
     anything = cel.Type.DYN
     by_name = cel.Type.Map(cel.Type.STRING, anything)
-    take = cel.Overload("take", anything, [cel.Type.INT], impl=lambda number: _take.get()(number))
+    take = cel.Overload("take", anything, [cel.Type.INT], impl=_take)
     return cel.NewEnv(
         variables=dict(zip(VARIABLES, [by_name, by_name, anything, anything, cel.Type.INT], strict=True)),
         functions=[cel.FunctionDecl(TAKE, [take])],
@@ -87,26 +112,30 @@ def _type_size(tree: Tree, variables: dict[str, int]) -> int:
     return size
 
 
-class Piece:
-    """A part of an expression, without loops or variables, that the library evaluates."""
+def evaluate_piece(piece: Term, cost: float, take: Callable[[int], Json]) -> Json:
+    """Evaluates a part of an expression that has no loops or variables. Its `cost` stands for its size in the cache."""
+    outer, _thread.take = _thread.take, take
+    try:
+        value = _program(piece, cost).eval()
+        if value.type().name() != "ERROR":
+            return value.plain_value()
+        cause = value.plain_value()
+    except (RuntimeError, ValueError, TypeError, OverflowError, SystemError) as error:
+        cause = str(error)
+    finally:
+        _thread.take = outer
+    raise ExpressionError(_cause(cause))
 
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._program: Any = None
 
-    def evaluate(self, take: Callable[[int], Json]) -> Json:
-        token = _take.set(take)
-        try:
-            self._program = self._program or _environment().deserialize(write_parsed(self._tree))
-            value = self._program.eval()
-            if value.type().name() != "ERROR":
-                return value.plain_value()
-            cause = value.plain_value()
-        except (RuntimeError, ValueError, TypeError, OverflowError, SystemError) as error:
-            cause = str(error)
-        finally:
-            _take.reset(token)
-        raise ExpressionError(_cause(cause))
+def _program(piece: Term, cost: float) -> Any:
+    programs = _thread.programs
+    if (program := programs.get(piece)) is None:
+        if _thread.cached_cost + cost > _MOST_CACHED_COST:
+            programs.clear()
+            _thread.cached_cost = 0
+        program = programs[piece] = _environment().deserialize(write_parsed(piece))
+        _thread.cached_cost += cost
+    return program
 
 
 def _compile_cause(message: str, text: str) -> str:

@@ -16,6 +16,7 @@ from dagrun.api.base import Json
 class WrittenFloat(float):
     """A number whose text is not the one that Python would write for it."""
 
+    __slots__ = ("text",)
     text: str
 
     def __new__(cls, text: str) -> Self:
@@ -42,12 +43,13 @@ def _parse_int(text: str) -> int:
 
 
 _DECODER = json.JSONDecoder(parse_float=_parse_float, parse_int=_parse_int)
+_FASTER_DECODER = json.JSONDecoder(parse_float=_parse_float)
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 def read_json(text: str) -> Json:
     """Parses JSON, and keeps the text of each number that would otherwise be written differently."""
-    return _DECODER.decode(text)
+    return (_DECODER if NegativeZero.text in text else _FASTER_DECODER).decode(text)
 
 
 def write_json(value: Json) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from functools import partial
 from itertools import count
+from sys import intern
 from typing import NamedTuple
 
 _Fields = dict[int, list[bytes]]
@@ -68,8 +69,20 @@ class Tree(NamedTuple):
         return self.form is Form.CALL and self.name in functions
 
 
-def integer(value: int) -> Tree:
-    return Tree(Form.CONSTANT, constant=_field(_INT_CONSTANT, value))
+Term = tuple[int, str, tuple["Term", ...], bool, bool, tuple[int, ...], bytes]
+"""A tree without loops: its form, name, children, is_method, is_test, optional and constant.
+
+Compiled expressions keep these, because the garbage collector stops tracking plain tuples.
+"""
+
+
+def term(tree: Tree, children: tuple[Term, ...]) -> Term:
+    """Returns the root of the tree with other children."""
+    return int(tree.form), intern(tree.name), children, tree.is_method, tree.is_test, tree.optional, tree.constant
+
+
+def integer(value: int) -> Term:
+    return term(Tree(Form.CONSTANT, constant=_field(_INT_CONSTANT, value)), ())
 
 
 def read_parsed(serialized: bytes) -> Tree:
@@ -84,9 +97,9 @@ def read_checked(serialized: bytes) -> Tree:
     return _read(checked[4][0], {entry[1][0] for entry in types if _OPAQUE_TYPE.match(entry[2][0])})
 
 
-def write_parsed(tree: Tree) -> bytes:
-    """Serializes the tree in the form that the library's `deserialize` takes."""
-    return _field(1, b"type.googleapis.com/cel.expr.ParsedExpr") + _field(2, _field(2, _write(tree, count(1))))
+def write_parsed(root: Term) -> bytes:
+    """Serializes the term in the form that the library's `deserialize` takes."""
+    return _field(1, b"type.googleapis.com/cel.expr.ParsedExpr") + _field(2, _field(2, _write(root, count(1))))
 
 
 def _read(message: bytes, opaque_ids: set[bytes]) -> Tree:
@@ -124,30 +137,31 @@ def _read(message: bytes, opaque_ids: set[bytes]) -> Tree:
             return tree(text(1), trees(2, 4, 5, 6, 7), accumulator=text(3))
 
 
-def _write(tree: Tree, ids: Iterator[int]) -> bytes:
-    name = tree.name.encode()
-    children = [_write(child, ids) for child in tree.children]
-    match tree.form:
+def _write(root: Term, ids: Iterator[int]) -> bytes:
+    form, text, terms, is_method, is_test, optionals, constant = root
+    name = text.encode()
+    children = [_write(child, ids) for child in terms]
+    match form:
         case Form.CONSTANT:
-            fields = [tree.constant]
+            fields = [constant]
         case Form.NAME:
             fields = [_field(1, name)]
         case Form.SELECT:
-            fields = [_field(1, children[0]), _field(2, name), _field(3, tree.is_test)]
+            fields = [_field(1, children[0]), _field(2, name), _field(3, is_test)]
         case Form.CALL:
-            fields = [_field(1, children.pop(0))] if tree.is_method else []
+            fields = [_field(1, children.pop(0))] if is_method else []
             fields += [_field(2, name), *(_field(3, child) for child in children)]
         case Form.LIST:
-            fields = [_field(1, child) for child in children] + [_field(2, index) for index in tree.optional]
+            fields = [_field(1, child) for child in children] + [_field(2, index) for index in optionals]
         case Form.MAP:
-            optional = set(tree.optional)
+            optional = set(optionals)
             fields = [
                 _field(2, _field(1, next(ids)) + _field(3, key) + _field(4, value) + _field(5, index in optional))
                 for index, (key, value) in enumerate(zip(children[::2], children[1::2], strict=True))
             ]
         case Form.LOOP:
             raise ValueError("loops are never handed back to the library")
-    return _field(2, next(ids)) + _field(tree.form, b"".join(fields))
+    return _field(2, next(ids)) + _field(form, b"".join(fields))
 
 
 def _fields(message: bytes) -> _Fields:
