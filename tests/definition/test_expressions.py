@@ -98,6 +98,8 @@ def test_a_macro_visits_a_map_in_sorted_order():
         (" ", "it is empty"),
         ("1 +", r"syntax error: .* \(column 4\)"),
         ("prod", "unknown name 'prod'.* text needs quotes"),
+        ("google.protobuf.FieldDescriptorProto.Type.TYPE_BOOL", "unknown name"),
+        ("google.protobuf.Duration{seconds: 1}", "messages cannot be built"),
         ("params.n.round()", "unknown function 'round'"),
         ("nodes.a.results", 'a node has a phase and a result, but no "results"'),
         ("params.missing", 'no such key: "missing"'),

@@ -55,11 +55,14 @@ def _take(number: int) -> Json:
 def _new_environment() -> Any:
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
+    from google.protobuf.descriptor_pool import DescriptorPool
 
     anything = cel.Type.DYN
     by_name = cel.Type.Map(cel.Type.STRING, anything)
     take = cel.Overload("take", anything, [cel.Type.INT], impl=_take)
     return cel.NewEnv(
+        # With the default pool, an expression could name whatever messages and enums the process has imported.
+        descriptor_pool=DescriptorPool(),
         variables=dict(zip(VARIABLES, [by_name, by_name, anything, anything, cel.Type.INT], strict=True)),
         functions=[cel.FunctionDecl(TAKE, [take])],
         extensions=[

@@ -1,25 +1,20 @@
-"""Reads and writes the syntax tree of a CEL expression, which the library exposes only as serialized protobuf.
+"""Reads and writes the syntax tree of a CEL expression, which the library exposes only as serialized protobuf."""
 
-The field numbers are those of CEL's syntax.proto and checked.proto, which are stable.
-"""
-
-import re
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import partial
 from itertools import count
 from sys import intern
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-_Fields = dict[int, list[bytes]]
-_VARINT, _FIXED_64, _BYTES = 0, 1, 2
+from dagrun.definition.cel.messages import messages
+
 _NO_ELEMENT = "#unused"
-_INT_CONSTANT, _STRING_CONSTANT = 3, 6
-# How a `Type` starts that is the primitive uint, a well-known type, a type's type or an abstract type.
-_OPAQUE_TYPE = re.compile(rb"\x18\x03|\x28|\x5a|\x72")
+_UINT = 3
 
 
 class Form(IntEnum):
+    """The kinds of expression, by the number of the field of `Expr` that holds each."""
+
     CONSTANT = 3
     NAME = 4
     SELECT = 5
@@ -51,8 +46,10 @@ class Tree(NamedTuple):
     @property
     def string(self) -> str | None:
         """The value, if this is a string literal."""
-        values = _fields(self.constant).get(_STRING_CONSTANT)
-        return None if values is None else values[0].decode()
+        if self.form is not Form.CONSTANT:
+            return None
+        constant = messages().Constant.FromString(self.constant)
+        return constant.string_value if constant.HasField("string_value") else None
 
     @property
     def is_binding(self) -> bool:
@@ -82,125 +79,84 @@ def term(tree: Tree, children: tuple[Term, ...]) -> Term:
 
 
 def integer(value: int) -> Term:
-    return term(Tree(Form.CONSTANT, constant=_field(_INT_CONSTANT, value)), ())
+    return term(Tree(Form.CONSTANT, constant=messages().Constant(int64_value=value).SerializeToString()), ())
 
 
 def read_parsed(serialized: bytes) -> Tree:
     """Returns the tree of an expression that the library has parsed."""
-    return _read(_fields(_fields(serialized)[2][0])[2][0], set())
+    return _read(messages().ParsedExpr.FromString(messages().Any.FromString(serialized).value).expr, set())
 
 
 def read_checked(serialized: bytes) -> Tree:
     """Returns the tree of an expression that the library has parsed and checked."""
-    checked = _fields(_fields(serialized)[2][0])
-    types = map(_fields, checked.get(3, ()) if _NO_ELEMENT.encode() in serialized else ())
-    return _read(checked[4][0], {entry[1][0] for entry in types if _OPAQUE_TYPE.match(entry[2][0])})
+    checked = messages().CheckedExpr.FromString(messages().Any.FromString(serialized).value)
+    types = checked.type_map if _NO_ELEMENT.encode() in serialized else ()
+    return _read(checked.expr, {entry.key for entry in types if _is_opaque(entry.value)})
 
 
 def write_parsed(root: Term) -> bytes:
     """Serializes the term in the form that the library's `deserialize` takes."""
-    return _field(1, b"type.googleapis.com/cel.expr.ParsedExpr") + _field(2, _field(2, _write(root, count(1))))
+    parsed = messages().ParsedExpr(expr=_write(root, count(1))).SerializeToString()
+    return bytes(messages().Any(type_url="type.googleapis.com/cel.expr.ParsedExpr", value=parsed).SerializeToString())
 
 
-def _read(message: bytes, opaque_ids: set[bytes]) -> Tree:
-    expression = _fields(message)
-    form = Form(max(expression))
-    tree = partial(Tree, form, is_opaque=expression[2][0] in opaque_ids)
-    if form is Form.CONSTANT:
-        return tree(constant=expression[form][0])
-    fields = _fields(expression[form][0])
+def _is_opaque(cel_type: Any) -> bool:
+    return cel_type.primitive == _UINT or any(map(cel_type.HasField, ("well_known", "type", "abstract_type")))
 
-    def text(number: int) -> str:
-        return fields.get(number, [b""])[0].decode()
 
-    def trees(*numbers: int) -> tuple[Tree, ...]:
-        return tuple([_read(each, opaque_ids) for number in numbers for each in fields.get(number, ())])
-
+def _read(serialized: bytes, opaque_ids: set[int]) -> Tree:
+    expression = messages().Expr.FromString(serialized)
+    field, body = expression.ListFields()[-1]
+    form = Form(field.number)
+    name, accumulator, constant, is_method, is_test = "", "", b"", False, False
+    children: list[bytes] = []
+    optional: tuple[int, ...] = ()
     match form:
+        case Form.CONSTANT:
+            constant = body
         case Form.NAME:
-            return tree(text(1))
+            name = body.name
         case Form.SELECT:
-            return tree(text(2), trees(1), is_test=3 in fields)
+            name, children, is_test = body.field, [body.operand], body.test_only
         case Form.CALL:
-            return tree(text(2), trees(1, 3), is_method=1 in fields)
+            name, is_method = body.function, body.HasField("target")
+            children = [body.target, *body.args] if is_method else body.args[:]
         case Form.LIST:
-            return tree(children=trees(1), optional=tuple(_varints(b"".join(fields.get(2, ())))))
+            children, optional = body.elements[:], tuple(body.optional_indices)
         case Form.MAP:
-            if 1 in fields:
+            if body.message_name:
                 raise ValueError("messages cannot be built here; write a map")
-            entries = [_fields(each) for each in fields.get(2, ())]
-            return tree(
-                children=tuple(_read(entry[number][0], opaque_ids) for entry in entries for number in (3, 4)),
-                optional=tuple(index for index, entry in enumerate(entries) if 5 in entry),
-            )
+            children = [part for entry in body.entries for part in (entry.map_key, entry.value)]
+            optional = tuple(index for index, entry in enumerate(body.entries) if entry.optional_entry)
         case Form.LOOP:
-            return tree(text(1), trees(2, 4, 5, 6, 7), accumulator=text(3))
+            name, accumulator = body.iter_var, body.accu_var
+            children = [body.iter_range, body.accu_init, body.loop_condition, body.loop_step, body.result]
+    trees = tuple([_read(child, opaque_ids) for child in children])
+    return Tree(form, name, trees, is_method, is_test, accumulator, optional, constant, expression.id in opaque_ids)
 
 
 def _write(root: Term, ids: Iterator[int]) -> bytes:
-    form, text, terms, is_method, is_test, optionals, constant = root
-    name = text.encode()
+    form, name, terms, is_method, is_test, optional, constant = root
     children = [_write(child, ids) for child in terms]
+    body: dict[str, Any]
     match form:
         case Form.CONSTANT:
-            fields = [constant]
+            body = {"const_expr": constant}
         case Form.NAME:
-            fields = [_field(1, name)]
+            body = {"ident_expr": {"name": name}}
         case Form.SELECT:
-            fields = [_field(1, children[0]), _field(2, name), _field(3, is_test)]
+            body = {"select_expr": {"operand": children[0], "field": name, "test_only": is_test}}
         case Form.CALL:
-            fields = [_field(1, children.pop(0))] if is_method else []
-            fields += [_field(2, name), *(_field(3, child) for child in children)]
+            body = {"call_expr": {"target": children.pop(0) if is_method else None, "function": name, "args": children}}
         case Form.LIST:
-            fields = [_field(1, child) for child in children] + [_field(2, index) for index in optionals]
+            body = {"list_expr": {"elements": children, "optional_indices": optional}}
         case Form.MAP:
-            optional = set(optionals)
-            fields = [
-                _field(2, _field(1, next(ids)) + _field(3, key) + _field(4, value) + _field(5, index in optional))
+            marked = set(optional)
+            entries = [
+                {"id": next(ids), "map_key": key, "value": value, "optional_entry": index in marked}
                 for index, (key, value) in enumerate(zip(children[::2], children[1::2], strict=True))
             ]
-        case Form.LOOP:
+            body = {"struct_expr": {"entries": entries}}
+        case _:
             raise ValueError("loops are never handed back to the library")
-    return _field(2, next(ids)) + _field(form, b"".join(fields))
-
-
-def _fields(message: bytes) -> _Fields:
-    fields: _Fields = {}
-    position = 0
-    while position < len(message):
-        tag, start = message[position], position + 1  # No field that is read here has a number above 15.
-        if tag & 7 == _BYTES:
-            length, start = (message[start], start + 1) if message[start] < 128 else _read_varint(message, start)
-            position = start + length
-        elif tag & 7 == _FIXED_64:
-            position = start + 8
-        else:
-            position = _read_varint(message, start)[1]
-        fields.setdefault(tag >> 3, []).append(message[start:position])
-    return fields
-
-
-def _field(number: int, value: bytes | int) -> bytes:
-    if isinstance(value, int):
-        return _varint(number << 3 | _VARINT) + _varint(value)
-    return _varint(number << 3 | _BYTES) + _varint(len(value)) + value
-
-
-def _read_varint(data: bytes, position: int) -> tuple[int, int]:
-    value = shift = 0
-    while data[position] > 127:
-        value |= (data[position] & 127) << shift
-        shift += 7
-        position += 1
-    return value | data[position] << shift, position + 1
-
-
-def _varints(data: bytes) -> Iterator[int]:
-    position = 0
-    while position < len(data):
-        value, position = _read_varint(data, position)
-        yield value
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+    return bytes(messages().Expr(id=next(ids), **body).SerializeToString())
