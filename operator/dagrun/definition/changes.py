@@ -1,19 +1,25 @@
-"""Says what an edit changes in a run's definition, in the names of the fields that its author wrote."""
+"""Says what an edit changes in a run's definition, in the names of the fields that its author wrote.
+
+This runs on the operator's event loop, so its work is limited. Nodes beyond the limit are only counted.
+"""
 
 from collections.abc import Iterator
-from operator import attrgetter
+from functools import cache
 
 from dagrun.api.base import Json, JsonObject
-from dagrun.definition.fingerprint import canonical, untuned_pod
-from dagrun.definition.model import Definition, NodeDefinition
-from dagrun.definition.problems import Path, format_path, listed, quote, shorten
-from dagrun.definition.rules.pods import by_name
+from dagrun.definition.differences import MOST_PATHS, Comparison, Differences
+from dagrun.definition.fingerprint import untuned_pod
+from dagrun.definition.model import Definition, NodeDefinition, Source
+from dagrun.definition.problems import format_path, listed, quote, shorten
+from dagrun.definition.rules.pods import CONTAINER_LISTS
 
 _WAYS_OUT = "undo the change, give the run a new name, or set onChange to Amend or Restart"
 _CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom")
-_MOST_SHOWN = 6
-# Naming the fields of more nodes than this would only slow the answer down.
+_NO_TUNING = dict.fromkeys(("timeout", "startTimeout", "retries", "retryPolicy", "resources", "maxParallel"))
+_MOST_GROUPS = 6
 _MOST_COMPARED = 200
+
+_Pair = tuple[NodeDefinition, NodeDefinition]
 
 
 def conflict_message(accepted: Definition, proposal: Definition) -> str:
@@ -21,48 +27,105 @@ def conflict_message(accepted: Definition, proposal: Definition) -> str:
 
     It names no value, since `env` and `params` may hold what should not reach an Event.
     """
-    changes = [*_run_changes(accepted, proposal), *_node_changes(accepted, proposal)]
+    comparison = Comparison()
+    of_run = comparison.of_fields(_run_fields(accepted), _run_fields(proposal))
+    pairs = [(node, proposal.nodes[name]) for name, node in accepted.nodes.items() if name in proposal.nodes]
+    changed = [(old, new) for old, new in pairs if old.digest != new.digest]
+    if of_run.total:
+        # A node's digest also changes with the workspace and with params.
+        changed = _rewritten(changed, accepted.source, proposal.source)
+    changes = [_named(of_run)] if of_run.total else []
+    changes += [*_added_and_removed(accepted, proposal), *_node_changes(changed, comparison)]
     named = f" ({shorten('; '.join(changes), 700)})" if changes else ""
     return f"the definition changed after the run started{named}; {_WAYS_OUT}"
 
 
-def _run_changes(accepted: Definition, proposal: Definition) -> Iterator[str]:
-    def fields(definition: Definition) -> JsonObject:
-        workspace = definition.workspace and definition.workspace.dump()
-        return {"params": definition.params, "workspace": workspace, "failurePolicy": definition.failure_policy}
-
-    if paths := [format_path(path) for path in _differences(fields(accepted), fields(proposal), ())]:
-        yield listed(paths, _MOST_SHOWN)
+def _run_fields(definition: Definition) -> JsonObject:
+    workspace = definition.workspace and definition.workspace.dump()
+    return {"params": definition.params, "workspace": workspace, "failurePolicy": definition.failure_policy}
 
 
-def _node_changes(accepted: Definition, proposal: Definition) -> Iterator[str]:
+def _added_and_removed(accepted: Definition, proposal: Definition) -> Iterator[str]:
     for verb, one, other in (("added", proposal, accepted), ("removed", accepted, proposal)):
         if names := [name for name in one.nodes if name not in other.nodes]:
             yield f"{_nodes(names)} {verb}"
-    pairs = [(node, proposal.nodes[name]) for name, node in accepted.nodes.items() if name in proposal.nodes]
-    changed = [(old, new) for old, new in pairs if old.digest != new.digest and _differ(old, new)]
+
+
+def _rewritten(pairs: list[_Pair], accepted: Source, proposal: Source) -> list[_Pair]:
+    """Returns the nodes whose own entry, template, defaults or group were edited.
+
+    It compares the specs as they were written, which are far smaller than their merged nodes.
+    """
+
+    def written(name: str, key: str | None = None) -> Iterator[Json]:
+        for source in (accepted, proposal):
+            found = [spec.get(name) for spec in (source.spec, source.template or {})]
+            found = found if key is None else [(each or {}).get(key) for each in found]
+            yield found[1] if found[0] is None else found[0]
+
+    @cache
+    def inherits_edit(template: str | None) -> bool:
+        return defaults_differ or (template is not None and _layers_differ(*written("templates", template)))
+
+    @cache
+    def group_differs(old_first: str, new_first: str) -> bool:
+        return groups[old_first, new_first][0] != groups[old_first, new_first][1]
+
+    defaults_differ, (before, after) = _layers_differ(*written("defaults")), written("nodes")
+    groups = {(old.group[0], new.group[0]): (old.group, new.group) for old, new in pairs if old.group and new.group}
+    return [
+        (old, new)
+        for old, new in pairs
+        if inherits_edit(before[old.index].get("template"))
+        or _layers_differ(before[old.index], after[new.index])
+        or (group_differs(old.group[0], new.group[0]) if old.group and new.group else old.group != new.group)
+    ]
+
+
+def _layers_differ(old: JsonObject | None, new: JsonObject | None) -> bool:
+    return old != new and (old or {}) | _NO_TUNING != (new or {}) | _NO_TUNING
+
+
+def _node_changes(changed: list[_Pair], comparison: Comparison) -> Iterator[str]:
     by_fields: dict[str, list[str]] = {}
+    bodies: dict[int, JsonObject] = {}
+    known_pairs: set[tuple[int, int]] = set()
+    compared = 0
     for old, new in changed[:_MOST_COMPARED]:
-        if paths := [format_path(path) for path in _differences(_fields(old), _fields(new), ())]:
-            by_fields.setdefault(listed(paths, _MOST_SHOWN), []).append(old.name)
+        fresh = [node for node in (old, new) if id(node.work) not in bodies]
+        edges, pair = len(old.depends_on) + len(new.depends_on), (id(old.work), id(new.work))
+        if not comparison.spend((pair not in known_pairs) + edges // 25 + sum(map(_body_steps, fresh))):
+            break
+        known_pairs.add(pair)
+        bodies |= {id(node.work): _body_fields(node) for node in fresh}
+        compared += 1
+        found = comparison.of_fields(*(bodies[id(node.work)] | _graph_fields(node) for node in (old, new)))
+        if found.total:
+            by_fields.setdefault(_named(found), []).append(old.name)
     groups = list(by_fields.items())
-    yield from (f"{fields} of {_nodes(names)}" for fields, names in groups[:_MOST_SHOWN])
-    if left := len(changed[_MOST_COMPARED:]) + sum(len(names) for _, names in groups[_MOST_SHOWN:]):
+    yield from (f"{fields} of {_nodes(names)}" for fields, names in groups[:_MOST_GROUPS])
+    if left := len(changed) - compared + sum(len(names) for _, names in groups[_MOST_GROUPS:]):
         yield f"{left:,} other node{'s' * (left > 1)}"
 
 
-def _differ(old: NodeDefinition, new: NodeDefinition) -> bool:
-    """Returns whether the node itself may have changed. Its digest also changes with the workspace and with params."""
-    own = attrgetter("work", "inputs", "condition", "for_each", "trigger", "allow_failure", "depends_on")
-    return bool(own(old) != own(new)) or old.group[:_MOST_COMPARED] != new.group[:_MOST_COMPARED]
+def _named(found: Differences) -> str:
+    more = [f"{found.total - MOST_PATHS:,} more"] if found.total > MOST_PATHS else []
+    return listed([*map(format_path, found.paths), *more])
 
 
 def _nodes(names: list[str]) -> str:
-    return f"node{'s' * (len(names) > 1)} {listed([quote(shorten(name, 60)) for name in names], 3)}"
+    return f"node{'s' * (len(names) > 1)} {listed([*(quote(shorten(name, 60)) for name in names[:3]), *names[3:]], 3)}"
 
 
-def _fields(node: NodeDefinition) -> JsonObject:
-    """Returns the fields of a node that count as its definition, merged with its template and the defaults."""
+def _body_steps(node: NodeDefinition) -> int:
+    """Estimates the work of `_body_fields`."""
+    pod = node.work.pod
+    containers = [each for name in CONTAINER_LISTS for each in pod["spec"].get(name, ())]
+    return len(containers) + sum(map(len, [node.inputs, pod["spec"], pod.get("metadata", {}), *containers])) // 4
+
+
+def _body_fields(node: NodeDefinition) -> JsonObject:
+    """Returns the fields of a node's merged body that count as its definition. Nodes with one `work` share them."""
     pod = untuned_pod(node.work.pod)
     main = pod["spec"]["containers"][0]
     own = {name: main.pop(name, None) for name in _CONTAINER_FIELDS}
@@ -76,17 +139,8 @@ def _fields(node: NodeDefinition) -> JsonObject:
         "forEach": node.for_each and node.for_each.text,
         "trigger": node.trigger,
         "allowFailure": node.allow_failure,
-        "dependsOn": sorted(node.depends_on),
-        "parallelWith": sorted(node.group[:_MOST_COMPARED]),
     }
 
 
-def _differences(old: Json, new: Json, path: Path) -> Iterator[Path]:
-    """Yields the innermost places at which two values differ, with the entries of a list such as `env` by name."""
-    if path and canonical(old) == canonical(new):
-        return
-    before, after = by_name(old), by_name(new)
-    inner: list[Path] = []
-    if isinstance(before, dict) and isinstance(after, dict):
-        inner = [each for key in before | after for each in _differences(before.get(key), after.get(key), (*path, key))]
-    yield from inner or ([path] if path else [])
+def _graph_fields(node: NodeDefinition) -> JsonObject:
+    return {"dependsOn": frozenset(node.depends_on), "parallelWith": frozenset(node.group[:_MOST_COMPARED])}
