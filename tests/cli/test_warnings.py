@@ -31,7 +31,8 @@ def test_a_warning_goes_to_standard_error_with_its_place_and_only_strict_exits_w
         "     |            ^",
     ]
     strict = dagrun("validate", "--strict", "-", input=RUN % "{n: 1}")
-    assert (strict.exit_code, strict.stderr) == (2, done.stderr)
+    assert (strict.exit_code, strict.stdout) == (2, "<stdin>: DagRun r has 1 warning\n")
+    assert strict.stderr == done.stderr + "error: refused, since --strict allows no warning\n"
     assert dagrun("validate", "--strict", "-", input=RUN % "{'n': 1}").exit_code == 0
 
 
@@ -40,6 +41,7 @@ def test_compile_warns_too_and_prints_nothing_under_strict():
     assert (done.exit_code, strict.exit_code, strict.stdout) == (0, 2, "")
     assert "kind: DagRun" in done.stdout
     assert "warning: spec.params.false" in done.stderr
+    assert strict.stderr.endswith("--strict allows no warning\n")
 
 
 @pytest.mark.parametrize(

@@ -129,3 +129,11 @@ def test_a_repeated_cause_is_reported_once_and_warnings_are_few():
     (warning,) = warnings(spec(*(node(f"n{index}", script="#!/bin/bash\n") for index in range(500))))
     assert warning.endswith("(and in 499 more places)")
     assert len(warnings(spec(*(node(f"n{size}", script=f"#!/bin/{'x' * size}\n") for size in range(1, 50))))) == 20
+
+
+def test_an_interval_under_a_minute_gets_a_warning_and_counts_as_a_minute():
+    assert schedule("@every 20s", {}) == [
+        'spec.schedule: "@every 20s" runs only once a minute, since a minute has one run at most; write @every 1m'
+    ]
+    assert schedule("@every 1m", {}) == schedule("@every 90s", {}) == schedule("* * * * *", {}) == []
+    assert schedule("@every 20s", {"retention": "1h"})[-1].endswith("raise the limit to 60")

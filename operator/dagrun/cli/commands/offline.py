@@ -54,6 +54,7 @@ def validate(
       dagrun validate templates.yaml nightly.flow --from shared-types
       kustomize build . | dagrun validate --strict -
     """
+    from dagrun.api.messages import counted
     from dagrun.definition.problems import printable
     from dagrun.flow.definitions import Templates
     from dagrun.flow.files import InputError, load
@@ -72,7 +73,8 @@ def validate(
         warnings += more
         if not errors:
             label = f"{document.kind} {document.name}".strip()
-            print(printable(f"{document.source.name}: {label} {_verdict(document, templates)}"), flush=True)
+            verdict = f"has {counted(len(more), 'warning')}" if strict and more else _verdict(document, templates)
+            print(printable(f"{document.source.name}: {label} {verdict}"), flush=True)
     _report(faults, warnings, strict=strict)
 
 
@@ -164,9 +166,11 @@ def _refuse(error: Exception) -> NoReturn:
 
 def _report(faults: list[str], warnings: list[str], *, strict: bool) -> None:
     """Prints the warnings and then the errors, and exits if there is an error or, under --strict, a warning."""
+    if strict and warnings and not faults:
+        faults = ["error: refused, since --strict allows no warning"]
     if messages := dict.fromkeys([*warnings, *faults]):
         print("\n".join(messages), file=sys.stderr)
-    if faults or (strict and warnings):
+    if faults:
         raise typer.Exit(ExitCode.BAD_INPUT)
 
 

@@ -13,6 +13,7 @@ from dagrun.definition.warnings.findings import Finding, fold
 from dagrun.definition.warnings.layout import Layout
 from dagrun.definition.warnings.overrides import override_findings
 from dagrun.definition.warnings.retention import history_findings, retention_findings
+from dagrun.definition.warnings.schedule import schedule_findings
 from dagrun.definition.warnings.text import text_findings
 
 __all__ = ["object_warnings", "run_warnings"]
@@ -30,7 +31,9 @@ def object_warnings(document: JsonObject, find_template: Callable[[str], JsonObj
     run = spec["runTemplate"]["spec"] if is_schedule else spec
     template = find_template(run["from"]) if run.get("from") else None
     layout = Layout(run, template, ("spec", "runTemplate", "spec") if is_schedule else ("spec",))
-    findings = [*_findings(layout), *(history_findings(spec, layout) if is_schedule else ())]
+    findings = list(_findings(layout))
+    if is_schedule:
+        findings += [*schedule_findings(spec["schedule"]), *history_findings(spec, layout)]
     return [layout.seen_from_run(each) for each in fold(findings)]
 
 

@@ -7,6 +7,7 @@ from itertools import islice
 from dagrun.api.base import JsonObject, format_duration, parse_duration
 from dagrun.definition.warnings.findings import Finding
 from dagrun.definition.warnings.layout import Layout
+from dagrun.definition.warnings.schedule import SHORTEST_PERIOD
 
 _HISTORY_LIMITS = {"successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1}
 _SAMPLED_TIMES = 100
@@ -47,6 +48,6 @@ def _mean_period(schedule: str) -> float | None:
     from dagrun.definition.rules.schedule import interval, moments_after
 
     if seconds := interval(schedule):
-        return seconds
+        return max(seconds, SHORTEST_PERIOD)
     times = list(islice(moments_after(schedule, datetime(2024, 1, 1, tzinfo=UTC)), _SAMPLED_TIMES))
     return (times[-1] - times[0]).total_seconds() / (len(times) - 1) if len(times) > 1 else None
