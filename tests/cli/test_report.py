@@ -11,9 +11,10 @@ from dagrun.cli.output.node_table import node_table
 from dagrun.cli.output.progress import Display, LineDisplay
 from dagrun.cli.output.report import frame, node_report, report
 from dagrun.cli.target import Target
-from dagrun.client.liveness import Liveness, OperatorState
+from dagrun.client.liveness import UNANSWERED_EDIT, Liveness, OperatorState
 from dagrun.client.queue import build_queue
 from tests.client.builders import graph, row, view
+from tests.client.test_logs import ENDED, attempt
 
 TARGET = Target("team")
 
@@ -88,8 +89,14 @@ def test_neighbouring_items_that_read_the_same_share_a_line_unless_all_are_asked
     assert sum("f[" in line for line in plain(report(shown, TARGET, 0, None, fold=False))) == 250
 
 
-def failed_run(reason, **fields):
-    failure = {"node": "a", "reason": reason, "message": "it failed"}
+AMEND = "and apply the run with onChange: Amend or under a new name"
+INVALID = 'Job.batch "r-a-1" is invalid: '
+RESOURCES = 'spec.template.spec.containers[0].resources.requests: Invalid value: "2": must be less than its limit'
+MOUNT = 'spec.template.spec.containers[0].volumeMounts[0].name: Not found: "data"'
+
+
+def failed_run(reason, message="it failed", **fields):
+    failure = {"node": "a", "reason": reason, "message": message}
     return view(row("a", "Failed"), **{"phase": "Failed", "primaryFailure": failure} | fields)
 
 
@@ -102,7 +109,25 @@ def failed_run(reason, **fields):
             failed_run("OOMKilled"),
             ["to fix it:  give the container more memory", "and then:   dagrun retry r -n team"],
         ),
-        (failed_run("ExpressionError"), ["to fix it:  correct the expression, and apply the run with onChange: Amend"]),
+        (failed_run("ExpressionError"), [f"to fix it:  correct the expression, {AMEND}"]),
+        *(
+            (failed_run("StartFailed", message), [f"to fix it:  correct {part}, {AMEND}"])
+            for message, part in [
+                ("InvalidImageName: Failed to apply default image tag", "the image's name"),
+                ("sidecar proxy: InvalidImageName: Failed to apply default image tag", "the image's name"),
+                (INVALID + MOUNT, "the node's definition"),
+                (f"{INVALID}[{RESOURCES}, {MOUNT}]", "the node's definition"),
+                ('Job in version "v1" cannot be handled as a Job: strict decoding error', "the node's definition"),
+            ]
+        ),
+        (
+            failed_run("StartFailed", INVALID + RESOURCES),
+            ["to fix it:  correct the node's resources", "and then:   dagrun retry r -n team"],
+        ),
+        (
+            failed_run("StartFailed", 'admission webhook "policy" denied the request: the image is invalid: no'),
+            ["to fix it:  remove what kept its Job from starting", "and then:   dagrun retry r -n team"],
+        ),
         (failed_run("Error", state={"expired": True}), []),
         (replace(failed_run("Error"), deleted=True), []),
     ],
@@ -134,7 +159,8 @@ def test_a_silent_wait_says_once_what_keeps_the_run_from_ending(capsys):
 def test_what_keeps_a_node_from_starting_is_in_the_queue_and_whole_in_the_node_s_report():
     node = row("a", "Starting", message="container proxy keeps failing\nno route")
     assert (
-        "container proxy keeps failing" in plain(queue_tables(build_queue({"r": [node]}, []), "team", 0, None, None))[4]
+        "container proxy keeps failing"
+        in plain(queue_tables(build_queue({"r": [node]}, []), "team", 0, None, None, {}))[4]
     )
     assert any("no route" in line for line in plain(node_report(view(node), node, [], 0, None)))
 
@@ -142,3 +168,43 @@ def test_what_keeps_a_node_from_starting_is_in_the_queue_and_whole_in_the_node_s
 def test_the_live_view_counts_a_fan_out_as_its_items():
     items = [row(f"f[{index}]", "Failed" if index < 2 else "Succeeded") for index in range(8)]
     assert plain(frame(view(row("f", "Failed", items=8), *items), 0, 80, 24))[1].endswith("2 failed, 6 succeeded")
+
+
+def test_the_queue_stops_the_clocks_of_only_those_runs_that_have_no_operator():
+    rows = [row("a", "Running", admitted_at=90), row("b", "Queued", queued_at=80, ticket=1)]
+    verdicts = {"left": Liveness(OperatorState.ABSENT, "why", since=100), "served": Liveness(OperatorState.WORKING)}
+    text = "\n".join(
+        plain(queue_tables(build_queue(dict.fromkeys(verdicts, rows), []), "t", 130, None, None, verdicts))
+    )
+    assert re.findall(r"(left|served) +[ab] +(\w+)", text) == [
+        ("left", "10s"),
+        ("served", "40s"),
+        ("left", "20s"),
+        ("served", "50s"),
+    ]
+
+
+def test_a_report_says_once_that_no_operator_has_seen_the_run_and_calls_its_creation_that():
+    absent = Liveness(OperatorState.ABSENT, "none has seen DagRun r", since=100, unseen=True)
+    shown = replace(view(observedGeneration=-1, phase=None), liveness=absent)
+    assert plain(report(shown, TARGET, 400, None))[1:] == [
+        "no operator is at work: none has seen DagRun r, created at 1970-01-01T00:01:40Z (5m ago)"
+    ]
+
+
+def test_a_report_says_once_that_no_operator_has_answered_an_edit():
+    absent = Liveness(OperatorState.ABSENT, UNANSWERED_EDIT, since=100)
+    shown = replace(view(row("a"), generation=2, observedGeneration=1), liveness=absent)
+    assert sum("latest edit" in line for line in plain(report(shown, TARGET, 400, None))) == 1
+
+
+def test_a_fan_out_shows_neither_the_attempts_from_before_it_was_one_nor_a_result_of_nulls():
+    fan_out = row("a", "Failed", items=1, attempt=2, result=[None])
+    shown = view(fan_out, row("a[0]", "Failed"))
+    lines = [*node_report(shown, fan_out, [attempt(state=ENDED)], 0, None), *report(shown, TARGET, 0, None)]
+    assert not re.search("attempt|null", "\n".join(plain(lines)), re.IGNORECASE)
+
+
+def test_an_attempt_that_the_row_has_forgotten_reads_as_its_pod_ended():
+    item = row("a", "Running", attempt=2, queued_at=1, admitted_at=2)
+    assert re.match("1 .*Succeeded", plain(node_report(view(item), item, [attempt(state=ENDED)], 0, None))[-2])

@@ -1,7 +1,9 @@
 import pytest
 
+from dagrun.client.attempts import Attempt
 from dagrun.client.history import AttemptHistory
 from tests.client.builders import row, run
+from tests.client.test_logs import START, pod
 
 TIMES = {"queued_at": 1, "admitted_at": 2, "started_at": 3}
 
@@ -44,3 +46,20 @@ def test_an_attempt_that_the_status_has_forgotten_is_not_said_to_have_succeeded(
 def test_a_node_that_queues_again_lends_its_phase_to_no_earlier_attempt():
     node = row("a", "Queued", attempt=1, queued_at=9)
     assert [each.phase for each in history((1, "Error")).every(node)] == ["Failed"]
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "part", "fields", "phase"),
+    [
+        (0, "status", {}, "Succeeded"),
+        (1, "status", {}, "Failed"),
+        (0, "status", {"reason": "DeadlineExceeded"}, None),
+        (0, "status", {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}, None),
+        (0, "metadata", {"deletionTimestamp": START["startedAt"]}, None),
+        (0, "spec", {"activeDeadlineSeconds": 1}, None),
+    ],
+)
+def test_the_pod_tells_how_a_forgotten_attempt_ended_unless_it_was_stopped(exit_code, part, fields, phase):
+    found = pod(state={"terminated": START | {"exitCode": exit_code}})
+    found[part] = found.get(part, {}) | fields
+    assert [each.phase for each in history().every(row("a", attempt=1), [Attempt.parse(found)])] == [phase]

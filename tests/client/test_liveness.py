@@ -101,7 +101,8 @@ def test_a_node_that_waits_for_its_sidecar_is_no_sign_of_a_missing_operator():
 
 @pytest.mark.parametrize(("age", "state"), [(0, "Unknown"), (300, "Absent")])
 def test_a_run_that_stays_unseen_has_no_operator(age, state):
-    assert Cluster(skew=3600).judge(age=age, observedGeneration=-1, phase=None).state == state
+    verdict = Cluster(skew=3600).judge(age=age, observedGeneration=-1, phase=None)
+    assert (verdict.state, verdict.unseen) == (state, state == "Absent")
 
 
 def test_an_ended_run_needs_no_operator_until_it_is_edited():

@@ -139,3 +139,56 @@ def test_an_unknown_node_gets_the_nearest_name_and_an_item_to_come_is_awaited():
     assert Selection("transform[3]").rows(shown) == []
     with pytest.raises(ClientError, match='did you mean "transform"'):
         Selection("transfrom").rows(shown)
+
+
+def succeeded(number=1):
+    return [{"attempt": number, "queued_at": 1, "admitted_at": 2, "started_at": 3, "finished_at": 4}]
+
+
+@pytest.mark.parametrize(
+    ("rows", "node", "is_shown"),
+    [
+        ([row("a", "Succeeded", items=0, attempt=1)], "a", False),
+        ([row("a", "Skipped", attempt=1)], "a", False),
+        ([row("a", "Queued", attempt=1, earlier_attempts=succeeded())], "a", False),
+        ([row("other")], "a", False),
+        ([row("a", "Succeeded", items=0)], "a[0]", False),
+        ([row("a", "Succeeded", attempt=1)], "a[0]", False),
+        ([row("a", "Queued", attempt=1, earlier_attempts=[{"attempt": 1, "reason": "Error"}])], "a", True),
+        # The status is written behind the Jobs.
+        ([row("a")], "a[0]", True),
+        ([], "a", True),
+    ],
+)
+def test_an_attempt_that_an_amendment_has_set_aside_is_shown_only_on_request(rows, node, is_shown):
+    pods = [attempt(node)]
+    assert Selection().choose(view(*rows), pods) == pods * is_shown
+    assert Selection(every_attempt=True).choose(view(*rows), pods) == pods
+
+
+def texts(rows, pods, selection):
+    script = Script([listing(*pods)] * 2, [[line("01", "text")]] * len(pods))
+    return [each.text for each in take(read_logs(script.client, view(*rows), selection))]
+
+
+def test_an_attempt_that_was_set_aside_is_said_to_be():
+    rows = [row("a", "Skipped", attempt=1, earlier_attempts=succeeded())]
+    assert texts(rows, [pod()], Selection("a", attempt=1)) == ["from before an amendment or a retry: a #1", "text"]
+    with pytest.raises(ClientError, match=r"a is Skipped and has no log.*--all-attempts gives those from before"):
+        texts(rows, [pod()], Selection("a"))
+
+
+def test_an_attempt_without_a_log_is_named_with_the_cause():
+    earlier = [succeeded()[0] | {"reason": "Disrupted"}, {"attempt": 2, "reason": "StartTimeout", "admitted_at": 5}]
+    rows = [row("a", "Running", attempt=3, queued_at=6, admitted_at=7, started_at=8, earlier_attempts=earlier)]
+    pods = [pod(number=3)]
+    assert texts(rows, pods, Selection("a")) == ["text"]
+    assert texts(rows, pods, Selection("a", every_attempt=True)) == [
+        "no log of a #1: the pod is gone",
+        "no log of a #2: the container never started",
+        "text",
+    ]
+    assert texts(rows, [pod()], Selection("a")) == ["no log of a #3: the pod is gone", "text"]
+    for number, cause in ((1, "the pod is gone"), (2, "the container never started")):
+        with pytest.raises(ClientError, match=f"attempt {number} of a has no log: {cause}$"):
+            texts(rows, pods, Selection("a", attempt=number))

@@ -2,11 +2,12 @@ import asyncio
 
 import pytest
 
+from dagrun.client.liveness import Liveness, OperatorState
 from dagrun.client.queue import Queue, Quota
 from dagrun.ui import shapes
 from dagrun.ui.changes import Changes, Table
 from dagrun.ui.feeds import batches
-from tests.client.builders import graph, row, take, view
+from tests.client.builders import graph, row, run, take, view
 
 
 def table(**phases):
@@ -83,3 +84,16 @@ def test_an_attempt_whose_pod_is_gone_is_still_listed_with_how_it_failed():
 def test_a_cap_s_gauge_takes_any_quota(used, hard, share):
     quota = Quota.parse({"metadata": {"name": "q"}, "spec": {"hard": {"x": hard}}, "status": {"used": {"x": used}}})
     assert shapes.queue_state(Queue([quota], [], []))["quotas"][0]["caps"][0].get("share") == share
+
+
+def test_the_list_calls_only_what_an_operator_wrote_last_recorded():
+    absent = Liveness(OperatorState.ABSENT, since=1)
+    assert shapes.run_summary(run(message="running a"), absent)["why"].endswith("; last recorded: running a")
+    assert shapes.run_summary(run(observedGeneration=-1), absent)["why"] == "no operator has seen this run yet"
+
+
+def test_a_fan_out_s_panel_has_no_attempt_and_a_result_only_if_an_item_wrote_one():
+    failed, mixed = (row("f", "Failed", items=2, attempt=1, result=result) for result in ([None, None], [None, 1]))
+    assert shapes.node_details(view(failed), failed, []) == {"attempts": []}
+    assert "result" in shapes.node_details(view(mixed), mixed, [])
+    assert "attempt" not in shapes.run_state(view(failed), now=0)["nodes"].rows[0]

@@ -11,10 +11,24 @@ from dagrun.client.runs import Run
 from dagrun.client.session import Client
 from dagrun.kube.kinds import POD
 
+# The operator stops a pod by giving it this deadline.
+_STOP_DEADLINE = 1
+
 
 def _time(text: str | None) -> float | None:
     # A container that could not be started is reported as started in 1970.
     return (datetime.fromisoformat(text).timestamp() or None) if text else None
+
+
+def _is_interrupted(pod: JsonObject) -> bool:
+    status = pod.get("status", {})
+    conditions = {each["type"]: each["status"] for each in status.get("conditions") or ()}
+    return (
+        "deletionTimestamp" in pod["metadata"]
+        or bool(status.get("reason"))
+        or conditions.get("DisruptionTarget") == "True"
+        or pod.get("spec", {}).get("activeDeadlineSeconds") == _STOP_DEADLINE
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +47,8 @@ class Attempt:
     """The kubelet's word for why the container waits, or how it ended."""
     containers: tuple[str, ...] = ()
     """The names of the pod's containers, in the order in which they start."""
+    interrupted: bool = False
+    """Whether the pod was stopped, evicted or deleted. Its exit code then says nothing of its work."""
 
     @classmethod
     def parse(cls, pod: JsonObject) -> Self:
@@ -52,6 +68,7 @@ class Attempt:
             exit_code=details.get("exitCode"),
             reason=details.get("reason"),
             containers=tuple(each["name"] for key in ("initContainers", "containers") for each in spec.get(key, ())),
+            interrupted=_is_interrupted(pod),
         )
 
     @property

@@ -74,7 +74,10 @@ class _Follower:
         origin, every = self._view.origin, replace(self._selection, every_attempt=True)
         async with Mirror(watch(self._client, POD, labels=origin.owner.selector), every.parse, self._changed) as pods:
             earlier = attempts_of(origin, pods.objects.values())
-            for attempt in self._selection.choose(self._view, earlier):
+            chosen = self._selection.choose(self._view, earlier)
+            for remark in self._selection.remarks(self._view, earlier) if chosen else ():
+                await self.output.put(remark)
+            for attempt in chosen:
                 await self._read(tasks, attempt, tail)
             self._passed = {attempt.pod for attempt in earlier if attempt.started}
             if not self._readers and not self._selection.is_over(self._view):

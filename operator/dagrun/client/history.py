@@ -3,10 +3,12 @@
 The operator's verdict outranks the container's exit code, since many programs exit with 0 when they are told to stop.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dagrun.api.phases import EventType, NodePhase, NodeReason
 from dagrun.api.status import EarlierAttempt, Event, NodeStatus, RunStatus
+from dagrun.client.attempts import Attempt
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,13 @@ class AttemptRecord:
     admitted_at: float | None = None
     started_at: float | None = None
     finished_at: float | None = None
+
+    @property
+    def ran(self) -> bool:
+        """Whether its container started. Without its times, that is assumed unless it failed to start."""
+        if self.admitted_at is not None:
+            return self.started_at is not None
+        return self.reason not in (NodeReason.START_FAILED, NodeReason.START_TIMEOUT)
 
 
 class AttemptHistory:
@@ -42,10 +51,15 @@ class AttemptHistory:
             return earlier
         return [*earlier, self._latest(row)]
 
-    def every(self, row: NodeStatus) -> list[AttemptRecord]:
-        """Returns a record for each attempt that has begun."""
+    def every(self, row: NodeStatus, pods: Iterable[Attempt] = ()) -> list[AttemptRecord]:
+        """Returns a record for each attempt that has begun. The node's pods fill in what the status has dropped.
+
+        A fan-out has none, even if the node had attempts before an amendment made it one.
+        """
         timed = {record.number: record for record in self.timed(row)}
-        return [timed.get(number) or self._untimed(row.name, number) for number in range(1, (row.attempt or 0) + 1)]
+        by_number = {pod.number: pod for pod in pods}
+        numbers = range(1, (row.attempt or 0) + 1) if row.items is None else ()
+        return [timed.get(number) or self._untimed(row.name, number, by_number.get(number)) for number in numbers]
 
     def _latest(self, row: NodeStatus) -> AttemptRecord:
         number = (row.attempt or 0) + (row.admitted_at is None)
@@ -69,6 +83,9 @@ class AttemptHistory:
         phase = NodePhase.CANCELLED if stopped else NodePhase.FAILED if reason else NodePhase.SUCCEEDED
         return AttemptRecord(attempt.attempt, phase, reason, *times, finished_at)
 
-    def _untimed(self, node: str, number: int) -> AttemptRecord:
-        failure = self._failures.get((node, number))
-        return AttemptRecord(number, NodePhase.FAILED, failure.reason) if failure else AttemptRecord(number)
+    def _untimed(self, node: str, number: int, pod: Attempt | None) -> AttemptRecord:
+        if failure := self._failures.get((node, number)):
+            return AttemptRecord(number, NodePhase.FAILED, failure.reason)
+        if pod and pod.ended and not pod.interrupted:
+            return AttemptRecord(number, NodePhase.FAILED if pod.exit_code else NodePhase.SUCCEEDED)
+        return AttemptRecord(number)

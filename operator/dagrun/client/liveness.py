@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 CHECK_INTERVAL = 2.0
 """How often a live view looks again, in seconds."""
+UNANSWERED_EDIT = "none has answered the run's latest edit"
 
 # Longer than a standby takes to follow a leader that died.
 _OVERDUE = 20.0
@@ -57,6 +58,8 @@ class Liveness:
     """The exit codes of nodes whose pods have ended while the status shows them as under way."""
     in_part: bool = False
     """In a verdict on several runs: whether an operator is at work on some of them."""
+    unseen: bool = False
+    """Whether no operator has ever seen the run. `since` is then its creation, and tells nothing of an operator."""
 
     @property
     def absent(self) -> bool:
@@ -202,13 +205,13 @@ class OperatorMonitor:
             for each in ended
         ]
         if run.status.observed_generation < 0:
-            awaited.append((run.created_at - skew, "none has seen the run yet"))
+            awaited.append((run.created_at - skew, f"none has seen DagRun {run.name}"))
         elif not run.seen:
-            awaited.append((self._unanswered_since[run.uid], "none has answered the run's latest edit"))
+            awaited.append((self._unanswered_since[run.uid], UNANSWERED_EDIT))
         if awaited and time.time() - min(awaited)[0] > _OVERDUE:
             since, cause = min(awaited)
             held = ", although the operator's Lease is held" if verdict.state is OperatorState.WORKING else ""
-            return Liveness(OperatorState.ABSENT, cause + held, since, exits)
+            return Liveness(OperatorState.ABSENT, cause + held, since, exits, unseen=run.status.observed_generation < 0)
         return verdict
 
 

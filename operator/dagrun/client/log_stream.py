@@ -35,7 +35,7 @@ class LogLine:
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """Says why there is no log to show, for now or for good."""
+    """Remarks on a log, or says why there is none to show, for now or for good."""
 
     text: str
     lost: bool = False

@@ -1,17 +1,19 @@
 """Chooses the attempts and the container whose logs to show, and says why there are none."""
 
 import time
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
+from dagrun.api.messages import some
 from dagrun.api.names import LABEL_NODE, MAIN_CONTAINER, label_value
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
 from dagrun.client.attempts import Attempt, attempts_of
 from dagrun.client.containers import attempt_by_container, containers_of
 from dagrun.client.errors import ClientError, Trouble
+from dagrun.client.history import AttemptHistory, AttemptRecord
 from dagrun.client.log_stream import LogLine, Notice, read_log
 from dagrun.client.nodes import fan_outs
 from dagrun.client.session import Client
@@ -27,7 +29,8 @@ __all__ = ["LogLine", "Notice", "Selection", "explain_nothing", "read_log", "rea
 class Selection:
     """Selects the logs of one node, of a fan-out's items or, with no `node`, of the whole run.
 
-    It takes the latest attempt of each node, unless `attempt` or `every_attempt` is set.
+    It takes the latest attempt of each node, unless `attempt` or `every_attempt` is set. An attempt that an
+    amendment or a retry has set aside is not the latest.
     """
 
     node: str | None = None
@@ -48,10 +51,7 @@ class Selection:
         if row:
             return [row, *(fan_outs(view.nodes)[row.name] if row.items else ())]
         known = [*view.graph.nodes, *(row.name for row in view.nodes)]
-        fan_out = self.node.rpartition("[")[0]
-        may_come = fan_out in known and any(
-            row.name == fan_out and row.phase is NodePhase.PENDING for row in view.nodes
-        )
+        may_come = _may_come(self.node, {row.name: row for row in view.nodes})
         if self.node in known or may_come or view.incomplete or not (known or view.run.ended):
             return []
         raise view.no_such_node(self.node)
@@ -62,8 +62,39 @@ class Selection:
         started = [each for each in attempts if each.started and (self.node is None or each.node in names)]
         if self.attempt is not None:
             return [each for each in started if each.number == self.attempt]
+        if self.every_attempt:
+            return started
         latest = {each.node: each.number for each in sorted(started, key=lambda each: each.number)}
-        return [each for each in started if self.every_attempt or each.number == latest[each.node]]
+        return _current(view, [each for each in started if each.number == latest[each.node]])
+
+    def remarks(self, view: RunView, attempts: Sequence[Attempt]) -> list[Notice]:
+        """Names the selected attempts that have no log, and those whose log is not of the node as it is now.
+
+        `attempts` has all the pods of the selected nodes.
+        """
+        pods = {(each.node, each.number): each for each in attempts}
+        missing: dict[str, list[str]] = {}
+        for node, record in self._records(view):
+            pod = pods.get((node, record.number))
+            if not (pod and (pod.started or record.ran)) and (record.ran or record.phase is None or record.phase.ended):
+                missing.setdefault(_why_missing(record), []).append(f"{node} #{record.number}")
+        texts = [f"no log of {some(names)}: {cause}" for cause, names in missing.items()]
+        chosen = self.choose(view, attempts)
+        current = {each.pod for each in _current(view, chosen)}
+        if earlier := [f"{each.node} #{each.number}" for each in chosen if each.pod not in current]:
+            texts.append(f"from before an amendment or a retry: {some(earlier)}")
+        return [Notice(text) for text in texts]
+
+    def _records(self, view: RunView) -> Iterator[tuple[str, AttemptRecord]]:
+        """Yields the selected attempts as the status has them, each with its node."""
+        history = AttemptHistory(view.origin.status)
+        for row in self.rows(view):
+            records = history.every(row)
+            if self.attempt is not None:
+                records = records[self.attempt - 1 : self.attempt]
+            elif not self.every_attempt:
+                records = [each for each in records[-1:] if each.ran and row.started_at]
+            yield from ((row.name, each) for each in records)
 
     def is_over(self, view: RunView) -> bool:
         """Returns whether no selected attempt can still begin."""
@@ -79,16 +110,45 @@ class Selection:
         tried = max((row.attempt or 0 for row in rows), default=0)
         subject = f"DagRun {view.run.name}" if self.node is None else self.node
         ran = any(row.started_at is not None for row in rows)
+        records = [record for _, record in self._records(view)]
         if self.attempt is not None and self.attempt > tried > 0:
             return f"{subject} has no attempt {self.attempt}; its latest is {tried}"
-        if ran and self.attempt is not None:
-            return f"attempt {self.attempt} of {subject} has no log: it never started, or its pod is gone"
-        if ran and self.is_over(view):
+        if self.attempt is not None and records and all(each.phase is None or each.phase.ended for each in records):
+            causes = ", or ".join(dict.fromkeys(map(_why_missing, records)))
+            return f"attempt {self.attempt} of {subject} has no log: {causes}"
+        if (ran or any(each.ran for each in records)) and self.is_over(view):
             return f"the pods of {subject} are gone, and their logs with them; see keepJobs and retention"
         if self.node is None or not rows:
             return f"no container of {subject} has started: {why_run(view.run)}"
         why = view.why(time.time()).get(self.node)
         return f"{subject} is {rows[0].phase} and has no log" + (f": {why.text}" if why else "")
+
+
+def _why_missing(record: AttemptRecord) -> str:
+    return "the pod is gone" if record.ran else "the container never started"
+
+
+def _current(view: RunView, attempts: Iterable[Attempt]) -> list[Attempt]:
+    """Leaves out the attempts that an amendment, or the retry of an ancestor, has set aside."""
+    rows = {row.name: row for row in view.nodes}
+    is_whole = bool(rows) and not view.incomplete
+    return [each for each in attempts if not _is_set_aside(each, rows, is_whole=is_whole)]
+
+
+def _is_set_aside(attempt: Attempt, rows: Mapping[str, NodeStatus], *, is_whole: bool) -> bool:
+    row = rows.get(attempt.node)
+    if row is None:
+        return is_whole and not _may_come(attempt.node, rows)
+    if row.items is not None or row.phase is NodePhase.SKIPPED:
+        return True
+    # Nothing else runs a node again once it has succeeded.
+    return any(each.attempt >= attempt.number and each.reason is None for each in row.earlier_attempts or ())
+
+
+def _may_come(name: str, rows: Mapping[str, NodeStatus]) -> bool:
+    """Returns whether the name may be that of an item whose row is still to be written."""
+    fan_out = rows.get(name.rpartition("[")[0])
+    return fan_out is not None and fan_out.phase is NodePhase.PENDING
 
 
 async def _pods(client: Client, view: RunView, selection: Selection) -> AsyncGenerator[JsonObject, None]:
@@ -100,10 +160,13 @@ async def _pods(client: Client, view: RunView, selection: Selection) -> AsyncGen
             yield pod
 
 
+async def _attempts(client: Client, view: RunView, selection: Selection) -> list[Attempt]:
+    return attempts_of(view.origin, [selection.parse(pod) async for pod in _pods(client, view, selection)])
+
+
 async def selected_attempts(client: Client, view: RunView, selection: Selection) -> list[Attempt]:
     """Returns the selected attempts whose container has started, as the cluster has them now."""
-    attempts = [selection.parse(pod) async for pod in _pods(client, view, selection)]
-    return selection.choose(view, attempts_of(view.origin, attempts))
+    return selection.choose(view, await _attempts(client, view, selection))
 
 
 async def explain_nothing(client: Client, view: RunView, selection: Selection) -> str:
@@ -127,6 +190,8 @@ async def explain_nothing(client: Client, view: RunView, selection: Selection) -
             return f"{message} so far"
         raise ClientError(Trouble.NOT_FOUND, message)
     others = ", ".join(dict.fromkeys(each.name for each in containers if each.started_at and each.name != wanted))
+    if any(each.started_at and each.name == wanted for each in containers) and not selection.attempt:
+        return f"{selection.why_nothing(view)}; --all-attempts gives those from before an amendment or a retry"
     if not others:
         return selection.why_nothing(view)
     why = view.why(time.time()).get(selection.node or "")
@@ -138,9 +203,11 @@ async def read_logs(
     client: Client, view: RunView, selection: Selection, *, tail: int | None = None, previous: bool = False
 ) -> AsyncGenerator[LogLine | Notice, None]:
     """Yields what has been written so far, one attempt after another."""
-    chosen = await selected_attempts(client, view, selection)
-    if not chosen:
+    attempts = await _attempts(client, view, selection)
+    if not (chosen := selection.choose(view, attempts)):
         raise ClientError(Trouble.GONE, await explain_nothing(client, view, selection))
+    for remark in selection.remarks(view, attempts):
+        yield remark
     for attempt in chosen:
         log = read_log(client, attempt, tail=tail, container=selection.container, previous=previous)
         async with aclosing(log):

@@ -66,3 +66,8 @@ def fan_outs(rows: Sequence[NodeStatus]) -> dict[str, list[NodeStatus]]:
         for row in rows
         if row.items is not None
     }
+
+
+def has_result(row: NodeStatus) -> bool:
+    """Returns whether the node has a result to show. A fan-out has none unless one of its items wrote one."""
+    return row.result is not None and (row.items is None or any(each is not None for each in row.result))

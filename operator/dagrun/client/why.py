@@ -1,6 +1,7 @@
 """Explains why a node is not running, in the same words for the command and the dashboard."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,6 +38,9 @@ _INSTEAD_OF_RETRY = {
     NodeReason.INPUT_TOO_LARGE: "pass the large input through the workspace",
     NodeReason.RESULT_TOO_LARGE: "write the large result to the workspace",
 }
+# The API server's words for a Job that is wrong in itself, whatever the cluster's policies, and for each such field.
+_INVALID_JOB = re.compile(r'Job\.batch "[^"]*" is invalid: |Job in version "v1" cannot be handled')
+_INVALID_FIELD = re.compile(r"(?:is invalid: \[?|, )((?:spec|metadata)\.\S+): ")
 
 
 class Cause(StrEnum):
@@ -78,8 +82,16 @@ def remedy(run: Run) -> Remedy | None:
     failure, state = run.status.primary_failure, run.status.state
     if failure is None or run.deleting or (state and state.expired):
         return None
-    if change := _INSTEAD_OF_RETRY.get(failure.reason):
-        return Remedy(f"{change}, and apply the run with onChange: Amend", retry=False)
+    change = _INSTEAD_OF_RETRY.get(failure.reason)
+    if failure.reason is NodeReason.START_FAILED and _INVALID_JOB.match(failure.message):
+        fields = _INVALID_FIELD.findall(failure.message)
+        if fields and all(".resources" in field for field in fields):
+            return Remedy("correct the node's resources", retry=True)
+        change = "correct the node's definition"
+    elif failure.reason is NodeReason.START_FAILED and "InvalidImageName" in failure.message:
+        change = "correct the image's name"
+    if change:
+        return Remedy(f"{change}, and apply the run with onChange: Amend or under a new name", retry=False)
     return Remedy(_BEFORE_RETRY.get(failure.reason), retry=True)
 
 

@@ -14,7 +14,7 @@ from dagrun.client.counts import count_work
 from dagrun.client.graph import Vertex
 from dagrun.client.history import AttemptHistory
 from dagrun.client.liveness import Liveness
-from dagrun.client.nodes import fan_outs
+from dagrun.client.nodes import fan_outs, has_result
 from dagrun.client.queue import Queue, Quota
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
@@ -33,17 +33,24 @@ def _present(**fields: object) -> JsonObject:
 def operator_state(liveness: Liveness | None) -> JsonObject | None:
     if liveness is None:
         return None
-    return _present(state=liveness.state, cause=liveness.cause, since=liveness.since, inPart=liveness.in_part)
+    return _present(
+        state=liveness.state,
+        cause=liveness.cause,
+        since=liveness.since,
+        inPart=liveness.in_part,
+        unseen=liveness.unseen or None,
+    )
 
 
 def run_summary(run: Run, liveness: Liveness | None = None) -> JsonObject:
     status, work, way = run.status, count_work(run.status), remedy(run)
+    is_stale = liveness and liveness.absent and status.observed_generation >= 0
     return _present(
         name=run.name,
         uid=run.uid,
         phase=status.phase or "Pending",
         reason=status.reason,
-        why=why_run(run),
+        why=f"no operator is at work; last recorded: {why_run(run)}" if is_stale else why_run(run),
         counts=status.counts and {"total": work.total()} | {phase.lower(): work[phase] for phase in NodePhase},
         createdAt=run.created_at,
         startedAt=status.started_at,
@@ -102,7 +109,7 @@ def _node(row: NodeStatus, why: Why | None, parent: str | None, stages: Sequence
         wave=row.wave,
         parent=parent,
         items=row.items,
-        attempt=row.attempt,
+        attempt=row.attempt if row.items is None else None,
         why=why and why.text,
         cause=why and why.cause,
         # The panel asks for the whole message again when this changes. A waiting node's changes all the time.
@@ -120,7 +127,7 @@ def node_details(view: RunView, row: NodeStatus, attempts: Sequence[Attempt]) ->
 
     The result goes as text, since JavaScript rounds large integers.
     """
-    result = result_of(row)
+    result = result_of(row) if has_result(row) else None
     if result is not None and not isinstance(result, str):
         result = show_json(result, indent=2)
     return _present(
@@ -145,7 +152,7 @@ def _attempts(run: Run, row: NodeStatus, attempts: Sequence[Attempt]) -> list[Js
             startedAt=each.started_at,
             finishedAt=each.finished_at,
         )
-        for each in AttemptHistory(run.status).every(row)
+        for each in AttemptHistory(run.status).every(row, attempts)
     ]
 
 

@@ -145,12 +145,14 @@ def queue(
     async def action(client: "Client") -> None:
         quotas, runs = await list_quotas(client), await list_runs(client)
         found, width = await queue_of(client, runs, quotas), terminal.width()
-        liveness, now = worst((await OperatorMonitor(client).check(runs)).values()), time.time()
+        verdicts = await OperatorMonitor(client).check(runs)
+        liveness, now = worst(verdicts.values()), time.time()
         if output is Format.TEXT:
             most = _QUEUE_ROWS if width and not everything else None
             if warning := report.absence(liveness, now):
                 terminal.show([terminal.words(warning, "yellow")])
-            terminal.show(listings.queue_tables(found, client.namespace, now, width, most))
+            by_name = {run.name: verdicts[run.uid] for run in runs if run.uid in verdicts}
+            terminal.show(listings.queue_tables(found, client.namespace, now, width, most, by_name))
         else:
             _warn_of_absence(liveness)
             terminal.show_data(listings.queue_data(found), output)

@@ -41,22 +41,28 @@ def _run_cells(run: Run, liveness: Liveness | None, now: float) -> list[Text]:
     ]
 
 
-def queue_tables(queue: Queue, namespace: str, now: float, width: int | None, most: int | None) -> list[Text]:
-    """Returns the lines of `dagrun queue`, with at most `most` nodes that hold a slot and as many entries that wait."""
+def queue_tables(
+    queue: Queue, namespace: str, now: float, width: int | None, most: int | None, verdicts: Mapping[str, Liveness]
+) -> list[Text]:
+    """Returns the lines of `dagrun queue`, with at most `most` nodes that hold a slot and as many entries that wait.
+
+    `verdicts` tells, by name, whether an operator is at work on a run. Without one, the run's clocks stop.
+    """
 
     def section(title: str, titles: list[Text], rows: list[list[Text]]) -> list[Text]:
         lines = [Text(), Text(f"{title}: {len(rows) or 'none'}", "bold")]
         lines += columns([titles, *rows[:most]], width, repeat(2)) if rows else []
         return lines + ([Text(f"and {len(rows) - most} more; see --all", "dim")] if most and len(rows) > most else [])
 
-    def since(moment: float | None) -> Text:
-        return Text(span(now - moment) if moment else "-")
+    def since(run: str, moment: float | None) -> Text:
+        until = verdicts[run].as_of(now) if run in verdicts else now
+        return Text(span(until - moment) if moment else "-")
 
     residents = [
         [
             words(each.run),
             words(each.node),
-            since(each.since),
+            since(each.run, each.since),
             phase_text(each.phase) if each.phase else Text("Stopping"),
             words(first_line(each.message)),
         ]
@@ -67,7 +73,7 @@ def queue_tables(queue: Queue, namespace: str, now: float, width: int | None, mo
             Text(str(each.position)),
             words(each.run),
             words(some(each.nodes)),
-            since(each.since),
+            since(each.run, each.since),
             words(each.message or ""),
         ]
         for each in queue.waiters

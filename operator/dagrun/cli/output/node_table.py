@@ -13,6 +13,7 @@ from rich.text import Text
 from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus
 from dagrun.cli.output.terminal import columns, heading, span, words
+from dagrun.client.nodes import has_result
 from dagrun.client.why import Cause, Why
 from dagrun.definition.cel.numbers import show_json
 from dagrun.definition.problems import shorten
@@ -64,13 +65,14 @@ def detail(row: NodeStatus, why: Why | None) -> str:
     parts = [f"attempt {row.attempt}"] if (row.attempt or 0) > 1 and _has_its_attempt(row) else []
     if why:
         parts.append(why.text)
-    elif row.result is not None and (row.items is None or any(each is not None for each in row.result)):
+    elif has_result(row):
         parts.append("→ " + shorten(show_json(result_of(row)), _RESULT_LENGTH))
     return ": ".join(filter(None, parts))
 
 
 def _has_its_attempt(row: NodeStatus) -> bool:
-    return row.phase in (NodePhase.STARTING, NodePhase.RUNNING, NodePhase.SUCCEEDED, NodePhase.FAILED)
+    begun = (NodePhase.STARTING, NodePhase.RUNNING, NodePhase.SUCCEEDED, NodePhase.FAILED)
+    return row.items is None and row.phase in begun
 
 
 def node_table(

@@ -13,8 +13,8 @@ from dagrun.cli.target import Target
 from dagrun.client.attempts import Attempt
 from dagrun.client.counts import count_rows, progress_of
 from dagrun.client.history import AttemptHistory, AttemptRecord
-from dagrun.client.liveness import Liveness
-from dagrun.client.nodes import fan_outs
+from dagrun.client.liveness import UNANSWERED_EDIT, Liveness
+from dagrun.client.nodes import fan_outs, has_result
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
 from dagrun.client.why import remedy, why_run
@@ -36,7 +36,10 @@ def absence(liveness: Liveness | None, now: float | None = None) -> str:
         return ""
     ago = "" if now is None else f" ({span(now - liveness.since)} ago)"
     scope = " on some runs" if liveness.in_part else ""
-    return f"no operator is at work{scope}, since {format_time(int(liveness.since))}{ago}: {liveness.cause}"
+    moment = f"{format_time(int(liveness.since))}{ago}"
+    if liveness.unseen:
+        return f"no operator is at work{scope}: {liveness.cause}, created at {moment}"
+    return f"no operator is at work{scope}, since {moment}: {liveness.cause}"
 
 
 def headline(view: RunView, now: float) -> Text:
@@ -63,11 +66,13 @@ def notices(view: RunView, now: float | None = None) -> list[str]:
     Without `now`, the words do not change as time passes.
     """
     run, found = view.run, [absence(view.liveness, now)]
+    if view.liveness and view.liveness.unseen:
+        return found
     if view.origin is not run:
         found.append(f"reuses DagRun {view.origin.name}, which has the same key; the nodes are that run's")
     elif not view.nodes or run.deleting or _has_own_cause(run):
         found.append(why_run(run))
-    if run.status.phase and not (run.seen or run.deleting):
+    if run.status.phase and not (run.seen or run.deleting or UNANSWERED_EDIT in found[0]):
         found.append("no operator has answered the latest edit yet")
     if run.refusal and run.refusal.message not in found:
         found.append(f"the latest edit is not accepted: {run.refusal.message}")
@@ -163,7 +168,7 @@ def node_report(
         "Why": why[row.name].text if row.name in why and row.phase is not NodePhase.FAILED else None,
         "Reason": row.reason,
         "Message": row.message if _has_more_to_say(row) else None,
-        "Result": None if row.result is None else show_json(result_of(row)),
+        "Result": show_json(result_of(row)) if has_result(row) else None,
         "Inbox": row.inbox,
         "Wave": str(row.wave),
         "Depends on": vertex and ", ".join(f"{name} ({phases.get(name, '?')})" for name in vertex.depends_on),
@@ -178,7 +183,7 @@ def node_report(
     ]
     lines = [Text.assemble(words(row.name, "bold"), "  ", phase_text(row.phase))]
     lines += [*([words(warning, "yellow")] if warning else []), *columns(cells, width)]
-    if records := AttemptHistory(view.origin.status).every(row):
+    if records := AttemptHistory(view.origin.status).every(row, attempts):
         pods = {each.number: each for each in attempts}
         table = [heading("ATTEMPT", "TIME", "EXIT", "STATE", "POD")]
         table += [_attempt_cells(each, pods.get(each.number), now) for each in records]

@@ -24,10 +24,11 @@ export function freshness(feed) {
   }
   if (!feed.state) return { label: "Connecting", tone: "Pending" };
   if (operator?.state === "Absent") {
-    const { since, cause, inPart } = operator;
-    const warning = notice("Backoff",
-      h("b", null, `No operator is at work${inPart ? " on some runs" : ""}, since ${moment(since)} (${ago(since)}): `),
-      `${cause}. This is the last recorded state.`);
+    const { since, cause, inPart, unseen } = operator;
+    const [lead, when] = [`No operator is at work${inPart ? " on some runs" : ""}`, `${moment(since)} (${ago(since)})`];
+    const warning = unseen
+      ? notice("Backoff", h("b", null, `${lead}: `), `${cause}, created at ${when}.`)
+      : notice("Backoff", h("b", null, `${lead}, since ${when}: `), `${cause}. This is the last recorded state.`);
     return { label: "No operator", tone: "Backoff", warning, staleSince: !inPart && since };
   }
   if (operator?.state === "Unknown") {

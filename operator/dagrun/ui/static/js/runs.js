@@ -55,8 +55,7 @@ export class RunsPage {
 const phaseOf = (run) => (run.deleting ? null : run.phase);
 
 function row(namespace, run) {
-  const { counts, unattendedSince } = run;
-  const why = unattendedSince ? `no operator is at work; last recorded: ${run.why}` : run.why;
+  const { counts, unattendedSince, why } = run;
   const took = run.deleting && !run.ended ? "" : elapsed(run.startedAt, run.finishedAt ?? unattendedSince);
   return h("a.row", { href: link({ namespace, run: run.name }), class: unattendedSince && "stale" },
     name(run.name),

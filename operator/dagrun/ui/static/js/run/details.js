@@ -70,7 +70,7 @@ export class NodeDetails {
       result(this.#found),
       attempts.length > 0 && section("Attempts", h("div.attempts", null, attempts.map((each) => this.#attempt(each, attempt, node)))),
       this.#log && h("section.log-section", { key: `log ${attempt}` },
-        h("h3", null, node.attempt > 1 ? `Log of attempt ${attempt}` : "Log", pod && h("code", { title: `Pod ${pod}` }, pod)),
+        h("h3", null, node.attempt > 1 || !node.admittedAt ? `Log of attempt ${attempt}` : "Log", pod && h("code", { title: `Pod ${pod}` }, pod)),
         containers.length > 1 && this.#containerChoice(containers, container),
         this.#log.view(node, feed.missing)));
   }
