@@ -17,6 +17,6 @@ ENV PATH=/opt/dagrun/bin:/usr/local/bin:/usr/bin:/bin PYTHONUNBUFFERED=1 TZDIR=/
 # A number, since the kubelet cannot tell from a name that the user is not root.
 USER 65532:65532
 # CEL is loaded at its first use, so a base that lacks its libraries would otherwise fail only in the cluster.
-RUN python3 -c "from dagrun.definition.expressions import compile_expression; compile_expression('1 < 2')"
+RUN python3 -c "from dagrun.definition.cel.expressions import compile_expression; compile_expression('1 < 2')"
 ENTRYPOINT ["dagrun"]
 CMD ["operator"]

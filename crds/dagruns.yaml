@@ -792,6 +792,17 @@ spec:
                       - NotTriggered
                       - Cancelled
                       - FailFast
+                    waitReason:
+                      description: Why it is still Pending, once its dependencies have ended.
+                      type: string
+                      enum:
+                      - FailedDependency
+                      - Amendment
+                      - PreviousAttempt
+                      - Group
+                      - FanOutMaxParallel
+                      - MaxParallel
+                      - Ready
                     message:
                       description: What it waits for, or how it failed.
                       type: string

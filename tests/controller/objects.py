@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 from dagrun.kube.api import Api, ApiError
+from tests.simulator.server import table_of
 
 
 class Objects(Api):
@@ -21,7 +22,8 @@ class Objects(Api):
     async def request(self, method, path, *, query=None, body=None, **_):
         if query and "limit" in query:
             items = [each for at, each in self.by_path.items() if at.startswith(f"{path}/")]
-            return {"items": deepcopy(items), "metadata": {"resourceVersion": "1"}}
+            listed = table_of(items) if "includeObject" in query else {"items": items}
+            return deepcopy(listed) | {"metadata": {"resourceVersion": "1"}}
         if method == "POST":
             path = f"{path}/{body['metadata']['name']}"
             if path in self.by_path:

@@ -4,10 +4,12 @@ from unittest.mock import patch
 import pytest
 
 from dagrun.api.phases import NodePhase, RunPhase
+from dagrun.api.rows import Rows
 from dagrun.api.status import NodeStatus, RunStatus, StoredState
 from dagrun.controller.runs.revision_store import PAGE_ROWS, RevisionStore
-from dagrun.engine.run.outcome import RunEnding
-from dagrun.engine.status.snapshot import Snapshot
+from dagrun.controller.runtime.turns import Turns
+from dagrun.engine.effects import Snapshot
+from dagrun.engine.facts import RunEnding
 from dagrun.kube import storage
 from dagrun.kube.owner import Owner
 from tests.controller.objects import Objects
@@ -16,15 +18,22 @@ ROWS = [NodeStatus(name=f"n{index}", phase=NodePhase.PENDING) for index in range
 CHANGED = [*ROWS[:PAGE_ROWS], ROWS[PAGE_ROWS].model_copy(update={"phase": NodePhase.RUNNING}), *ROWS[PAGE_ROWS + 1 :]]
 
 
+class NoWaiting(Turns):
+    async def take(self):
+        pass
+
+
 def store(revisions, rows, retired=None):
-    state = StoredState(**asyncio.run(revisions.put(Snapshot(RunStatus(), None, rows, True, retired or {}, 0, None))))
+    state = StoredState(
+        **asyncio.run(revisions.put(Snapshot(RunStatus(), None, Rows.of(rows), True, retired or {}, 0, None)))
+    )
     asyncio.run(revisions.delete_unused(state, ended=False))
     return state
 
 
 def new_revision_store():
     api = Objects()
-    return api, RevisionStore(api, Owner("ns", "run", "uid"), None)
+    return api, RevisionStore(api, Owner("ns", "run", "uid"), None, NoWaiting())
 
 
 def test_a_changed_row_encodes_and_replaces_only_its_own_page():
@@ -50,7 +59,7 @@ def test_a_page_that_a_cleaner_deleted_is_stored_again_when_the_run_ends():
     api, revisions = new_revision_store()
     store(revisions, ROWS)
     api.by_path.popitem()
-    ended = Snapshot(RunStatus(), None, ROWS, True, {}, 0, RunEnding(RunPhase.SUCCEEDED, None, "", 0))
+    ended = Snapshot(RunStatus(), None, Rows.of(ROWS), True, {}, 0, RunEnding(RunPhase.SUCCEEDED, None, "", 0))
     assert asyncio.run(storage.read_pages(api, "ns", asyncio.run(revisions.put(ended))["pages"])) == ROWS
 
 

@@ -1,15 +1,15 @@
 """Drives a scheduler by hand: every Job is created at once, and a test says when each container starts and ends."""
 
 from dagrun.api.base import parse_quantity
+from dagrun.api.rows import as_state
 from dagrun.api.spec import Request
 from dagrun.api.status import RunStatus
+from dagrun.definition.cel.expressions import Tally
 from dagrun.definition.resolve import resolve
-from dagrun.engine.effects import Crashed, Launch
+from dagrun.engine.effects import Crashed, Evaluate, Launch
 from dagrun.engine.facts import Checkpoint, DesiredRun, Ending, JobFact, PodFact, QuotaFact, RunId
-from dagrun.engine.queueing.caps import Caps
+from dagrun.engine.queueing.resources import pod_requests
 from dagrun.engine.scheduler import Scheduler
-from dagrun.engine.status.rows import as_state
-from dagrun.engine.status.snapshot import snapshot
 
 START = 1_800_000_000.0
 ROOM = 600_000
@@ -23,10 +23,10 @@ def needs(**requests):
     return {"resources": {"requests": {name.replace("gpu", "example.com/gpu"): v for name, v in requests.items()}}}
 
 
-def caps(defaults=(), **hard):
+def caps(**hard):
     names = {"nodes": "nodes", "cpu": "requests.cpu", "gpu": "requests.example.com/gpu"}
     amounts = {names[name]: parse_quantity(amount) for name, amount in hard.items()}
-    return Caps([QuotaFact("default", "uid", 1, amounts, False, None)], defaults)
+    return [QuotaFact("default", "uid", 1, amounts, False, None)]
 
 
 class Rig:
@@ -35,10 +35,10 @@ class Rig:
         self.scheduler = Scheduler()
         self.launched = []
         self.effects = []
-        self._attempts = {}
+        self._launches = {}
         self._desired = {}
         self._facts = {}
-        self.scheduler.set_caps(caps(**hard))
+        self.scheduler.set_quotas(caps(**hard))
 
     def apply(self, *nodes, run="run", suspend=False, cancel=False, requests=(), **spec):
         definition = resolve({"defaults": {"image": "busybox"}, "nodes": list(nodes), **spec})
@@ -52,7 +52,7 @@ class Rig:
         self.settle()
 
     def cap(self, **hard):
-        self.scheduler.set_caps(caps(**hard))
+        self.scheduler.set_quotas(caps(**hard))
         self.settle()
 
     def start(self, name, run="run", pod="pod"):
@@ -63,7 +63,7 @@ class Rig:
 
     def lose(self, name, run="run"):
         """The pod is gone, and no last state was reported."""
-        pod = self._facts.pop(("pod", self._attempts[run, name].id.job))
+        pod = self._facts.pop(("pod", self._launches[run, name].attempt.job))
         self.scheduler.lose_pod(pod.attempt, pod.uid, self.now)
         self.settle()
 
@@ -74,25 +74,32 @@ class Rig:
     def restart(self):
         """A new leader, which has each run's latest checkpoint and its Jobs and pods."""
         old, self.scheduler = self.scheduler, Scheduler()
-        self.scheduler.set_caps(old.namespace_state.caps)
+        self.scheduler.set_quotas(old._state.caps.quotas)
         for fact in self._facts.values():
             (self.scheduler.see_job if isinstance(fact, JobFact) else self.scheduler.see_pod)(fact, self.now)
-        for name, run in reversed(old.runs.items()):
-            taken = snapshot(old.namespace_state, run, RunStatus(), ROOM)
+        for name, run in reversed(old._runs.items()):
+            taken = old.snapshot(name, RunStatus(), ROOM)
             status = RunStatus.model_validate(taken.status.dump())
             status = status.model_copy(update={"state": status.state.model_copy(update={"definition": "stored"})})
             rows = taken.rows if taken.paged else as_state(status.nodes)
+            self.scheduler.expect(name)
             self.scheduler.load(run.id, Checkpoint(status, taken.definition, rows, taken.retired), self._desired[name])
         self.settle()
 
-    def snapshot(self, run="run"):
-        return snapshot(self.scheduler.namespace_state, self.scheduler.runs[run], RunStatus(), ROOM)
+    def snapshot(self, run="run", room=ROOM):
+        return self.scheduler.snapshot(run, RunStatus(), room)
+
+    def table(self, run="run"):
+        return self.scheduler._runs[run].state.controls.table
+
+    def inputs(self, name, run="run"):
+        return self._launches[run, name].inputs.inputs(Tally())
 
     def status(self, run="run"):
         return self.snapshot(run).status
 
     def row(self, name, run="run"):
-        return self.scheduler.runs[run].controls.table[name].row
+        return next(row for row in self.snapshot(run).rows if row.name == name)
 
     def phases(self, run="run"):
         return {row.name: row.phase for row in self.snapshot(run).rows}
@@ -103,26 +110,33 @@ class Rig:
             self.effects += effects
             if crashed := [each.error for each in effects if isinstance(each, Crashed)]:
                 raise crashed[0]
-            attempts = [each.attempt for each in effects if isinstance(each, Launch)]
-            for attempt in attempts:
-                self.launched.append(attempt.id.node)
-                self._attempts[attempt.id.run.uid, attempt.id.node] = attempt
-                job = JobFact(attempt.id, attempt.id.job, self.now, attempt.requests, None, None, False, False)
-                self._facts["job", attempt.id.job] = job
-                self.scheduler.see_job(job, self.now)
-            if not (attempts or self.scheduler.namespace_state.awake):
+            for effect in effects:
+                if isinstance(effect, Launch):
+                    self._create(effect)
+                elif isinstance(effect, Evaluate):
+                    self.scheduler.evaluated(effect, effect.evaluation.decide(Tally()))
+            if not self.scheduler.busy:
                 return
 
+    def _create(self, launch):
+        attempt, requests = launch.attempt, pod_requests(launch.work.pod["spec"])
+        self.launched.append(attempt.node)
+        self._launches[attempt.run.uid, attempt.node] = launch
+        self._facts["job", attempt.job] = job = JobFact(
+            attempt, attempt.job, self.now, requests, None, None, False, False
+        )
+        self.scheduler.see_job(job, self.now)
+
     def _see_pod(self, name, run, ending, suffix):
-        attempt = self._attempts[run, name]
-        job = attempt.id.job
+        attempt = self._launches[run, name].attempt
+        job = attempt.job
         self._facts[suffix, job] = pod = PodFact(
-            attempt.id,
+            attempt,
             uid=f"{job}-{suffix}",
             name=f"{job}-{suffix}",
             job_uid=job,
             created_at=self.now,
-            requests=attempt.requests,
+            requests=self._facts["job", job].requests,
             live=ending is None,
             has_logs=True,
             started_at=self.now,

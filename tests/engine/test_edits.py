@@ -14,7 +14,7 @@ def desired(generation, claim):
 
 
 def launches(rig):
-    return [each.attempt for _ in range(3) for each in rig.scheduler.step(rig.now) if isinstance(each, Launch)]
+    return [each for _ in range(3) for each in rig.scheduler.step(rig.now) if isinstance(each, Launch)]
 
 
 def waiting_to_create():
@@ -27,7 +27,7 @@ def waiting_to_create():
 def test_an_attempt_that_only_waits_to_create_its_job_gives_way_to_an_edit():
     rig, first = waiting_to_create()
     rig.scheduler.set_desired("run", desired(2, "data"))
-    assert ([each.id.number for each in launches(rig)], first.launching) == ([1], False)
+    assert ([each.attempt.number for each in launches(rig)], rig.scheduler.awaits_answer(first)) == ([1], False)
     assert rig.status().condition("Accepted").status == "True"
 
 
@@ -56,7 +56,7 @@ def test_a_key_that_is_edited_after_the_first_job_is_refused_or_moved(edit, reas
     rig.apply(node("a"), key="taken", run="other")
     rig.apply(node("a"), key="old")
     rig.apply(node("a"), **edit)
-    status, keys = rig.status(), rig.scheduler.namespace_state.keys
+    status, keys = rig.status(), rig.scheduler._state.keys
     assert (status.condition("Accepted").reason, status.state.key) == (reason, key)
     assert [each for each in ("old", "new", "taken") if keys.named(each, "run")] == ([key] if key else [])
     assert rig.launched == ["a", "a"]

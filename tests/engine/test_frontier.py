@@ -150,4 +150,4 @@ def test_a_run_that_ends_in_the_pass_that_calls_for_a_second_halt_comes_to_rest(
     rig.end("a", FAILURE)
     rig.scheduler.step(rig.now + 5)
     assert (rig.status().reason, rig.row("rollback").reason) == ("Timeout", "ExpressionError")
-    assert not rig.scheduler.namespace_state.awake
+    assert not rig.scheduler.busy

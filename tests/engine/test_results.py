@@ -11,10 +11,12 @@ from tests.engine.rig import Rig, node
 def received(result, expression="result"):
     rig = Rig()
     rig.apply(node("a"), node("b", "a", inputs={"V": expression}))
+    rig.cap(nodes=1)
+    rig.apply(node("other"), run="other")
     rig.end("a", result=result)
     rig.restart()
-    frontier = rig.scheduler.runs["run"].controls.frontier
-    return frontier.evaluator.inputs(frontier.table["b"])["V"]
+    rig.end("other", run="other")
+    return rig.inputs("b")["V"]
 
 
 @pytest.mark.parametrize(
@@ -53,16 +55,14 @@ def test_an_expression_keeps_the_text_of_a_number_that_it_passes_on_and_computes
 
 
 def test_the_text_survives_a_fan_out_in_both_directions():
-    rig = Rig()
+    rig = Rig(nodes=1)
     each = node("each", "a", forEach="result", inputs={"V": "item"})
     rig.apply(node("a"), each, node("b", "each", inputs={"V": "result"}))
     rig.end("a", result="[1.10, 12345e6]")
     for index in range(2):
-        frontier = rig.scheduler.runs["run"].controls.frontier
-        rig.end(f"each[{index}]", result=frontier.evaluator.inputs(frontier.table[f"each[{index}]"])["V"])
+        rig.end(f"each[{index}]", result=rig.inputs(f"each[{index}]")["V"])
         rig.restart()
-    frontier = rig.scheduler.runs["run"].controls.frontier
-    assert frontier.evaluator.inputs(frontier.table["b"]) == {"V": "[1.10,12345e6]"}
+    assert rig.inputs("b") == {"V": "[1.10,12345e6]"}
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -5,10 +5,9 @@ import pytest
 
 from dagrun.api.base import stored_size
 from dagrun.api.phases import NodeReason
-from dagrun.api.status import NodeStatus, RunStatus
+from dagrun.api.status import NodeStatus
 from dagrun.definition.results import result_fields, result_of
 from dagrun.engine.facts import Ending
-from dagrun.engine.status.snapshot import snapshot
 from dagrun.kube.owner import Owner
 from dagrun.kube.storage import page_blobs
 from tests.engine.rig import Rig, node
@@ -64,7 +63,7 @@ def test_short_results_stay_whole_beside_long_ones_and_all_survive_a_restart():
 def test_a_status_shrinks_to_the_room_that_the_spec_leaves():
     rig = Rig(nodes=1)
     rig.apply(*(node(f"{index}{'<' * 250}") for index in range(150)))
-    status = snapshot(rig.scheduler.namespace_state, rig.scheduler.runs["run"], RunStatus(), 5_000).status
+    status = rig.snapshot(room=5_000).status
     assert stored_size(status.dump()) < 15_000
     assert status.events[0].type == "RunStarted"
 
@@ -84,7 +83,7 @@ def test_the_largest_run_fits():
     taken = rig.snapshot()
     stored = json.dumps(taken.status.dump(), ensure_ascii=False).translate({ord(each): "\\u00xx" for each in "<>&"})
     assert len(stored.encode()) < 1_000_000
-    pages = page_blobs(Owner("ns", "run", "uid"), taken.rows)
+    pages = page_blobs(Owner("ns", "run", "uid"), list(taken.rows))
     assert max(len(page.content) for page in pages) * 4 / 3 < 1_000_000
     assert sum(len(json.loads(page.content)) for page in pages) == 10_001
 

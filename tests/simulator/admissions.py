@@ -7,10 +7,11 @@ the one thing taken from the operator: which attempts a pass launches, and since
 from collections import Counter
 from dataclasses import dataclass
 
-from dagrun.controller.runs.namespace_loop import _RECOVERY_PATIENCE
+from dagrun.controller.runs.recovery import PATIENCE
 from tests.simulator.clock import seconds
 from tests.simulator.ledger import RunRecord
 from tests.simulator.reference import declared, demand_of, fits, group_of
+from tests.simulator.server import uid_of
 from tests.simulator.violation import require
 
 
@@ -30,6 +31,9 @@ class Admission:
     """A former leader had admitted it already."""
     unread: frozenset
     """The runs that the leader had given up waiting for."""
+    behind: frozenset
+    """The runs that the leader had not read yet, or that were in the middle of a turn."""
+    loaded: frozenset
 
     def __str__(self):
         return f"{self.run.name}/{self.node}#{self.attempt}"
@@ -48,10 +52,12 @@ class Admissions:
 
     def check_pass(self, scheduler, launches):
         world = self._world
-        impatient = world.loop.time() >= world.led_at + _RECOVERY_PATIENCE
-        unread = frozenset(run for uid, run in world.ledger.runs.items() if impatient and uid not in scheduler.runs)
+        impatient = world.loop.time() >= world.led_at + PATIENCE
+        loaded, runs = scheduler._runs, world.ledger.runs
+        unread = frozenset(run for uid, run in runs.items() if impatient and uid not in loaded)
+        behind = frozenset(run for uid, run in runs.items() if uid not in loaded or not loaded[uid].up_to_date)
         for launch in launches:
-            run, table = world.ledger.runs[launch.run.uid], scheduler.runs[launch.run.uid].controls.table
+            run, table = runs[launch.run.uid], loaded[launch.run.uid].state.controls.table
             node = table[launch.node]
             together = [each.node for each in launches if each.run == launch.run and each.node in node.definition.group]
             containers = [table[name].definition.work.pod["spec"]["containers"][0] for name in together or [node.name]]
@@ -59,7 +65,7 @@ class Admissions:
             resumed = any(self._began(each, run, node.definition.group or [node.name]) for each in self.history)
             admission = Admission(
                 *(run, launch.node, launch.number, world.leader.identity, world.now(), node.row.queued_at),
-                *(demand_of(*containers), caps, resumed, unread),
+                *(demand_of(*containers), caps, resumed, unread, behind, frozenset(loaded)),
             )
             world.trace("operator", f"admits {admission}")
             self._check_suspension(admission)
@@ -103,6 +109,9 @@ class Admissions:
             if other.leader != waiter.leader or other.at < waiter.queued_at:
                 return
             if other.run.namespace != waiter.run.namespace or other.resumed or waiter.run.broken:
+                continue
+            # Room is kept for a run that is in the middle of a turn, and without a cap there is room for all.
+            if waiter.run in other.behind and (uid_of(waiter.run.body) in other.loaded or not any(other.caps)):
                 continue
             if other.queued_at > waiter.queued_at + 0.002 and waiter.run not in other.unread:
                 could_fit = all(fits(waiter.demand, hard) for hard in other.caps)

@@ -90,7 +90,7 @@ class Leader(Api):
         self._world.after(delay, self._answer, answer, error)
 
     def _land(self, answer, call):
-        if call[0] == "GET" and call[1].endswith(RUN.plural):
+        if call[0] == "GET" and call[1].endswith(RUN.plural) and "includeObject" in call[2]:
             self._world.trace("operator", "lists")
             if self.blind:
                 self._world.trouble()

@@ -9,7 +9,8 @@ MEDDLING = (
     *("kill", "terminate", "outage", "refuse_statuses", "change_cap", "suspend", "cancel", "edit", "request"),
     *("disrupt_pod", "delete_job", "delete_run", "submit_bad_run", "break_run", "suspend_job"),
 )
-FAULTS = NETWORK + CLUSTER + MEDDLING
+LOAD = ("small budget", "costly expressions")
+FAULTS = NETWORK + CLUSTER + MEDDLING + LOAD
 CPU, GPU = "requests.cpu", "requests.example.com/gpu"
 FOR_EVER = 100_000
 _CHANGE_OUTCOMES = ("cancel", "edit", "request", "disrupt_pod", "delete_job", "delete_run", "break_run", "suspend_job")
@@ -46,6 +47,8 @@ class Scenario:
     """For how long the faults strike."""
     script: list = field(default_factory=list)
     """Pairs of a time and a function of the world."""
+    budget: float | None = None
+    """The work that one pass may do, in place of the engine's own figure."""
 
 
 def work(seconds=1, failures=0, result=1):

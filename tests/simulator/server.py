@@ -46,6 +46,14 @@ def version_of(body):
     return int(body["metadata"]["resourceVersion"])
 
 
+def table_of(bodies):
+    """The objects as a Table, with the one column that the operator reads."""
+    rows = [
+        {"cells": [each.get("status", {}).get("phase")], "object": {"metadata": each["metadata"]}} for each in bodies
+    ]
+    return {"columnDefinitions": [{"name": "Phase"}], "rows": rows}
+
+
 def _selected(bodies, selector, read):
     for name, options, operator, value in _TERM.findall(selector):
         wanted = options.split(",") if options else [value] if operator else [None]
@@ -108,7 +116,8 @@ class Server:
             items = self._list(kind, namespace, query or {})
             for item in items if method == "DELETE" else ():
                 self.delete(kind, key_of(item))
-            return {"metadata": {"resourceVersion": str(self.version)}, "items": items}
+            listed = table_of(items) if "includeObject" in (query or {}) else {"items": items}
+            return {"metadata": {"resourceVersion": str(self.version)}} | listed
         current = self._need(kind, key)
         if method == "GET":
             return "the last line of the log" if subresource == "log" else current

@@ -6,11 +6,13 @@ import pytest
 
 from dagrun.api.phases import NodePhase
 from dagrun.controller.runs.status_writer import StatusWriter
+from dagrun.engine.budget import Budget
 from dagrun.engine.nodes import frontier, waves
 from dagrun.engine.nodes.admission import Admission
 from dagrun.engine.queueing.queue import AdmissionQueue
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduler import Scheduler
+from dagrun.engine.scheduling_pass import SchedulingPass
 from tests.simulator.violation import Violation
 from tests.simulator.world import simulate_seed
 
@@ -33,7 +35,7 @@ def a_deleted_run_frees_its_slots_at_once(patch):
     forget = Scheduler.forget
 
     def forget_pods(scheduler, run_uid):
-        for attempt in scheduler.namespace_state.usage.of_run(run_uid):
+        for attempt in scheduler._state.usage.of_run(run_uid):
             attempt.pods.clear()
         forget(scheduler, run_uid)
 
@@ -42,29 +44,37 @@ def a_deleted_run_frees_its_slots_at_once(patch):
 
 def a_new_leader_forgets_the_stored_queue(patch):
     join = AdmissionQueue.join
-    patch.setattr(
-        AdmissionQueue, "join", lambda queue, run, nodes, pods, now, ticket: join(queue, run, nodes, pods, now, None)
-    )
+    patch.setattr(AdmissionQueue, "join", lambda *args: join(*args[:5], None, *args[6:]))
 
 
 def the_queue_is_looked_at_only_when_an_entry_joins(patch):
     admit, looked_at = AdmissionQueue.admit, {}
 
-    def admit_lazily(queue, caps, used):
+    def admit_lazily(queue, *args):
         if looked_at.get(queue) != queue._serial:
             looked_at[queue] = queue._serial
-            yield from admit(queue, caps, used)
+            yield from admit(queue, *args)
 
     patch.setattr(AdmissionQueue, "admit", admit_lazily)
 
 
 def a_fault_in_one_run_is_not_contained(patch):
-    patch.setattr(Scheduler, "_isolated", lambda scheduler, run: nullcontext())
+    patch.setattr(SchedulingPass, "_isolated", lambda scheduler, run: nullcontext())
 
 
 def members_of_a_group_queue_one_by_one(patch):
     join = Admission._join
-    patch.setattr(Admission, "_join", lambda self, unit: [each for node in unit for each in join(self, (node,))])
+
+    def join_each(admission, members):
+        for node in members:
+            yield from join(admission, (node,))
+
+    patch.setattr(Admission, "_join", join_each)
+
+
+def a_turn_is_never_cut(patch):
+    patch.setattr(Budget, "exhausted", False)
+    patch.setattr(Budget, "finish", lambda budget, work: sum(work) >= 0)
 
 
 def a_wave_completes_with_its_first_member(patch):
@@ -74,9 +84,9 @@ def a_wave_completes_with_its_first_member(patch):
 def a_new_leader_forgets_the_answers(patch):
     restore = RunLifecycle.restore
 
-    def forget_answers(run):
-        run.answers = {} if run._checkpoint else run.answers
-        restore(run)
+    def forget_answers(run, checkpoint):
+        run.state.answers = {}
+        return restore(run, checkpoint)
 
     patch.setattr(RunLifecycle, "restore", forget_answers)
 
@@ -90,6 +100,7 @@ BUGS = {
     "Isolation": a_fault_in_one_run_is_not_contained,
     "Groups": members_of_a_group_queue_one_by_one,
     "Waves": a_wave_completes_with_its_first_member,
+    "Budget": a_turn_is_never_cut,
     "Requests": a_new_leader_forgets_the_answers,
 }
 

@@ -143,7 +143,7 @@ def test_a_fault_while_one_run_is_admitted_leaves_the_others_going(monkeypatch):
     def admit_or_fail(frontier, entry):
         if entry.run.name == "r" and faults:
             raise faults.pop()
-        admit(frontier, entry)
+        return admit(frontier, entry)
 
     monkeypatch.setattr(Frontier, "admit", admit_or_fail)
     other = Submission("other", {"nodes": [node("a")]})

@@ -8,7 +8,11 @@ from random import Random
 from unittest.mock import patch
 
 from dagrun.controller.runs import revision_store
+from dagrun.controller.runtime.turns import Turns
+from dagrun.controller.runtime.workers import Workers
+from dagrun.engine import scheduler as scheduling
 from dagrun.engine.effects import Launch
+from dagrun.engine.nodes import expressions
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduler import Scheduler
 from dagrun.engine.status import rows
@@ -28,6 +32,7 @@ from tests.simulator.server import Server, uid_of
 from tests.simulator.statuses import Statuses
 from tests.simulator.trace import describe
 from tests.simulator.violation import Violation
+from tests.simulator.work import Work
 
 _PROBE_EVERY = 2.0
 _STUCK_AFTER = 600.0
@@ -60,6 +65,7 @@ class World(logging.Handler):
         self.kubelet, self.meddler = Kubelet(self), Meddler(self)
         self.job_controller = JobController(self)
         self.admissions, self._statuses = Admissions(self), Statuses(self)
+        self.work = Work()
         self.leader = None
         self.terms = 0
         self.first_specs = {}
@@ -169,11 +175,15 @@ class World(logging.Handler):
             raise violation
 
     def _patches(self):
-        step, advance = Scheduler.step, RunLifecycle.advance
+        step, advance, take, run_in_thread = Scheduler.step, RunLifecycle.advance, Turns.take, Workers.run
+        small = self.random.choice((0.5, 2, 6)) if "small budget" in self._faults else scheduling.PASS_BUDGET
+        budget = self.scenario.budget or small
 
-        def watched_step(scheduler, now):
-            effects = step(scheduler, now)
-            launches = [effect.attempt.id for effect in effects if isinstance(effect, Launch)]
+        def watched_step(scheduler, now, share):
+            self.work.begin_pass()
+            effects = step(scheduler, now, share)
+            self._check(self.work.check_pass, budget * share)
+            launches = [effect.attempt for effect in effects if isinstance(effect, Launch)]
             if (
                 launches
                 and self.leader
@@ -186,13 +196,34 @@ class World(logging.Handler):
             if run.id.uid in self.breaking:
                 self.breaking.remove(run.id.uid)
                 raise BrokenRunError(run.id.name)
-            advance(run)
+            return advance(run)
 
+        async def slow_turn(turns):
+            """Lets anything happen between two slices of a run's work."""
+            if self.strikes("small budget", 0.3):
+                await self._wait_up_to(0.05)
+            await take(turns)
+
+        async def slow_thread(*args, **options):
+            if self.strikes("costly expressions", 0.7):
+                await self._wait_up_to(2)
+            return await run_in_thread(*args, **options)
+
+        yield from self.work.patches()
         yield patch.object(Scheduler, "step", watched_step)
         yield patch.object(RunLifecycle, "advance", fragile_advance)
+        yield patch.object(Turns, "take", slow_turn)
+        yield patch.object(Workers, "run", slow_thread)
+        yield patch.object(scheduling, "PASS_BUDGET", budget)
+        if "costly expressions" in self._faults:
+            yield patch.object(expressions, "QUICK", 0)
         if "paged tables" in self._faults:
             yield patch.object(rows, "MAX_ROWS", 2)
             yield patch.object(revision_store, "PAGE_ROWS", 3)
+
+    async def _wait_up_to(self, seconds):
+        self.trouble(delay := self.random.uniform(0, seconds))
+        await asyncio.sleep(delay)
 
     def _plan(self):
         scenario = self.scenario

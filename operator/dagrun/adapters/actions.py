@@ -4,7 +4,7 @@ import re
 
 from dagrun.api import names
 from dagrun.api.base import format_time
-from dagrun.engine.events import PendingEvent
+from dagrun.engine.effects import PendingEvent
 from dagrun.engine.facts import AttemptId
 from dagrun.kube.api import MERGE_PATCH, METADATA_ONLY, Api
 from dagrun.kube.kinds import EVENT, POD, RUN, Kind

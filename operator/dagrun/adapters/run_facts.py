@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from dagrun.adapters.job_facts import seconds
 from dagrun.api.base import JsonObject, parse_duration, parse_quantity
 from dagrun.api.messages import clip
-from dagrun.api.phases import Outcome, Refusal
+from dagrun.api.phases import Outcome, Refusal, RunPhase
 from dagrun.api.quota import DagQuotaSpec
 from dagrun.api.spec import CONTROL_FIELDS, KeepJobs, Request
 from dagrun.api.status import STORAGE_FORMAT, Answer, RunStatus
@@ -21,6 +21,36 @@ from dagrun.kube.owner import Owner
 
 class UnreadableStatusError(Exception):
     """The status is not one that this release can go on from. It is left as it is."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunSummary:
+    """Holds what a listing tells of a DagRun without its spec and its status."""
+
+    owner: Owner
+    version: int
+    created_at: float
+    phase: str | None
+    deleting: bool = False
+
+    @classmethod
+    def of(cls, metadata: JsonObject, phase: str | None) -> "RunSummary":
+        owner = Owner(metadata["namespace"], metadata["name"], metadata["uid"])
+        created_at = seconds(metadata["creationTimestamp"])
+        return cls(owner, int(metadata["resourceVersion"]), created_at, phase, "deletionTimestamp" in metadata)
+
+    @property
+    def ended(self) -> bool:
+        return any(phase.ended and phase == self.phase for phase in RunPhase)
+
+
+def run_summaries(table: JsonObject) -> list[RunSummary]:
+    """Reads a page of DagRuns in the form of the Table that `kubectl get` prints."""
+    columns = [column["name"] for column in table.get("columnDefinitions") or ()]
+    return [
+        RunSummary.of(row["object"]["metadata"], dict(zip(columns, row["cells"], strict=False)).get("Phase"))
+        for row in table.get("rows") or ()
+    ]
 
 
 @dataclass(frozen=True, slots=True)

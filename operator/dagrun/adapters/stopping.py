@@ -21,7 +21,7 @@ async def stop_attempt(api: Api, namespace: str, stop: Stop, on_refusal: Callabl
     Only the first of these keeps the logs. The cause is recorded with the stop, so that no leader mistakes it for a
     disruption. Each refusal is passed to `on_refusal`, and that of the last way is raised.
     """
-    job = stop.attempt.id.job
+    job = stop.attempt.job
     cause = {"metadata": {"annotations": {names.ANNOTATION_STOPPED: stop.cause.value}}}
 
     async def allowed(call: Awaitable[None]) -> bool:
@@ -44,11 +44,10 @@ async def stop_attempt(api: Api, namespace: str, stop: Stop, on_refusal: Callabl
             return
     if await patch(JOB, job, cause | {"spec": _DISABLED}):
         return
-    pods = [pod.name for pod in stop.attempt.live_pods]
-    if not pods:
+    if not stop.live_pods:
         await api.delete(JOB, namespace, job)
     elif not await allowed(api.delete(JOB, namespace, job)):
-        for pod in pods:
+        for pod in stop.live_pods:
             await api.delete(POD, namespace, pod)
 
 

@@ -13,10 +13,10 @@ def first_line(text: str | None, limit: int = 200) -> str:
     return clip((text or "").partition("\n")[0], limit)
 
 
-def some(names: Sequence[str], shown: int = 3) -> str:
-    """Joins the first `shown` names with commas, and counts the rest."""
-    listed = ", ".join(clip(name, 60) for name in names[:shown])
-    return listed if len(names) <= shown else f"{listed} and {len(names) - shown} more"
+def some(names: Sequence[str], shown: int = 3, total: int | None = None) -> str:
+    """Joins the first `shown` names with commas, and counts the rest of them, or of `total`."""
+    listed, total = ", ".join(clip(name, 60) for name in names[:shown]), total or len(names)
+    return listed if total <= shown else f"{listed} and {total - shown} more"
 
 
 def counted(count: int, noun: str) -> str:

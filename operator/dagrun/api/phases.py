@@ -50,6 +50,19 @@ class NodeReason(StrEnum):
     FAIL_FAST = "FailFast"
 
 
+class WaitReason(StrEnum):
+    """Why a Pending node whose dependencies have ended is not in the queue."""
+
+    FAILED_DEPENDENCY = "FailedDependency"
+    AMENDMENT = "Amendment"
+    PREVIOUS_ATTEMPT = "PreviousAttempt"
+    GROUP = "Group"
+    FAN_OUT_MAX_PARALLEL = "FanOutMaxParallel"
+    MAX_PARALLEL = "MaxParallel"
+    # Only `suspend` holds it back, or the Jobs that are being created ahead of it.
+    READY = "Ready"
+
+
 class RunPhase(StrEnum):
     PENDING = "Pending"
     RUNNING = "Running"

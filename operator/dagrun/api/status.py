@@ -14,6 +14,7 @@ from dagrun.api.phases import (
     Refusal,
     RunPhase,
     RunReason,
+    WaitReason,
 )
 from dagrun.api.spec import KeepJobs
 
@@ -49,6 +50,8 @@ class NodeStatus(Model):
     """That attempt's Job."""
     reason: NodeReason | None = None
     """Why it failed, backs off, or was skipped or cancelled."""
+    wait_reason: WaitReason | None = None
+    """Why it is still Pending, once its dependencies have ended."""
     message: str | None = None
     """What it waits for, or how it failed."""
     result: AnyJson = None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodePhase
+from dagrun.api.rows import unpack_result
 from dagrun.api.status import NodeStatus
 from dagrun.definition.cel.numbers import WRITTEN, plain, read_json, write_json
 
@@ -44,13 +45,13 @@ def result_fields(text: str) -> JsonObject:
 
 def result_of(row: NodeStatus) -> Json:
     """Returns the result in a node's status row, with each number as it was written."""
-    return row.result if row.result_text is None else read_json(row.result_text)
+    return unpack_result(row.result) if row.result_text is None else read_json(row.result_text)
 
 
 def fan_out_result_fields(items: Sequence[NodeStatus]) -> JsonObject:
     """Returns the fields that show a fan-out's result, which is the list of its items' results."""
     if all(item.result_text is None for item in items):
-        return {"result": [item.result for item in items]}
+        return {"result": [unpack_result(item.result) for item in items]}
     results = [result_of(item) for item in items]
     return {"result": plain(results), "result_text": write_json(results)}
 

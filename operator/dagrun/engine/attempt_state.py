@@ -3,13 +3,39 @@
 A watch may lag, so a missing report proves nothing: any conclusion that depends on one waits for a direct read.
 """
 
+from enum import Enum, auto
+
 from dagrun.api.phases import NodeReason
+from dagrun.engine.effects import Launch, Stop
 from dagrun.engine.facts import AttemptId, Ending, JobFact, Limits, PodFact, StopCause
 from dagrun.engine.queueing.resources import PodRequests
 
 # The Job controller may still make a pod for a Job that was deleted a moment ago.
 _LATE_POD = 1.0
 _SLOW_KUBELET = 60.0
+
+
+class AttemptPhase(Enum):
+    """Says how far the creation of an attempt's Job has come."""
+
+    UNSEEN = auto()
+    """A row or a pod tells of it, and its Job has not been reported."""
+    RESERVED = auto()
+    """It holds a slot, and no call to create its Job is under way."""
+    CREATING = auto()
+    """A call to create its Job has gone out, and has not been refused."""
+    CREATED = auto()
+    NOT_CREATED = auto()
+    """Its Job was refused or given up. A call of a former leader may still create it."""
+
+
+_TRANSITIONS = {
+    AttemptPhase.UNSEEN: {AttemptPhase.RESERVED, AttemptPhase.CREATED},
+    AttemptPhase.RESERVED: {AttemptPhase.CREATING, AttemptPhase.CREATED, AttemptPhase.NOT_CREATED},
+    AttemptPhase.CREATING: {AttemptPhase.RESERVED, AttemptPhase.CREATED, AttemptPhase.NOT_CREATED},
+    AttemptPhase.NOT_CREATED: {AttemptPhase.RESERVED, AttemptPhase.CREATED},
+    AttemptPhase.CREATED: set(),
+}
 
 
 def _disrupted(ending: Ending | None) -> bool:
@@ -20,21 +46,21 @@ class AttemptState:
     """Holds what is known of one attempt's Job and pods, and derives the attempt's outcome from it."""
 
     __slots__ = (
-        "create_sent",
+        "checked_after",
         "ending",
         "followed",
         "id",
         "job",
         "job_missing_since",
-        "launching",
+        "launch",
         "limits",
         "note",
+        "phase",
         "pod",
         "pod_interrupted",
         "pod_missing_since",
         "pods",
         "read_at",
-        "read_due",
         "reading",
         "requests",
         "spent_since",
@@ -48,10 +74,9 @@ class AttemptState:
         self.id = attempt_id
         self.requests = PodRequests()
         self.limits: Limits | None = None
-        self.launching = False
-        """Its Job is being created, and may exist."""
-        self.create_sent = False
-        """Whether, while `launching`, a call to create its Job has gone out and has not been refused."""
+        self.phase = AttemptPhase.UNSEEN
+        self.launch: Launch | None = None
+        """The effect that creates its Job, until that has an answer."""
         self.followed = False
         """A node waits for its verdict."""
         self.note: str | None = None
@@ -70,18 +95,33 @@ class AttemptState:
         self.ending: Ending | None = None
         """The first ending that this pod reported; no later report changes it."""
         self.stop_cause: StopCause | None = None
-        self.stop_sent: object = None
+        self.stop_sent: Stop | None = None
         self.stop_refusal: str | None = None
         """Why the cluster does not let it be stopped."""
         self.read_at = float("-inf")
-        self.read_due: float | None = None
         self.reading = False
+        self.checked_after: float | None = None
+        """A deadline that has passed, and counts only once a direct read has confirmed that the attempt still runs."""
+
+    def move_to(self, phase: AttemptPhase) -> None:
+        """Changes the attempt's phase, or raises ValueError if no transition leads there."""
+        if phase is not self.phase and phase not in _TRANSITIONS[self.phase]:
+            raise ValueError(f"Job {self.id.job} cannot go from {self.phase.name} to {phase.name}")
+        if self.launch and phase in (AttemptPhase.CREATED, AttemptPhase.NOT_CREATED):
+            self.launch = self.note = None
+        self.phase = phase
+
+    @property
+    def launching(self) -> bool:
+        """Returns whether its Job is being created, and may exist."""
+        return self.phase is AttemptPhase.RESERVED or self.phase is AttemptPhase.CREATING
 
     def see_job(self, job: JobFact, now: float) -> None:
         """Records a report of the Job, and goes over the pods that were reported before it."""
         if self.job is None and not self.launching:
             self.requests = job.requests
-        self.job, self.job_missing_since, self.launching = job, None, False
+        self.job, self.job_missing_since = job, None
+        self.move_to(AttemptPhase.CREATED)
         self.limits = job.limits or self.limits
         self.stop_cause = self.stop_cause or job.stopped
         self.was_suspended = job.suspended or (self.was_suspended and job.stopped is not None)
@@ -160,9 +200,13 @@ class AttemptState:
         """Returns whether the attempt holds a slot, because it has a live pod or may still get one."""
         if self.launching or self.live_pods or self.may_restart:
             return True
-        if self.pod or self.job is None or self.job.spent:
-            return False
-        return self.job_missing_since is None or not self.was_read(self.job_missing_since + _LATE_POD)
+        return self._awaits_pod and (
+            self.job_missing_since is None or self.read_at < self.job_missing_since + _LATE_POD
+        )
+
+    @property
+    def _awaits_pod(self) -> bool:
+        return self.pod is None and self.job is not None and not self.job.spent
 
     @property
     def exited(self) -> bool:
@@ -181,12 +225,24 @@ class AttemptState:
         """Returns how many seconds the node's dependents wait at most for the pod to stop."""
         return (self.pod.grace if self.pod else 0) + _SLOW_KUBELET
 
-    def was_read(self, since: float) -> bool:
-        """Returns whether the Job and pods were read directly at or after `since`, and asks for a read if not."""
-        if self.read_at >= since:
-            return True
-        self.read_due = since if self.read_due is None else min(since, self.read_due)
-        return False
+    @property
+    def read_due(self) -> float | None:
+        """Returns from when on a direct read would confirm what the reports only suggest, if one is needed."""
+        if self.launching:
+            return None
+        doubts = [self._vanished_at, self.checked_after] if self.followed and not self.ending else []
+        if self._awaits_pod and self.job_missing_since is not None and not self.live_pods:
+            doubts.append(self.job_missing_since + _LATE_POD)
+        return min((since for since in doubts if since is not None and self.read_at < since), default=None)
+
+    @property
+    def _vanished_at(self) -> float | None:
+        """Returns since when the attempt seems to be over without having reported an ending."""
+        if self.pod:
+            return self.pod_missing_since
+        if self.spent_since is not None:
+            return self.spent_since
+        return None if self.job_missing_since is None else self.job_missing_since + _LATE_POD
 
     def verdict(self) -> Ending | None:
         """Returns how the attempt ended, or None if that is not known yet.
@@ -195,13 +251,7 @@ class AttemptState:
         """
         if self.ending or self.launching:
             return self.ending
-        if self.pod:
-            vanished = self.pod_missing_since
-        elif self.spent_since is not None:
-            vanished = self.spent_since
-        else:
-            vanished = None if self.job_missing_since is None else self.job_missing_since + _LATE_POD
-        if vanished is None or not self.was_read(vanished):
+        if (vanished_at := self._vanished_at) is None or self.read_at < vanished_at:
             return None
         if self.job and self.job.succeeded:
             return Ending(result=None)

@@ -1,41 +1,55 @@
-"""Defines the effects that the engine asks the controller to carry out.
+"""Defines what the engine hands to the controller: immutable effects to carry out, and snapshots to store.
 
-Each is pursued until it is answered or has lost its purpose.
+The controller pursues each effect until it is answered with a fact, or the scheduler says that it has lost its purpose.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from dagrun.definition.model import Work
-from dagrun.engine.attempt_state import AttemptState
-from dagrun.engine.facts import AttemptId, RunId, StopCause
+from dagrun.api.rows import Rows
+from dagrun.api.status import RunStatus
+from dagrun.definition.model import Definition, Work
+from dagrun.definition.node_expressions import Evaluation
+from dagrun.engine.facts import AttemptId, Limits, RunEnding, RunId, StopCause
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Launch:
     """Creates the attempt's Job, whose slot is reserved already."""
 
-    attempt: AttemptState
+    attempt: AttemptId
     work: Work
     """The work as it was admitted. Resources that were tuned since then were not counted against the quota."""
+    inputs: Evaluation | None
+    """Evaluated when the Job's turn has come, since the inputs of all admitted nodes might not fit in memory."""
+    message: str | None
+    limits: Limits
+    write_barrier: int
+    """The Job is not created until a status with this number is stored."""
+    queued_for: float
+    ready_at: float | None
+    """When its last dependency ended, for a first attempt that did not wait for a slot."""
 
 
 @dataclass(frozen=True, slots=True)
 class Abandon:
-    """Gives up creating the attempt's Job, which no node waits for any longer."""
+    """Gives up creating a Job that no node waits for any longer."""
 
-    attempt: AttemptState
+    launch: Launch
 
 
 @dataclass(frozen=True, slots=True)
 class Stop:
     """Ends the attempt's containers, and keeps its Job as the record of why."""
 
-    attempt: AttemptState
+    attempt: AttemptId
     cause: StopCause
     pods: tuple[str, ...]
     """The pods to end in place, so that their logs stay."""
     whole_job: bool
     """Disable the Job instead, which deletes its pods: there is no log to keep, and nothing more may start."""
+    live_pods: tuple[str, ...] = ()
+    """The pods to delete if nothing else is allowed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +69,28 @@ class ReadLog:
 
 
 @dataclass(frozen=True, slots=True)
+class Evaluate:
+    """Decides a node whose expressions cost too much for the event loop."""
+
+    run: RunId
+    evaluation: Evaluation
+
+
+@dataclass(frozen=True, slots=True)
 class Store:
     """Writes the run's status, which may have changed."""
+
+    run: RunId
+    generation: int
+    write_barrier: int
+    ended: bool
+    has_events: bool
+    """Kubernetes Events wait for this write."""
+
+
+@dataclass(frozen=True, slots=True)
+class Purge:
+    """Deletes the Jobs and the workspace of a run whose retention has run out, before its next status is written."""
 
     run: RunId
 
@@ -76,4 +110,31 @@ class Crashed:
     error: Exception
 
 
-Effect = Launch | Abandon | Stop | Read | ReadLog | Store | Load | Crashed
+Effect = Launch | Abandon | Stop | Read | ReadLog | Evaluate | Store | Purge | Load | Crashed
+
+
+@dataclass(frozen=True, slots=True)
+class PendingEvent:
+    """Holds a Kubernetes Event, to be posted once the status that it tells of is stored."""
+
+    reason: str
+    message: str
+    warning: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Holds a run's status at one moment, and the definition and rows that are stored with it."""
+
+    status: RunStatus
+    """The status to write. Its `state` does not name the ControllerRevisions yet."""
+    definition: Definition | None = None
+    rows: Rows = field(default_factory=Rows)
+    paged: bool = False
+    """The status does not hold the rows whole."""
+    retired: Mapping[str, int] = field(default_factory=dict)
+    write_barrier: int = 0
+    ending: RunEnding | None = None
+    events: Sequence[PendingEvent] = ()
+    outcome_only: bool = False
+    """The run's revisions are lost. Its `state` names them as before, and nothing is stored beside it."""

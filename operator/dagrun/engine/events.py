@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from dagrun.api.base import Json, stored_size
 from dagrun.api.messages import first_line
 from dagrun.api.phases import EventType
 from dagrun.api.status import Event
+from dagrun.engine.effects import PendingEvent
 
 MAX_EVENTS = 100
 _EVENT_BYTES = 200
@@ -15,15 +15,6 @@ _MAX_NAMES = 50
 _MAX_NAME_BYTES = 600
 _MAX_PENDING_EVENTS = 20
 _NODE_EVENTS = (EventType.NODE_QUEUED, EventType.NODE_FAILED, EventType.NODE_RETRIED)
-
-
-@dataclass(frozen=True, slots=True)
-class PendingEvent:
-    """Holds a Kubernetes Event, to be posted once the status that it tells of is stored."""
-
-    reason: str
-    message: str
-    warning: bool
 
 
 class EventLog:
@@ -46,6 +37,12 @@ class EventLog:
         (self._of_nodes if event_type in _NODE_EVENTS else self._of_run).append(event)
         if len(self._of_nodes) + len(self._of_run) > MAX_EVENTS:
             (self._of_nodes or self._of_run).popleft()
+
+    def skip_dropped(self, count: int) -> int:
+        """Returns how many of `count` node events in a row would be dropped at once, and counts those as recorded."""
+        dropped = max(count - MAX_EVENTS, 0)
+        self.count += dropped
+        return dropped
 
     def notify(self, reason: str, message: str, *, warning: bool = False, droppable: bool = False) -> None:
         """Queues a Kubernetes Event.

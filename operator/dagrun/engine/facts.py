@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from dagrun.api.phases import NodeReason, RunReason
+from dagrun.api.phases import NodeReason, RunPhase, RunReason
+from dagrun.api.rows import Rows
 from dagrun.api.spec import Request
-from dagrun.api.status import Answer, NodeStatus, RunStatus
+from dagrun.api.status import Answer, Counts, Failure, RunStatus
 from dagrun.definition.model import CleanUp, Definition
 from dagrun.engine.queueing.resources import Amounts, PodRequests
 
@@ -132,6 +133,33 @@ class Rejection:
     reason: RunReason
     message: str
 
+    @classmethod
+    def stored_in(cls, status: RunStatus) -> "Rejection | None":
+        """Returns the rejection that a status records in its Accepted condition, if any."""
+        accepted = status.condition("Accepted")
+        return cls(RunReason(accepted.reason), accepted.message) if accepted and accepted.status == "False" else None
+
+
+@dataclass(frozen=True, slots=True)
+class RunEnding:
+    """Says how and when a run ended."""
+
+    phase: RunPhase
+    reason: RunReason | None
+    message: str
+    at: float
+    counts: Counts | None = None
+    primary_failure: Failure | None = None
+    """Like `counts`, used only for a run that has no nodes of its own."""
+
+    @classmethod
+    def stored_in(cls, status: RunStatus) -> "RunEnding | None":
+        """Returns the ending that a status records, or None if the run has not ended."""
+        if status.phase is None or not status.phase.ended:
+            return None
+        at = status.finished_at or 0
+        return cls(status.phase, status.reason, status.message or "", at, status.counts, status.primary_failure)
+
 
 @dataclass(frozen=True, slots=True)
 class DesiredRun:
@@ -155,7 +183,12 @@ class Checkpoint:
 
     status: RunStatus
     definition: Definition | None = None
-    rows: Sequence[NodeStatus] = ()
+    rows: Rows = field(default_factory=Rows)
     retired: Mapping[str, int] = field(default_factory=dict)
     lost: str | None = None
     """Why the run cannot go on from here."""
+
+    @property
+    def never_stored(self) -> bool:
+        """Returns whether the definition is known from the Jobs alone, as a leader died before the first status."""
+        return self.definition is not None and not (self.status.state and self.status.state.definition)

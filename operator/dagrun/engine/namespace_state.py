@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from dagrun.engine.attempt_state import AttemptState
+from dagrun.engine.budget import Budget
 from dagrun.engine.effects import Abandon, Effect, Read, Stop
 from dagrun.engine.facts import StopCause
 from dagrun.engine.queueing.caps import Caps
@@ -14,7 +15,7 @@ from dagrun.engine.timers import Subject, Timers
 
 @dataclass(slots=True)
 class NamespaceState:
-    """Holds a namespace's caps, queue, usage, keys and timers, and the effects of the current pass."""
+    """Holds a namespace's caps, queue, usage, keys and timers, and the budget and effects of the current pass."""
 
     now: float = 0.0
     caps: Caps = field(default_factory=Caps)
@@ -22,12 +23,17 @@ class NamespaceState:
     usage: Usage = field(default_factory=Usage)
     keys: Keys = field(default_factory=Keys)
     timers: Timers = field(default_factory=Timers)
+    budget: Budget = field(default_factory=Budget)
     effects: list[Effect] = field(default_factory=list)
     awake: dict[str, None] = field(default_factory=dict)
-    """The runs that the next pass looks at, in the order in which they were woken."""
+    """The runs that have something to do, in the order in which they get their turn."""
+    changed: dict[AttemptState, None] = field(default_factory=dict)
+    """The attempts that have yet to be reviewed."""
+    unsettled_claims: set[str] = field(default_factory=set)
+    """The runs whose claims on slots are not all in the queue or the usage yet. Until then, no capped slot is given."""
 
     def wake(self, *run_uids: str) -> None:
-        """Marks runs for the next pass to look at."""
+        """Marks runs for a pass to look at."""
         self.awake.update(dict.fromkeys(run_uids))
 
     def stop(self, attempt: AttemptState, cause: StopCause) -> None:
@@ -40,11 +46,11 @@ class NamespaceState:
         self.usage.account(attempt, self.caps)
         due = None if attempt.reading else attempt.read_due
         if due is not None and due <= self.now:
-            attempt.reading, attempt.read_due, due = True, None, None
+            attempt.reading, due = True, None
             self.effects.append(Read(attempt.id))
         self.timers.set((Subject.ATTEMPT, attempt.id.job, ""), due)
-        if attempt.launching and not attempt.followed:
-            self.effects.append(Abandon(attempt))
+        if attempt.launch and not attempt.followed:
+            self.effects.append(Abandon(attempt.launch))
         if (stop := _stop_for(attempt)) and stop != attempt.stop_sent:
             attempt.stop_sent = stop
             self.effects.append(stop)
@@ -54,9 +60,10 @@ def _stop_for(attempt: AttemptState) -> Stop | None:
     """Returns the stop that the attempt needs in its present state, if any."""
     if attempt.launching or not attempt.resident:
         return None
+    cause, pods = attempt.stop_cause or StopCause.LEFTOVER, attempt.live_pods
+    live = tuple(pod.name for pod in pods)
     if attempt.may_restart and (attempt.was_suspended or not attempt.followed):
-        return Stop(attempt, attempt.stop_cause or StopCause.LEFTOVER, (), whole_job=True)
-    pods = attempt.live_pods
+        return Stop(attempt.id, cause, (), whole_job=True, live_pods=live)
     if attempt.exited:
         pods = [pod for pod in pods if pod.outlives or pod is not attempt.pod]
         if not pods:
@@ -64,5 +71,4 @@ def _stop_for(attempt: AttemptState) -> Stop | None:
     elif attempt.stop_cause is None:
         return None
     whole_job = attempt.job_present and not (pods and all(pod.has_logs for pod in pods))
-    names = () if whole_job else tuple(pod.name for pod in pods)
-    return Stop(attempt, attempt.stop_cause or StopCause.LEFTOVER, names, whole_job)
+    return Stop(attempt.id, cause, () if whole_job else tuple(pod.name for pod in pods), whole_job, live)

@@ -1,75 +1,110 @@
-"""Makes the scheduling decisions of one namespace.
+"""Makes the scheduling decisions of one namespace. It is all of the engine that the controller sees.
 
-Reports from the cluster are only recorded; `step` is the one pass that acts on them.
+Facts are only recorded; `step` is the one pass that acts on them, and returns effects. Questions change nothing.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
+from dagrun.api.quota import NODES, QuotaStatus
 from dagrun.api.status import RunStatus
-from dagrun.engine.attempt_state import AttemptState
-from dagrun.engine.effects import Crashed, Effect, Load, Store
-from dagrun.engine.facts import AttemptId, Checkpoint, DesiredRun, Ending, JobFact, PodFact, RunId, StopCause
+from dagrun.definition.model import Definition
+from dagrun.definition.node_expressions import Decision
+from dagrun.engine.attempt_state import AttemptPhase, AttemptState
+from dagrun.engine.budget import PASS_BUDGET
+from dagrun.engine.effects import Effect, Evaluate, Launch, Snapshot, Stop
+from dagrun.engine.facts import AttemptId, Checkpoint, DesiredRun, Ending, JobFact, PodFact, QuotaFact, RunId
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.queueing.caps import Caps
 from dagrun.engine.run.lifecycle import RunLifecycle
-from dagrun.engine.status.snapshot import Snapshot
+from dagrun.engine.run.state import RunStage
+from dagrun.engine.scheduling_pass import SchedulingPass
+from dagrun.engine.status.quota import quota_status
+from dagrun.engine.status.snapshot import snapshot
 from dagrun.engine.timers import Subject
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceFigures:
+    """Sums up a namespace for the metrics. Amounts are in thousandths."""
+
+    active_runs: int
+    residents: int
+    queued: int
+    head_queued_at: float | None
+    hard: Mapping[str, int]
+    used: Mapping[str, int]
 
 
 class Scheduler:
     """Takes in facts about a namespace's runs, Jobs and pods, and returns the effects to carry out."""
 
     def __init__(self) -> None:
-        self.namespace_state = NamespaceState()
-        self.runs: dict[str, RunLifecycle] = {}
+        self._state = NamespaceState()
+        self._runs: dict[str, RunLifecycle] = {}
         """The runs in memory. An ended one is unloaded until something is due."""
         self._unloaded: dict[str, RunId] = {}
-        self._changed: dict[AttemptState, None] = {}
+        self._admitted_all = True
 
-    def step(self, now: float) -> list[Effect]:
-        """Makes one pass: fires timers, advances the woken runs, admits from the queue, and returns the effects."""
-        namespace_state = self.namespace_state
-        namespace_state.now = now
-        self._expire_timers()
-        self._review_attempts()
-        awake, namespace_state.awake = namespace_state.awake, {}
-        for act in (RunLifecycle.restore, RunLifecycle.advance):
-            for run in self._present(awake):
-                with self._isolated(run):
-                    act(run)
-        awake |= self._admit()
-        for run in self._present(awake):
-            with self._isolated(run):
-                self._close_pass(run)
-        effects, namespace_state.effects = namespace_state.effects, []
+    # Passes.
+
+    def step(self, now: float, share: float = 1.0) -> list[Effect]:
+        """Makes one pass with this share of the budget, and returns the effects."""
+        state = self._state
+        state.now = now
+        self._admitted_all = SchedulingPass(state, self._runs, self._unloaded, self.unload, share * PASS_BUDGET).run()
+        effects, state.effects = state.effects, []
         return effects
 
-    def next_step(self) -> float | None:
-        """Returns when the next pass is due if no further report arrives."""
-        return self.namespace_state.now if self.namespace_state.awake else self.namespace_state.timers.next()
+    @property
+    def busy(self) -> bool:
+        """Returns whether another pass has work to do at once."""
+        return bool(self._state.awake or self._state.changed) or not self._admitted_all
+
+    def next_timer(self) -> float | None:
+        """Returns when a pass is due if no further fact arrives."""
+        return self._state.timers.next()
+
+    # Facts about runs.
+
+    def expect(self, run_uid: str) -> None:
+        """Gives no capped slot until this run is restored, since it may have a stored place in the queue."""
+        self._state.unsettled_claims.add(run_uid)
+
+    def stop_expecting(self, run_uid: str) -> None:
+        if run_uid not in self._runs:
+            self._state.unsettled_claims.discard(run_uid)
 
     def load(self, run_id: RunId, checkpoint: Checkpoint, desired: DesiredRun) -> None:
-        """Brings a run into memory. The next pass restores it from the checkpoint."""
+        """Brings a run into memory. The next passes restore it from the checkpoint."""
         self._unloaded.pop(run_id.uid, None)
-        self.runs[run_id.uid] = RunLifecycle(self.namespace_state, run_id, checkpoint, desired)
-        self.namespace_state.wake(run_id.uid)
+        self._runs[run_id.uid] = RunLifecycle(self._state, run_id, checkpoint, desired)
+        self._state.wake(run_id.uid)
 
     def set_desired(self, run_uid: str, desired: DesiredRun) -> None:
-        self.runs[run_uid].desired = desired
-        self.namespace_state.wake(run_uid)
+        self._runs[run_uid].set_desired(desired)
 
-    def stored(self, run: RunLifecycle, snapshot: Snapshot) -> None:
-        """Records that a snapshot was written. Only then may the run expire, or others reuse its outcome."""
-        if snapshot.ending is not None and snapshot.ending is run.ending and not run.ending_stored:
-            run.ending_stored = True
-            self.namespace_state.wake(run.id.uid)
-        if snapshot.ending is run.ending and snapshot.write_barrier == run.write_barrier:
-            self.note_key(run.id, snapshot.status)
+    def stored(self, run_id: RunId, taken: Snapshot) -> bool:
+        """Records that a snapshot was written, and returns whether it is the first with the run's present ending."""
+        if (run := self._runs.get(run_id.uid)) is None:
+            return False
+        stage = run.state.stage
+        if run.stored(taken):
+            self.note_key(run_id, taken.status)
+        return run.state.stage is not stage
 
     def note_key(self, run_id: RunId, status: RunStatus) -> None:
         """Updates the run's claim on its key from a stored status, and wakes the runs that waited for it."""
-        self.namespace_state.wake(*self.namespace_state.keys.note(run_id, status))
+        self._state.wake(*self._state.keys.note(run_id, status))
+
+    def claim_key(self, run_id: RunId, definition: Definition) -> None:
+        """Records the key of a run that has Jobs, and no status that tells of them."""
+        if definition.key:
+            self._state.keys.claim(run_id, definition.key, definition.fingerprint)
+
+    def evaluated(self, effect: Evaluate, decision: Decision) -> None:
+        if run := self._runs.get(effect.run.uid):
+            run.add_decision(effect.evaluation, decision)
 
     def unload_ended(self, run_id: RunId, status: RunStatus) -> None:
         """Unloads an ended run, and keeps only a timer for its next clean-up."""
@@ -77,30 +112,36 @@ class Scheduler:
         self._unloaded[run_id.uid] = run_id
         expired = status.state is not None and status.state.expired
         due = [at for at in (None if expired else status.expires_at, status.delete_at) if at is not None]
-        self.namespace_state.timers.set((Subject.RUN, run_id.uid, ""), min(due, default=None))
+        self._state.timers.set((Subject.RUN, run_id.uid, ""), min(due, default=None))
 
     def unload(self, run_uid: str) -> None:
         """Drops the run from memory and from the queue. Its attempts still count against the quota."""
-        if run := self.runs.pop(run_uid, None):
-            run.close()
-        self.namespace_state.timers.set((Subject.RUN, run_uid, ""), None)
-        for attempt in self.namespace_state.usage.of_run(run_uid):
+        state = self._state
+        self._runs.pop(run_uid, None)
+        state.queue.leave_all(run_uid)
+        state.unsettled_claims.discard(run_uid)
+        state.timers.set((Subject.RUN, run_uid, ""), None)
+        for attempt in state.usage.of_run(run_uid):
             attempt.followed = False
-            self._changed[attempt] = None
-            self.namespace_state.timers.set((Subject.NODE, run_uid, attempt.id.node), None)
+            state.changed[attempt] = None
+            state.timers.set((Subject.NODE, run_uid, attempt.id.node), None)
 
     def forget(self, run_uid: str) -> None:
         """Drops a deleted run and frees its key. Its pods stay resident until they have stopped."""
         self.unload(run_uid)
         self._unloaded.pop(run_uid, None)
-        self.namespace_state.wake(*self.namespace_state.keys.release(run_uid))
+        self._state.wake(*self._state.keys.release(run_uid))
 
-    def set_caps(self, caps: Caps) -> None:
-        self.namespace_state.caps = caps
-        self._changed |= dict.fromkeys(self.namespace_state.usage.residents())
-        self.namespace_state.wake(
-            *(uid for uid, run in self.runs.items() if run.controls and run.controls.frontier.admission.entries)
-        )
+    def set_quotas(self, quotas: Iterable[QuotaFact], default_requests: Iterable[tuple[str, int]] = ()) -> None:
+        """Takes the namespace's DagQuotas, and the requests that its LimitRanges give to containers without any."""
+        state = self._state
+        state.caps = Caps(quotas, default_requests)
+        state.changed |= dict.fromkeys(state.usage.residents())
+        for uid, run in self._runs.items():
+            if (controls := run.state.controls) and controls.frontier.admission.has_waiting:
+                state.wake(uid)
+
+    # Facts about attempts.
 
     def see_job(self, job: JobFact, now: float) -> None:
         self._report(job.attempt, now).see_job(job, now)
@@ -114,105 +155,135 @@ class Scheduler:
     def lose_pod(self, attempt_id: AttemptId, uid: str, now: float) -> None:
         self._report(attempt_id, now).lose_pod(uid, now)
 
-    def note(self, job: str, message: str | None) -> None:
-        """Records what keeps an attempt from starting for now, or clears it."""
-        if (attempt := self.namespace_state.usage.find(job)) and attempt.note != message:
-            attempt.note = message
-            self._changed[attempt] = None
+    def see_warning(self, job: str, message: str, *, of_pod: bool) -> None:
+        """Records a warning Event about an attempt's pod, or about its Job while that has no pod."""
+        if (attempt := self._state.usage.find(job)) and (of_pod or attempt.pod is None):
+            self._set_note(attempt, message)
 
-    def note_stop_refusal(self, attempt: AttemptState, message: str) -> None:
-        """Records why no way to stop the attempt is allowed."""
-        if attempt.stop_refusal is None:
-            attempt.stop_refusal = message
-            self._changed[attempt] = None
+    def note_delay(self, launch: Launch, message: str | None) -> None:
+        """Records what keeps a Job from being created for now. The note goes when the launch has its answer."""
+        if attempt := self._launched_by(launch):
+            self._set_note(attempt, message)
 
-    def note_create(self, attempt: AttemptState, *, sent: bool) -> None:
+    def note_create(self, launch: Launch, *, sent: bool) -> None:
         """Records that a call to create the attempt's Job goes out, or that it was refused."""
-        attempt.create_sent = sent
-        if not sent:
-            self._changed[attempt] = None
+        if attempt := self._launched_by(launch):
+            attempt.move_to(AttemptPhase.CREATING if sent else AttemptPhase.RESERVED)
+            if not sent:
+                self._state.changed[attempt] = None
 
-    def not_launched(self, attempt: AttemptState, refusal: Ending | None) -> None:
-        """Records that the attempt has no Job and will get none."""
-        if attempt.launching:
-            attempt.launching, attempt.ending = False, refusal
-            self._changed[attempt] = None
+    def not_launched(self, launch: Launch, refusal: Ending | None) -> None:
+        """Records that the attempt has no Job and will get none, unless its Job has been reported."""
+        if attempt := self._launched_by(launch):
+            attempt.move_to(AttemptPhase.NOT_CREATED)
+            attempt.ending = refusal
+            self._state.changed[attempt] = None
+
+    def note_stop_refusal(self, stop: Stop, message: str) -> None:
+        """Records why no way to stop the attempt is allowed."""
+        if (attempt := self._state.usage.find(stop.attempt.job)) and attempt.stop_refusal is None:
+            attempt.stop_refusal = message
+            self._state.changed[attempt] = None
 
     def was_read(self, attempt_id: AttemptId, began_at: float) -> None:
         """Records that everything found by a direct read of the attempt has been reported."""
-        if attempt := self.namespace_state.usage.find(attempt_id.job):
+        if attempt := self._state.usage.find(attempt_id.job):
             attempt.reading, attempt.read_at = False, began_at
-            self._changed[attempt] = None
+            self._state.changed[attempt] = None
 
     def add_log(self, attempt_id: AttemptId, tail: str) -> None:
-        if (run := self.runs.get(attempt_id.run.uid)) and run.controls:
-            run.controls.frontier.job_runner.add_log(
-                attempt_id, tail, run.controls.frontier.definition.workspace is not None
-            )
-            self.namespace_state.wake(run.id.uid)
+        if run := self._runs.get(attempt_id.run.uid):
+            run.add_log(attempt_id, tail)
 
-    def _admit(self) -> dict[str, None]:
-        """Admits what fits from the queue, and returns the runs that got a slot."""
-        namespace_state = self.namespace_state
-        admitted: dict[str, None] = {}
-        for entry in namespace_state.queue.admit(namespace_state.caps, namespace_state.usage.used):
-            run = self.runs[entry.run.uid]
-            admitted[run.id.uid] = None
-            with self._isolated(run):
-                assert run.controls is not None
-                run.controls.frontier.admit(entry)
-            if run.id.uid not in self.runs:
-                return admitted | self._admit()  # Its other entries have left the queue.
-        return admitted
+    # Questions.
 
-    def _close_pass(self, run: RunLifecycle) -> None:
-        run.history.waves.report_started(self.namespace_state.now)
-        if run.controls:
-            run.controls.frontier.admission.report_queued()
-            if run.controls.frontier.busy:
-                self.namespace_state.wake(run.id.uid)
-        self.namespace_state.effects.append(Store(run.id))
+    def snapshot(self, run_uid: str, previous: RunStatus, room: int) -> Snapshot | None:
+        """Returns what to store of the run, or None in the middle of a turn, whose end brings another `Store`."""
+        run = self._runs.get(run_uid)
+        return snapshot(run.state, previous, room) if run and run.whole else None
+
+    def quota_status(self, quota: QuotaFact, previous: QuotaStatus) -> QuotaStatus:
+        return quota_status(self._state, quota, previous)
+
+    def figures(self) -> NamespaceFigures:
+        state = self._state
+        return NamespaceFigures(
+            active_runs=sum(run.state.ending is None for run in self._runs.values()),
+            residents=state.usage.count(),
+            queued=state.queue.size,
+            head_queued_at=next((entry.since for entry in state.queue.head(1)), None),
+            hard=dict(state.caps.hard),
+            used={resource: state.usage.used[resource] for resource in state.caps.hard},
+        )
+
+    @property
+    def has_residents(self) -> bool:
+        return self._state.usage.count() > 0
+
+    @property
+    def caps_requests(self) -> bool:
+        """Returns whether a DagQuota caps anything but the number of nodes, so that LimitRanges matter."""
+        return bool(self._state.caps.hard.keys() - {NODES})
+
+    def definition_of(self, run_uid: str) -> Definition | None:
+        """Returns the definition that a loaded run follows."""
+        return self._runs[run_uid].state.definition if run_uid in self._runs else None
+
+    def has_events(self, run_uid: str) -> bool:
+        """Returns whether Kubernetes Events wait for the run's next status."""
+        return run_uid in self._runs and bool(self._runs[run_uid].state.event_log.pending_events)
+
+    def has_ended_as(self, run_uid: str, taken: Snapshot) -> bool:
+        """Returns whether the run still has the ending in this snapshot."""
+        return taken.ending is not None and run_uid in self._runs and self._runs[run_uid].state.ending is taken.ending
+
+    def is_finished(self, run_uid: str) -> bool:
+        """Returns whether the run's ending is stored and it has nothing left to do, so that it may be unloaded."""
+        run = self._runs.get(run_uid)
+        stored = run is not None and run.state.stage in (RunStage.STORED, RunStage.EXPIRED)
+        return bool(run and stored and not run.state.awaits_template and run_uid not in self._state.awake)
+
+    def jobs_of(self, run_uid: str) -> list[JobFact]:
+        """Returns the latest report of each Job that the run has or had."""
+        return [attempt.job for attempt in self._state.usage.of_run(run_uid) if attempt.job]
+
+    def has_job(self, job: str) -> bool:
+        """Returns whether a Job of this name is known to be in the cluster."""
+        attempt = self._state.usage.find(job)
+        return attempt is not None and attempt.job_present
+
+    def objects_of(self, attempt_id: AttemptId) -> tuple[str | None, set[str]]:
+        """Returns the UIDs of the attempt's known Job and pods."""
+        attempt = self._state.usage.find(attempt_id.job)
+        return (attempt.job.uid if attempt.job else None, set(attempt.pods)) if attempt else (None, set())
+
+    def awaits_answer(self, launch: Launch) -> bool:
+        """Returns whether it is still open if the launch has made a Job."""
+        return self._launched_by(launch) is not None
+
+    def wants(self, launch: Launch) -> bool:
+        """Returns whether a node still waits for this launch to make its Job."""
+        return (attempt := self._launched_by(launch)) is not None and attempt.followed
+
+    def has_taken_effect(self, launch: Launch) -> bool:
+        """Returns whether the launch's Job, or a pod of it, has been reported."""
+        return (attempt := self._state.usage.find(launch.attempt.job)) is not None and attempt.exists
+
+    def needs(self, stop: Stop) -> bool:
+        """Returns whether this is still the stop that its attempt needs."""
+        attempt = self._state.usage.find(stop.attempt.job)
+        return attempt is not None and attempt.stop_sent is stop and attempt.resident
+
+    def _launched_by(self, launch: Launch) -> AttemptState | None:
+        attempt = self._state.usage.find(launch.attempt.job)
+        return attempt if attempt and attempt.launch is launch else None
+
+    def _set_note(self, attempt: AttemptState, message: str | None) -> None:
+        if attempt.note != message:
+            attempt.note = message
+            self._state.changed[attempt] = None
 
     def _report(self, attempt_id: AttemptId, now: float) -> AttemptState:
-        attempt = self.namespace_state.usage.open(attempt_id, now)
-        self._changed[attempt] = None
+        attempt = self._state.usage.open(attempt_id, now)
+        self._state.changed[attempt] = None
         return attempt
-
-    def _expire_timers(self) -> None:
-        for subject, name, node in self.namespace_state.timers.expire(self.namespace_state.now):
-            if subject is Subject.NODE:
-                self._touch(name, node)
-            elif subject is Subject.RUN and name in self._unloaded:
-                self.namespace_state.effects.append(Load(self._unloaded[name]))
-            elif subject is Subject.RUN:
-                self.namespace_state.wake(name)
-            elif attempt := self.namespace_state.usage.find(name):
-                self._changed[attempt] = None
-
-    def _review_attempts(self) -> None:
-        changed, self._changed = self._changed, {}
-        for attempt in changed:
-            if attempt.id.run.uid in self._unloaded and attempt.resident and not attempt.exited:
-                attempt.stop_cause = attempt.stop_cause or StopCause.LEFTOVER
-            self.namespace_state.review(attempt)
-            self._touch(attempt.id.run.uid, attempt.id.node)
-
-    def _touch(self, run_uid: str, node_name: str) -> None:
-        if (run := self.runs.get(run_uid)) and run.controls:
-            self.namespace_state.wake(run_uid)
-            if node := run.controls.table.find(node_name):
-                run.controls.frontier.touch(node)
-
-    def _present(self, run_uids: dict[str, None]) -> list[RunLifecycle]:
-        return [self.runs[uid] for uid in run_uids if uid in self.runs]
-
-    @contextmanager
-    def _isolated(self, run: RunLifecycle) -> Iterator[None]:
-        """Confines an exception to one run, which is unloaded and reported as `Crashed`."""
-        try:
-            yield
-        except Exception as error:
-            del self.runs[run.id.uid]  # Without closing it: its own idea of its entries may be wrong.
-            self.unload(run.id.uid)
-            self.namespace_state.queue.leave_all(run.id)
-            self.namespace_state.effects.append(Crashed(run.id, error))

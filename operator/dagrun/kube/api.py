@@ -12,10 +12,14 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 PAGE_SIZE = 500
 REQUEST_TIMEOUT = 10.0
 NO_CREDENTIALS = "NoCredentials"
 """The reason of a 401 whose cause is on our side, such as a failed credential plugin. Its message names the cause."""
+
+TOO_LONG = "AnswerTooLong"
+"""The reason of an error for an answer with more than `most_bytes`, which was not read to its end."""
 
 Query = Mapping[str, str | int]
 
@@ -58,6 +62,9 @@ class Listing:
 class Api(ABC):
     """Builds the Kubernetes verbs on one method, `request`, which a subclass supplies."""
 
+    page_bytes: int | None = None
+    """The most that one page of a listing may take, unless it has a single object."""
+
     @abstractmethod
     async def request(
         self,
@@ -69,6 +76,7 @@ class Api(ABC):
         content_type: str = JSON,
         accept: str = JSON,
         timeout: float | None = None,
+        most_bytes: int | None = None,
     ) -> Any:
         """Sends one call, and returns the decoded answer: JSON, or text where the server sends text."""
 
@@ -82,17 +90,41 @@ class Api(ABC):
         return found
 
     async def pages(
-        self, kind: Kind, namespace: str | None, *, labels: str = "", fields: str = ""
+        self,
+        kind: Kind,
+        namespace: str | None,
+        *,
+        labels: str = "",
+        fields: str = "",
+        table: bool = False,
+        first_limit: int = PAGE_SIZE,
     ) -> AsyncIterator[JsonObject]:
-        """Yields one consistent listing, a List object at a time."""
-        query: dict[str, str | int] = {"limit": PAGE_SIZE}
-        query |= {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+        """Yields one consistent listing, a List at a time, or with `table` the metadata and the printed columns.
+
+        Pages grow from `first_limit` objects. One that is longer than `page_bytes` is asked for again with fewer.
+        """
+        options = {"labelSelector": labels, "fieldSelector": fields, "includeObject": "Metadata" if table else ""}
+        query = {name: value for name, value in options.items() if value}
+        limit, largest_limit = first_limit, PAGE_SIZE
         while True:
-            page = await self.request("GET", kind.path(namespace), query=query, timeout=60)
+            try:
+                page = await self.request(
+                    "GET",
+                    kind.path(namespace),
+                    query={"limit": limit, **query},
+                    accept=TABLE if table else JSON,
+                    timeout=60,
+                    most_bytes=self.page_bytes if limit > 1 else None,
+                )
+            except ApiError as error:
+                if error.reason != TOO_LONG:
+                    raise
+                limit = largest_limit = max(limit // 4, 1)
+                continue
             yield page
             if not page["metadata"].get("continue"):
                 return
-            query["continue"] = page["metadata"]["continue"]
+            query["continue"], limit = page["metadata"]["continue"], min(2 * limit, largest_limit)
 
     async def items(self, kind: Kind, namespace: str | None, *, labels: str = "", fields: str = "") -> list[JsonObject]:
         return (await self.listing(kind, namespace, labels=labels, fields=fields)).items

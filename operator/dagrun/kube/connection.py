@@ -15,7 +15,7 @@ import aiohttp
 from yarl import URL
 
 from dagrun.api.base import Json
-from dagrun.kube.api import JSON, NO_CREDENTIALS, REQUEST_TIMEOUT, Api, ApiError, Query
+from dagrun.kube.api import JSON, NO_CREDENTIALS, REQUEST_TIMEOUT, TOO_LONG, Api, ApiError, Query
 from dagrun.kube.kubeconfig.credentials import Authenticator, Credentials
 from dagrun.kube.kubeconfig.loading import Files, select
 from dagrun.kube.kubeconfig.schema import ConfigError
@@ -25,6 +25,7 @@ __all__ = ["ConfigError", "Connection", "authenticate", "connect"]
 
 _POOL_SIZE = 100
 _MOST_REPEATS = 10
+_LONG_ANSWER = 64 * 1024
 _LONGEST_RETRY_AFTER = 60
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(sock_connect=REQUEST_TIMEOUT)
 
@@ -48,6 +49,7 @@ class Connection(Api):
         self.server = authenticator.server
         self._authenticator = authenticator
         self._fenced = fenced
+        self._parsing = asyncio.Lock()
         self._session = open_session(self.server, authenticator.impersonation, pool_size)
 
     async def request(
@@ -60,6 +62,7 @@ class Connection(Api):
         content_type: str = JSON,
         accept: str = JSON,
         timeout: float | None = None,
+        most_bytes: int | None = None,
     ) -> Any:
         seconds = timeout or REQUEST_TIMEOUT
         once = self._fenced and method != "GET"
@@ -72,7 +75,10 @@ class Connection(Api):
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         with reporting_failures(self.server):
             response = await self._call(method, path, query, headers, data, aiohttp.ClientTimeout(total=seconds), once)
-            answer = await response.read()
+            answer = await (_read_at_most(response, most_bytes) if most_bytes else response.read())
+        if len(answer) > _LONG_ANSWER:
+            async with self._parsing:  # Long answers that arrive together are parsed in different rounds of the loop.
+                await asyncio.sleep(0)
         return json.loads(answer) if response.content_type == JSON else answer.decode(errors="replace")
 
     @asynccontextmanager
@@ -187,6 +193,16 @@ class Connection(Api):
             return ApiError(status, details.get("reason", ""), details["message"])
         except (ValueError, KeyError, AttributeError):
             return ApiError(status, "", text or f"HTTP {status}")
+
+
+async def _read_at_most(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:
+    answer = bytearray()
+    async for chunk in response.content.iter_any():
+        answer += chunk
+        if len(answer) > most_bytes:
+            response.close()
+            raise ApiError(413, TOO_LONG, f"the answer has more than {most_bytes} bytes")
+    return bytes(answer)
 
 
 def _retry_after(method: str, response: aiohttp.ClientResponse) -> int | None:

@@ -8,11 +8,11 @@ Where the cluster refuses to create one, the status embeds its content.
 import base64
 import json
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
-from typing import TypeVar
 
 from pydantic import TypeAdapter
 
@@ -23,8 +23,6 @@ from dagrun.definition.model import Source
 from dagrun.kube.api import Api
 from dagrun.kube.kinds import REVISION
 from dagrun.kube.owner import Owner
-
-T = TypeVar("T")
 
 LABEL_ROLE = f"{GROUP}/holds"
 # The API server can patch only a revision whose `data` was sent without spaces.
@@ -99,8 +97,8 @@ def backup_name(name: str) -> str:
 
 async def stored_names(api: Api, owner: Owner) -> set[str]:
     """Returns the names of the run's ControllerRevisions in the cluster."""
-    revisions = await api.items(REVISION, owner.namespace, labels=owner.selector)
-    return {revision["metadata"]["name"] for revision in revisions}
+    pages = api.pages(REVISION, owner.namespace, labels=owner.selector, table=True)
+    return {row["object"]["metadata"]["name"] async for page in pages for row in page.get("rows") or ()}
 
 
 async def _find(api: Api, namespace: str, name: str) -> JsonObject:
@@ -111,22 +109,44 @@ async def _find(api: Api, namespace: str, name: str) -> JsonObject:
     raise StateLostError(f"ControllerRevision {name} is missing")
 
 
-async def _read(api: Api, namespace: str, name: str, embedded: Embedded, parse: Callable[[Json], T]) -> T:
+async def fetch(api: Api, namespace: str, name: str, embedded: Embedded = None) -> str:
+    """Returns the packed content of a revision, or raises StateLostError."""
+    with _reading(name):
+        packed: str = (embedded or {}).get(name) or (await _find(api, namespace, name))["data"]["zlib"]
+        return packed
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        packed = (embedded or {}).get(name) or (await _find(api, namespace, name))["data"]["zlib"]
-        return parse(json.loads(zlib.decompressobj().decompress(base64.b64decode(packed), _LARGEST_CONTENT)))
+        yield
     except (KeyError, TypeError, ValueError, zlib.error) as error:
         raise StateLostError(f"ControllerRevision {name} is unreadable: {error}") from error
 
 
+def _unpack(packed: str) -> Json:
+    return json.loads(zlib.decompressobj().decompress(base64.b64decode(packed), _LARGEST_CONTENT))
+
+
+def parse_source(name: str, packed: str) -> Source:
+    """Returns the specs of an accepted definition, or raises StateLostError."""
+    with _reading(name):
+        stored = _unpack(packed)
+        return Source(stored["spec"], stored["template"])
+
+
+def parse_page(name: str, packed: str) -> list[NodeStatus]:
+    """Returns the rows of one page of the node table, or raises StateLostError."""
+    with _reading(name):
+        return _rows().validate_python(_unpack(packed))
+
+
 async def read_source(api: Api, namespace: str, name: str, embedded: Embedded = None) -> Source:
-    """Returns the stored specs of an accepted definition, or raises StateLostError."""
-    return await _read(api, namespace, name, embedded, lambda stored: Source(stored["spec"], stored["template"]))
+    return parse_source(name, await fetch(api, namespace, name, embedded))
 
 
 async def read_page(api: Api, namespace: str, name: str, embedded: Embedded = None) -> list[NodeStatus]:
-    """Returns the rows of one page of the node table, or raises StateLostError."""
-    return await _read(api, namespace, name, embedded, _rows().validate_python)
+    return parse_page(name, await fetch(api, namespace, name, embedded))
 
 
 async def read_pages(

@@ -52,6 +52,7 @@ def operator(
     import asyncio
     import gc
     import logging
+    import sys
 
     from dagrun.client.errors import ClientError, explained
     from dagrun.controller.main import Options, serve
@@ -63,6 +64,8 @@ def operator(
     # this many objects have been made.
     gc.freeze()
     gc.set_threshold(10_000, 3, 3)
+    # While a worker thread computes, the event loop waits this long after each of its system calls.
+    sys.setswitchinterval(0.0002)
 
     def address(text: str | None, option: str) -> Address | None:
         try:

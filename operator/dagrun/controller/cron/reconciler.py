@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from dagrun.adapters.cron import CronDocument, ScheduledRun, scheduled_run
 from dagrun.api.base import JsonObject, format_time
+from dagrun.api.conditions import conditions
 from dagrun.api.cron import CronDagRunSpec, CronStatus
 from dagrun.api.messages import clip
 from dagrun.api.phases import RunPhase, RunReason
@@ -20,7 +21,6 @@ from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.tasks import delays, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.definition.problems import InvalidDefinitionError
-from dagrun.engine.status.conditions import conditions
 from dagrun.kube.api import MERGE_PATCH, ApiError
 from dagrun.kube.kinds import CRON, RUN, Kind
 

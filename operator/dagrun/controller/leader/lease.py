@@ -15,7 +15,7 @@ from typing import Any
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.names import short_hash
 from dagrun.controller.runtime import metrics
-from dagrun.kube.api import JSON, Api, ApiError, Query
+from dagrun.kube.api import JSON, TOO_LONG, Api, ApiError, Query
 from dagrun.kube.kinds import LEASE
 
 _POLL = 0.5
@@ -126,6 +126,8 @@ class Lease:
 class LeaderApi(Api):
     """Passes calls on to the API server, but refuses every write once the Lease is no longer held."""
 
+    page_bytes = 5 * 2**20  # Parsing it holds up the event loop for about 60 ms.
+
     def __init__(self, api: Api, lease: Lease) -> None:
         self._api = api
         self._lease = lease
@@ -141,15 +143,23 @@ class LeaderApi(Api):
         content_type: str = JSON,
         accept: str = JSON,
         timeout: float | None = None,
+        most_bytes: int | None = None,
     ) -> Any:
         if method != "GET" and not self._lease.held:
             raise ApiError(0, "LeaseLost", "this operator no longer holds the Lease")
         try:
             return await self._api.request(
-                method, path, query=query, body=body, content_type=content_type, accept=accept, timeout=timeout
+                method,
+                path,
+                query=query,
+                body=body,
+                content_type=content_type,
+                accept=accept,
+                timeout=timeout,
+                most_bytes=most_bytes,
             )
         except ApiError as error:
-            if error.status not in (404, 409):
+            if error.status not in (404, 409) and error.reason != TOO_LONG:
                 self._note(method, path, error)
             raise
 

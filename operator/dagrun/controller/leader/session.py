@@ -1,17 +1,20 @@
 """Runs the namespaces' loops for as long as this operator leads.
 
-A session starts with no knowledge, and admits nothing before it has listed the cluster. It lists again now and then,
-because a watch that expires does not tell which objects were deleted meanwhile.
+A session starts with no knowledge, and admits nothing before it has listed the runs' names and all that holds a slot.
+Each namespace then reads its own runs. The session lists again now and then, because a watch that expires does not tell
+which objects were deleted meanwhile.
 """
 
 import asyncio
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from dagrun.adapters.run_facts import run_summaries
 from dagrun.api.base import JsonObject
 from dagrun.api.names import LABEL_RUN_UID
 from dagrun.controller.leader.migration import migrate
 from dagrun.controller.runs.namespace_loop import NamespaceLoop
+from dagrun.controller.runs.recovery import RUNS_PER_LISTING, of_runs
 from dagrun.controller.runs.services import Leadership
 from dagrun.controller.runtime.tasks import Tasks, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
@@ -24,7 +27,6 @@ LABEL_SELECTORS = {JOB: LABEL_RUN_UID, POD: LABEL_RUN_UID}
 FIELD_SELECTORS = {EVENT: "type=Warning"}
 
 _UNFINISHED = {JOB: "status.successful=0", POD: "status.phase!=Succeeded,status.phase!=Failed"}
-_RUNS_PER_LISTING = 100
 _SHORTEST_RELIST = 20.0
 # Listing again takes at most this share of the time, however much there is to list.
 _RELIST_SHARE = 1 / 150
@@ -121,15 +123,28 @@ class LeaderSession:
             uids: set[str] = set()
             versions: list[int] = []
             for labels, fields in self._selectors(kind, scope):
-                async for page in self._leadership.api.pages(kind, scope, labels=labels, fields=fields):
+                async for page in self._leadership.api.pages(
+                    kind, scope, labels=labels, fields=fields, table=kind is RUN
+                ):
                     versions.append(int(page["metadata"]["resourceVersion"]))
-                    for item in page["items"]:
-                        uids.add(item["metadata"]["uid"])
-                        self._loop(item["metadata"]["namespace"]).see(kind, item)
+                    uids.update(await self._report_page(kind, page, versions[-1]))
             self._listed[scope][kind] = min(versions)
             for loop in self._loops_in(scope):
                 loop.listed(kind, min(versions), uids)
         return asyncio.get_running_loop().time() - began_at
+
+    async def _report_page(self, kind: Kind, page: JsonObject, version: int) -> list[str]:
+        """Hands each object of a page to its loop, and returns their UIDs."""
+        if kind is RUN:
+            runs = run_summaries(page)
+            for run in runs:
+                await self._leadership.turns.take()
+                self._loop(run.owner.namespace).see_summary(run, version)
+            return [run.owner.uid for run in runs]
+        for item in page["items"]:
+            await self._leadership.turns.take()
+            self._loop(item["metadata"]["namespace"]).see(kind, item)
+        return [item["metadata"]["uid"] for item in page["items"]]
 
     def _selectors(self, kind: Kind, scope: str | None) -> Iterator[tuple[str, str]]:
         """Yields the label and field selectors with which to list a kind.
@@ -139,12 +154,13 @@ class LeaderSession:
         yield LABEL_SELECTORS.get(kind, ""), _UNFINISHED.get(kind, "")
         if kind in _UNFINISHED:
             live = [uid for loop in self._loops_in(scope) for uid in loop.live_runs()]
-            for start in range(0, len(live), _RUNS_PER_LISTING):
-                yield f"{LABEL_RUN_UID} in ({','.join(live[start : start + _RUNS_PER_LISTING])})", ""
+            for start in range(0, len(live), RUNS_PER_LISTING):
+                yield of_runs(live[start : start + RUNS_PER_LISTING]), ""
 
     async def _list_warnings(self, scope: str | None) -> None:
-        for event in await self._leadership.api.items(EVENT, scope, fields=FIELD_SELECTORS[EVENT]):
-            self.report(EVENT, None, event)
+        async for page in self._leadership.api.pages(EVENT, scope, fields=FIELD_SELECTORS[EVENT]):
+            for event in page["items"]:
+                self.report(EVENT, None, event)
 
     def _loops_in(self, scope: str | None) -> list[NamespaceLoop]:
         return [loop for name, loop in self.loops.items() if scope in (None, name)]

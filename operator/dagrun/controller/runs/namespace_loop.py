@@ -12,27 +12,27 @@ from typing import assert_never
 from dagrun.adapters import actions
 from dagrun.adapters.job_facts import job_fact, warning_about
 from dagrun.adapters.pod_facts import pod_fact
-from dagrun.adapters.run_facts import RunDocument
+from dagrun.adapters.run_facts import RunDocument, RunSummary
 from dagrun.adapters.stopping import stop_attempt
 from dagrun.api.base import JsonObject
-from dagrun.api.quota import NODES
-from dagrun.controller.runs.checkpoint_loader import read_template
+from dagrun.controller.runs.definitions import read_template
 from dagrun.controller.runs.quotas import Quotas
+from dagrun.controller.runs.recovery import Recovery
 from dagrun.controller.runs.run_controller import FreshReads, RunController
 from dagrun.controller.runs.seen_versions import SeenVersions
 from dagrun.controller.runs.services import Leadership, Services
 from dagrun.controller.runtime.log_records import about_attempt
 from dagrun.controller.runtime.tasks import FreshRead, Tasks, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
-from dagrun.engine.effects import Abandon, Crashed, Effect, Launch, Load, Read, ReadLog, Stop, Store
+from dagrun.engine.effects import Abandon, Crashed, Effect, Evaluate, Launch, Load, Purge, Read, ReadLog, Stop, Store
 from dagrun.engine.facts import AttemptId
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import JOB, LIMIT_RANGE, POD, QUOTA, RUN, Kind
 
-# How long a new leader waits for the runs that may have a place in the queue, before it admits without them.
-_RECOVERY_PATIENCE = 60.0
+# However many namespaces are busy, each pass gets this much of the budget.
+_SMALLEST_SHARE = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -54,24 +54,28 @@ class NamespaceLoop:
         """The attempt of each Job and pod, by the object's UID."""
         self._templates: dict[str, FreshRead[JsonObject | None]] = {}
         self._reads = FreshReads(FreshRead(self._read_caps, self._tasks), self._read_template)
+        self._recovery = Recovery(self._services, self.see)
         self._started = False
 
     @property
     def vacant(self) -> bool:
         """Returns whether nothing is left to track in the namespace, so that the loop can be dropped."""
-        return self._seen_versions.empty and not self.scheduler.namespace_state.usage.count()
+        return self._seen_versions.empty and not self.scheduler.has_residents
 
     def live_runs(self) -> list[str]:
         """Returns the UIDs of the runs whose finished Jobs may still matter."""
         return [uid for uid, run_controller in self._run_controllers.items() if run_controller.live]
 
     def start(self) -> None:
-        """Loads the runs and starts the loop. Everything in the namespace must have been listed first."""
+        """Starts the loop, and begins to load the runs. Everything that holds a slot must have been listed first."""
         self._started = True
-        run_controllers = sorted(self._run_controllers.values(), key=lambda run_controller: run_controller.arrival)
-        self._tasks.spawn(
-            self._run([loading for run_controller in run_controllers if (loading := run_controller.start())])
+        run_controllers = sorted(
+            self._run_controllers.values(), key=lambda each: (each.summary.created_at, each.summary.version)
         )
+        self._recovery.begin([each.summary for each in run_controllers], self._see_listed_run)
+        for run_controller in run_controllers:
+            run_controller.start(inherited=True)
+        self._tasks.spawn(self._run())
 
     async def drain(self) -> None:
         """Waits until every loaded run has finished its creates and stored its status."""
@@ -81,17 +85,30 @@ class NamespaceLoop:
 
     def cancel(self) -> None:
         self._tasks.cancel()
+        self._services.leadership.busy_namespaces.discard(self._services.namespace)
         for run_controller in self._run_controllers.values():
             run_controller.cancel()
 
-    def see(self, kind: Kind, body: JsonObject) -> None:
+    def see(self, kind: Kind, body: JsonObject, listed_at: int = 0) -> None:
         """Takes in an object from a watch, a listing or a call, unless this or a newer version was seen."""
         metadata = body["metadata"]
-        if not self._seen_versions.see(kind, metadata["uid"], int(metadata["resourceVersion"])):
+        if not self._seen_versions.see(kind, metadata["uid"], int(metadata["resourceVersion"]), listed_at):
             return
         with skipping_unreadable(kind, body):
             self._dispatch(kind, body)
         self._woken.set()
+
+    def see_summary(self, run: RunSummary, listed_at: int) -> None:
+        """Takes in a run from a listing of summaries, and reads the whole of it if it is news."""
+        uid = run.owner.uid
+        if self._started:
+            if self._seen_versions.is_news(RUN, uid, run.version, listed_at):
+                self._tasks.spawn(persist(partial(self._read_run, run.owner.name, listed_at)))
+        elif self._seen_versions.see(RUN, uid, run.version):
+            if run.deleting:
+                self._drop(RUN, uid)
+            else:
+                self._run_controllers[uid] = RunController(self._services, self._reads, self._recovery, run)
 
     def _dispatch(self, kind: Kind, body: JsonObject) -> None:
         metadata = body["metadata"]
@@ -103,7 +120,7 @@ class NamespaceLoop:
             self._attempts[uid] = job.attempt
             self.scheduler.see_job(job, now)
         elif kind is RUN and "deletionTimestamp" not in metadata:
-            self._see_run(RunDocument.of(body))
+            self._see_run(body)
         elif kind is QUOTA:
             self._quotas.see_quota(body)
         elif kind is LIMIT_RANGE:
@@ -124,11 +141,11 @@ class NamespaceLoop:
 
     def see_warning(self, event: JsonObject) -> None:
         """Notes a warning Event on the attempt whose start it holds up."""
-        job, of_pod, message = warning_about(event) or ("", False, "")
-        attempt = self.scheduler.namespace_state.usage.find(job)
-        if attempt and (of_pod or attempt.pod is None):
-            self.scheduler.note(job, message)
-            self._woken.set()
+        if warning := warning_about(event):
+            job, of_pod, message = warning
+            self.scheduler.see_warning(job, message, of_pod=of_pod)
+            if self.scheduler.busy:
+                self._woken.set()
 
     def see_template(self, name: str | None) -> None:
         """Reads again the runs that wait for this DagTemplate, or for any if `name` is None."""
@@ -136,15 +153,27 @@ class NamespaceLoop:
             if run_controller.awaited_template and name in (None, run_controller.awaited_template):
                 run_controller.read_again()
 
-    def _see_run(self, document: RunDocument) -> None:
-        if run_controller := self._run_controllers.get(document.owner.uid):
-            run_controller.see(document)
+    def _see_run(self, body: JsonObject) -> None:
+        uid = body["metadata"]["uid"]
+        if self._started and uid in self._run_controllers:
+            self._run_controllers[uid].see(RunDocument.of(body))
             return
-        run_controller = self._run_controllers[document.owner.uid] = RunController(
-            self._services, self._reads, document
+        summary = RunSummary.of(body["metadata"], (body.get("status") or {}).get("phase"))
+        run_controller = self._run_controllers[uid] = RunController(
+            self._services, self._reads, self._recovery, summary
         )
         if self._started:
-            run_controller.start()
+            run_controller.see(RunDocument.of(body))
+            run_controller.start(inherited=False)
+
+    def _see_listed_run(self, document: RunDocument) -> None:
+        if run_controller := self._run_controllers.get(document.owner.uid):
+            run_controller.see_listed(document)
+
+    async def _read_run(self, name: str, listed_at: int) -> None:
+        async with self._services.other_calls:
+            if run := await self._services.api.get(RUN, self._services.namespace, name):
+                self.see(RUN, run, listed_at)
 
     def _drop(self, kind: Kind, uid: str) -> None:
         if attempt := self._attempts.pop(uid, None):
@@ -156,34 +185,45 @@ class NamespaceLoop:
         elif kind in (QUOTA, LIMIT_RANGE):
             self._quotas.lose(uid)
 
-    async def _run(self, loadings: list[asyncio.Task[None]]) -> None:
-        if loadings:
-            await asyncio.wait(loadings, timeout=_RECOVERY_PATIENCE)
+    async def _run(self) -> None:
+        services, scheduler, busy = self._services, self.scheduler, self._services.leadership.busy_namespaces
         self._tasks.spawn(self._quotas.keep_statuses())
-        while not self._services.leadership.draining.is_set():
+        while True:
+            await services.leadership.turns.take()
+            if services.leadership.draining.is_set():
+                return
             self._woken.clear()
-            for effect in self.scheduler.step(self._services.now()):
+            share = max(1 / len(busy), _SMALLEST_SHARE) if services.namespace in busy else 1
+            for effect in scheduler.step(services.now(), share):
                 self._carry_out(effect)
+            (busy.add if scheduler.busy else busy.discard)(services.namespace)
             self._quotas.changed.set()
             await asyncio.sleep(0)  # The Jobs of this pass go out before the next one begins.
-            due = self.scheduler.next_step()
-            await wait_for(self._woken, None if due is None else max(due - self._services.now(), 0.001))
+            if not scheduler.busy:
+                due = scheduler.next_timer()
+                await wait_for(self._woken, None if due is None else max(due - services.now(), 0.001))
 
     def _carry_out(self, effect: Effect) -> None:
         match effect:
             case Launch(attempt):
-                self._run_controllers[attempt.id.run.uid].launch(effect)
-            case Abandon(attempt):
-                self._services.pending_creates.abandon(attempt)
-            case ReadLog(attempt_id):
-                self._run_controllers[attempt_id.run.uid].read_log(effect)
+                self._run_controllers[attempt.run.uid].launch(effect)
+            case Abandon(launch):
+                self._services.pending_creates.abandon(launch)
+            case ReadLog(attempt):
+                self._run_controllers[attempt.run.uid].read_log(effect)
             case Stop():
                 self._tasks.spawn(persist(partial(self._stop, effect)))
-            case Read(attempt_id):
-                self._tasks.spawn(persist(partial(self._read, attempt_id)))
+            case Read(attempt):
+                self._tasks.spawn(persist(partial(self._read, attempt)))
+            case Evaluate(run):
+                self._run_controllers[run.uid].evaluate(effect)
             case Store(run):
                 if loaded := self._run_controllers[run.uid].loaded:
-                    loaded.writer.notice_change()
+                    loaded.writer.notice_change(effect)
+            case Purge(run):
+                if loaded := self._run_controllers[run.uid].loaded:
+                    loaded.writer.purge_first()
+                    loaded.job_creator.forget_workspace()
             case Load(run):
                 self._run_controllers[run.uid].read_again()
             case Crashed(run, error):
@@ -195,30 +235,29 @@ class NamespaceLoop:
         services, attempt = self._services, stop.attempt
 
         def report(error: ApiError) -> None:
-            if run_controller := self._run_controllers.get(attempt.id.run.uid):
+            if run_controller := self._run_controllers.get(attempt.run.uid):
                 run_controller.warnings.post(
                     "StopRefused", f"cannot stop a node the usual way: {refusals.cause_of(error)}"
                 )
 
         async with services.other_calls:
-            if attempt.stop_sent is not stop or not attempt.resident:
+            if not self.scheduler.needs(stop):
                 return
             try:
                 await stop_attempt(services.api, services.namespace, stop, report)
             except ApiError as error:
                 if refusals.by_policy(error):
-                    self.scheduler.note_stop_refusal(attempt, refusals.cause_of(error))
+                    self.scheduler.note_stop_refusal(stop, refusals.cause_of(error))
                     self._woken.set()
                 raise
-            log.debug("stopping (%s)", stop.cause, extra=about_attempt(services.namespace, attempt.id))
+            log.debug("stopping (%s)", stop.cause, extra=about_attempt(services.namespace, attempt))
 
     async def _read(self, attempt: AttemptId) -> None:
         """Reads an attempt's Job and pods directly, and reports what is there and what is gone."""
         services = self._services
         async with services.other_calls:
             began_at = services.now()
-            known = self.scheduler.namespace_state.usage.find(attempt.job)
-            known_job, known_pods = known and known.job, set(known.pods if known else ())
+            known_job, known_pods = self.scheduler.objects_of(attempt)
             job = await services.api.get(JOB, services.namespace, attempt.job)
             pods = await services.api.listing(POD, services.namespace, labels=actions.pods_of(attempt))
         for pod in pods.items:
@@ -227,14 +266,14 @@ class NamespaceLoop:
             self.lose(POD, uid, pods.version)
         if job:
             self.see(JOB, job)
-        if known_job and not (job and job["metadata"]["uid"] == known_job.uid):
-            self.lose(JOB, known_job.uid, pods.version)
+        if known_job and not (job and job["metadata"]["uid"] == known_job):
+            self.lose(JOB, known_job, pods.version)
         self.scheduler.was_read(attempt, began_at)
         self._woken.set()
 
     async def _read_caps(self) -> None:
         await self._list(QUOTA)
-        if self.scheduler.namespace_state.caps.hard.keys() - {NODES}:
+        if self.scheduler.caps_requests:
             await self._list(LIMIT_RANGE)
 
     async def _list(self, kind: Kind) -> None:

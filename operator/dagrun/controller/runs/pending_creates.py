@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
-from dagrun.engine.attempt_state import AttemptState
+from dagrun.engine.effects import Launch
 
 
 class AbandonedError(Exception):
@@ -15,25 +15,23 @@ class PendingCreates:
     """Lets an attempt's wait be ended as soon as its Job is no longer wanted."""
 
     def __init__(self) -> None:
-        self._waits: dict[AttemptState, asyncio.Timeout] = {}
+        self._waits: dict[Launch, asyncio.Timeout] = {}
 
-    def __iter__(self) -> Iterator[AttemptState]:
+    def __iter__(self) -> Iterator[Launch]:
         return iter(self._waits)
 
     @asynccontextmanager
-    async def waiting(self, attempt: AttemptState) -> AsyncIterator[None]:
+    async def waiting(self, launch: Launch) -> AsyncIterator[None]:
         """Surrounds a wait that `abandon` may end. No call to the API server belongs inside."""
-        if not (attempt.launching and attempt.followed):
-            raise AbandonedError
         try:
-            async with asyncio.timeout(None) as self._waits[attempt]:
+            async with asyncio.timeout(None) as self._waits[launch]:
                 yield
         except TimeoutError:
             raise AbandonedError from None
         finally:
-            self._waits.pop(attempt, None)
+            self._waits.pop(launch, None)
 
-    def abandon(self, attempt: AttemptState) -> None:
+    def abandon(self, launch: Launch) -> None:
         """Ends the attempt's wait, if it has one, with `AbandonedError`."""
-        if wait := self._waits.pop(attempt, None):
+        if wait := self._waits.pop(launch, None):
             wait.reschedule(0)

@@ -10,8 +10,6 @@ from dagrun.controller.runs.services import Services
 from dagrun.controller.runtime.tasks import delays
 from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.engine.facts import QuotaFact
-from dagrun.engine.queueing.caps import Caps
-from dagrun.engine.status.quota import quota_status
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import QUOTA
 
@@ -73,11 +71,10 @@ class Quotas:
             await asyncio.sleep(_PAUSE)
 
     async def _write(self, uid: str) -> None:
-        services, quota = self._services, self._quotas.get(uid)
-        if (
-            quota is None
-            or (status := quota_status(services.scheduler.namespace_state, quota.fact, quota.status)) == quota.status
-        ):
+        services = self._services
+        await services.leadership.turns.take()
+        quota = self._quotas.get(uid)
+        if quota is None or (status := services.scheduler.quota_status(quota.fact, quota.status)) == quota.status:
             return
         version = await services.api.put_status(
             QUOTA, services.namespace, quota.fact.name, uid, quota.version, status.dump()
@@ -88,4 +85,4 @@ class Quotas:
     def _set_caps(self) -> None:
         # Kubernetes does not say which of several LimitRanges wins, so the largest default keeps the cap safe.
         defaults = dict(sorted(each for requests in self._defaults.values() for each in requests.items()))
-        self._services.scheduler.set_caps(Caps((quota.fact for quota in self._quotas.values()), defaults.items()))
+        self._services.scheduler.set_quotas((quota.fact for quota in self._quotas.values()), defaults.items())

@@ -4,13 +4,15 @@ Each is created once, and deleted when no status names it.
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from dagrun.api.rows import RowRange, Rows
 from dagrun.api.status import NodeStatus, StoredState
 from dagrun.controller.runtime.tasks import outlast
+from dagrun.controller.runtime.turns import Turns
 from dagrun.definition.model import Definition
-from dagrun.engine.status.snapshot import Snapshot
+from dagrun.engine.effects import Snapshot
 from dagrun.kube import refusals, storage
 from dagrun.kube.api import Api, ApiError
 from dagrun.kube.kinds import REVISION
@@ -26,8 +28,9 @@ def _named_by(state: StoredState) -> set[str]:
 class RevisionStore:
     """Creates and deletes one run's ControllerRevisions, and embeds refused ones in the status."""
 
-    def __init__(self, api: Api, owner: Owner, state: StoredState | None) -> None:
+    def __init__(self, api: Api, owner: Owner, state: StoredState | None, turns: Turns) -> None:
         self._api = api
+        self._turns = turns
         self._owner = owner
         self.refusal: ApiError | None = None
         """Why the latest `put` had to embed content in the status."""
@@ -35,8 +38,9 @@ class RevisionStore:
         # A former leader may have died between storing pages and naming them.
         self._has_leftovers = bool(state and state.pages)
         self._definition: tuple[Definition, str] | None = None
-        self._parts: dict[tuple[str, int], tuple[Sequence[NodeStatus], list[str]]] = {}
-        """Each part as it was last stored, and the pages that hold it, by its table and first row."""
+        self._parts: dict[tuple[str, int], tuple[Rows, list[str]]] = {}
+        """Each part as it was last stored, and the pages that hold it, by its table and number."""
+        self._retired: tuple[Mapping[str, int], Rows] = {}, Rows()
         self._embedded: dict[str, str] = {}
         self._lock = asyncio.Lock()
 
@@ -44,6 +48,7 @@ class RevisionStore:
         """Stores the definition for a Job to name. A refusal is raised, since only a status can embed it."""
         async with self._lock:
             if self._definition is None or self._definition[0] is not definition:
+                await self._turns.take()
                 blob = storage.definition_blob(self._owner, definition.source)
                 await self._create(blob)
                 self._definition = definition, blob.name
@@ -55,11 +60,10 @@ class RevisionStore:
         if snapshot.ending and snapshot.paged and self._parts:
             # This is the last chance to store again what a cleaner has deleted while the run was live.
             self._names &= await storage.stored_names(self._api, self._owner)
-        retired = [NodeStatus(name=name, attempt=attempt) for name, attempt in sorted(snapshot.retired.items())]
         return {
             "definition": snapshot.definition and await self._put_or_embed_definition(snapshot.definition),
-            "pages": await self._put_table("pages", snapshot.rows if snapshot.paged else []) or None,
-            "retired": await self._put_table("retired", retired) or None,
+            "pages": await self._put_table("pages", snapshot.rows if snapshot.paged else Rows()) or None,
+            "retired": await self._put_table("retired", await self._retired_rows(snapshot.retired)) or None,
             "embedded": self._embedded or None,
         }
 
@@ -75,21 +79,29 @@ class RevisionStore:
                     self._names.discard(name)
                     await outlast(self._api.delete(REVISION, self._owner.namespace, name))
 
-    async def _put_table(self, table: str, rows: Sequence[NodeStatus]) -> list[str]:
+    async def _put_table(self, table: str, rows: Rows) -> list[str]:
         """Stores rows in pages, and returns the pages' names.
 
         It cuts at fixed rows, so that a change encodes and stores only its own part. Other runs go on between parts.
         """
         pages = []
-        for start in range(0, len(rows), PAGE_ROWS):
-            part = rows[start : start + PAGE_ROWS]
-            stored, names = self._parts.get((table, start), ((), []))
+        for number, part in enumerate(rows.pages(PAGE_ROWS)):
+            stored, names = self._parts.get((table, number), (Rows(), []))
             if part != stored or not self._names.issuperset(names):
-                names = await self._put(storage.page_blobs(self._owner, part))
-                await asyncio.sleep(0)
-            self._parts[table, start] = part, names
+                await self._turns.take()
+                names = await self._put(storage.page_blobs(self._owner, list(part)))
+            self._parts[table, number] = part, names
             pages += names
         return pages
+
+    async def _retired_rows(self, retired: Mapping[str, int]) -> Rows:
+        if retired != self._retired[0]:
+            ranges = []
+            for name, attempt in sorted(retired.items()):
+                await self._turns.take()
+                ranges.append(RowRange(NodeStatus(name=name, attempt=attempt)))
+            self._retired = retired, Rows(ranges)
+        return self._retired[1]
 
     async def _put_or_embed_definition(self, definition: Definition) -> str:
         with self._noting_refusal():
@@ -112,6 +124,7 @@ class RevisionStore:
 
     async def _create(self, blob: storage.Blob) -> None:
         if blob.name not in self._names:
+            await self._turns.take()
             await storage.put(self._api, self._owner, blob)
             self._names.add(blob.name)
 

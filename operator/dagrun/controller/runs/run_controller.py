@@ -6,26 +6,30 @@ A fault in any of this affects only this run. What it has stored is untouched, a
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from dagrun.adapters import actions
-from dagrun.adapters.run_facts import RunDocument, UnreadableStatusError
+from dagrun.adapters.run_facts import RunDocument, RunSummary, UnreadableStatusError
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import RunReason
 from dagrun.api.spec import KeepJobs
 from dagrun.api.status import RunStatus
-from dagrun.controller.runs.checkpoint_loader import definition_on_jobs, propose, read_checkpoint, warnings_of
+from dagrun.controller.runs.checkpoint_loader import read_stored, with_definition
+from dagrun.controller.runs.definitions import propose
 from dagrun.controller.runs.job_creator import JobCreator
+from dagrun.controller.runs.recovery import Recovery
 from dagrun.controller.runs.services import Services
 from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.controller.runs.warning_events import WarningEvents
+from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.log_records import about_run
 from dagrun.controller.runtime.tasks import Tasks, persist
+from dagrun.definition.cel.expressions import Tally
 from dagrun.definition.model import Definition, Source
-from dagrun.engine.effects import Launch, ReadLog
-from dagrun.engine.facts import DesiredRun, Rejection
-from dagrun.engine.run.lifecycle import RunLifecycle, stored_rejection
+from dagrun.engine.effects import Evaluate, Launch, ReadLog
+from dagrun.engine.facts import Checkpoint, DesiredRun, Rejection, RunId
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import RUN
 
@@ -50,7 +54,6 @@ class FreshReads:
 class Loaded:
     """Holds the parts of a run that exist only while it is in memory."""
 
-    run: RunLifecycle
     writer: StatusWriter
     job_creator: JobCreator
 
@@ -58,18 +61,23 @@ class Loaded:
 class RunController:
     """Loads and unloads one DagRun, and owns the tasks that work for it."""
 
-    def __init__(self, services: Services, reads: FreshReads, document: RunDocument) -> None:
-        self.owner = document.owner
+    def __init__(self, services: Services, reads: FreshReads, recovery: Recovery, summary: RunSummary) -> None:
+        self.summary = summary
+        """The run as it was first seen."""
+        self.owner = summary.owner
         self.loaded: Loaded | None = None
         self.awaited_template: str | None = None
-        self.warnings = WarningEvents(services, document.owner)
-        self.arrival = document.created_at, document.version
+        self.warnings = WarningEvents(services, summary.owner)
+        self._id = RunId(summary.owner.uid, summary.owner.name)
         self._services = services
         self._reads = reads
-        self._generation = document.generation
-        self._unread: RunDocument | None = document
+        self._recovery = recovery
+        self._generation = 0
+        self._unread: RunDocument | None = None
         self._outdated = False
         """The run must be read again before it is loaded."""
+        self._inherited = False
+        """It was there before this leader, who has yet to read it and its finished Jobs."""
         self._loading: asyncio.Task[None] | None = None
         self._started = False
         self._faulted = False
@@ -80,30 +88,15 @@ class RunController:
     @property
     def live(self) -> bool:
         """Returns whether the run's finished Jobs may hold outcomes that are not stored, or be due for deletion."""
-        if self._started:
-            return bool(self.loaded or self._loading or self._faulted)
-        return self._unread is None or not self._unread.settled
+        return bool(self.loaded or self._loading or self._faulted or self._inherited)
 
-    def start(self) -> asyncio.Task[None] | None:
-        """Begins to load the run, unless it has ended and needs nothing.
-
-        The namespace must have been listed first. Returns the loading task if the run may have a place in the queue.
-        """
-        document, scheduler = self._unread, self._services.scheduler
-        assert document is not None
-        self._started = True
-        try:
-            status = document.status(outline=True)
-        except UnreadableStatusError as error:
-            self.retry_after_fault(error)
-            return None
-        scheduler.note_key(document.id, status)
-        if self._may_unload(status):
-            self._unread = None
-            scheduler.unload_ended(document.id, status)
-            return None
-        self._load_changes()
-        return self._loading if status.state or definition_on_jobs(self._services, self.owner.uid) else None
+    def start(self, *, inherited: bool) -> None:
+        """Begins to load the run. An inherited one that has ended is left until `see_listed` tells more."""
+        self._started, self._inherited = True, inherited
+        if not inherited:
+            self._load_changes()
+        elif not self.summary.ended:
+            self.read_again()
 
     def see(self, document: RunDocument) -> None:
         """Takes in a new version of the DagRun, and hands a new generation of its spec to the engine."""
@@ -112,8 +105,22 @@ class RunController:
         if document.generation > self._generation:
             self._generation, self._unread = document.generation, document
             self._load_changes()
-        elif self._unread:
+        elif self._unread and self._unread.version < document.version:  # A direct read may be ahead of the watch.
             self._unread = document
+
+    def see_listed(self, document: RunDocument) -> None:
+        """Takes the key of an inherited run from a listing, and leaves the run unloaded if it needs nothing."""
+        if not self._inherited:
+            return
+        with suppress(UnreadableStatusError):
+            status = document.status(outline=True)
+            self._services.scheduler.note_key(self._id, status)
+            if document.settled and not (self._loading or self._faulted) and self._may_unload(document, status):
+                self._inherited, self._generation = False, document.generation
+                self._services.scheduler.unload_ended(self._id, status)
+                self._services.wake()
+        if self._inherited and not self._loading:
+            self.read_again()
 
     def read_again(self) -> None:
         """Reads the DagRun from the API server again, and loads it if it is not in memory."""
@@ -122,13 +129,16 @@ class RunController:
 
     def launch(self, launch: Launch) -> None:
         if self.loaded:
-            self._launches.spawn(self.loaded.job_creator.launch(launch, self.loaded.run.write_barrier))
+            self._launches.spawn(self.loaded.job_creator.launch(launch))
         else:
-            self._services.scheduler.not_launched(launch.attempt, None)
+            self._services.scheduler.not_launched(launch, None)
             self._services.wake()
 
     def read_log(self, read: ReadLog) -> None:
         self._log_reads.spawn(self._read_log(read))
+
+    def evaluate(self, effect: Evaluate) -> None:
+        self._tasks.spawn(self._evaluate(effect))
 
     async def drain(self) -> None:
         """Waits for the creates that are under way, and then stores the status at once."""
@@ -143,6 +153,7 @@ class RunController:
         Creates that are under way go on, since their Jobs would count against the cap.
         """
         self.loaded, self._started = None, False
+        self._recovery.note_key_known(self.owner.uid)
         self._tasks.cancel()
         self._log_reads.cancel()
         self._services.tasks.spawn(self._finish_launches())
@@ -153,19 +164,25 @@ class RunController:
 
     def retry_after_fault(self, error: BaseException) -> None:
         """Unloads the run, shows the error in its status, and loads it again after a pause."""
-        trace = None if isinstance(error, UnreadableStatusError) else error
-        log.error("putting the run aside: %s", error, exc_info=trace, extra=about_run(self.owner))
+        unreadable = isinstance(error, UnreadableStatusError)
+        if unreadable:
+            metrics.UNREADABLE.labels(RUN.name).inc()
+        log.error(
+            "putting the run aside: %s", error, exc_info=None if unreadable else error, extra=about_run(self.owner)
+        )
+        self._recovery.note_key_known(self.owner.uid)
         self._unload(_AFTER_FAULT, f"the operator cannot go on with this run, and will try again: {error}")
 
-    def _may_unload(self, status: RunStatus) -> bool:
-        rejection, state = stored_rejection(status), status.state
-        if not (state and status.phase and status.phase.ended and status.observed_generation == self._generation):
+    def _may_unload(self, document: RunDocument, status: RunStatus) -> bool:
+        rejection, state = Rejection.stored_in(status), status.state
+        if not (state and status.phase and status.phase.ended and status.observed_generation == document.generation):
             return False
         if rejection and rejection.reason is RunReason.TEMPLATE_NOT_FOUND:
             return False
         # Only the stored rows tell which Jobs are due: a Job or a pod that was disturbed later reads as failed.
-        attempts = self._services.scheduler.namespace_state.usage.of_run(self.owner.uid)
-        return state.keep_jobs is not KeepJobs.FAILED or not any(each.job_present for each in attempts)
+        scheduler = self._services.scheduler
+        jobs = scheduler.jobs_of(self.owner.uid) if state.keep_jobs is KeepJobs.FAILED else ()
+        return not any(scheduler.has_job(job.attempt.job) for job in jobs)
 
     def _writer_agrees(self, loaded: Loaded, document: RunDocument) -> bool:
         with suppress(UnreadableStatusError):
@@ -180,46 +197,85 @@ class RunController:
             self._loading = self._tasks.spawn(self._load_all_changes())
 
     async def _load_all_changes(self) -> None:
-        services = self._services
+        if self._inherited:
+            await self._recovery.list_jobs(self.summary)
         while self._outdated or self._unread:
-            if self._outdated:
-                self._outdated = False
-                current = await persist(lambda: services.api.get(RUN, self.owner.namespace, self.owner.name))
-                if current is None or (document := RunDocument.of(current)).owner != self.owner:
-                    break
-                if self._unread is None or self._unread.version < document.version:
-                    self._generation, self._unread = max(self._generation, document.generation), document
-            assert self._unread is not None
-            document = self._unread
-            if self.loaded:
-                services.scheduler.set_desired(
-                    self.owner.uid, await self._desired(document, self.loaded.run.definition)
-                )
-            elif not await self._load(document):
-                continue
-            latest = self._unread
-            if latest.generation == document.generation:
-                self._unread = None
-            services.wake()
-            if self.loaded and not self._writer_agrees(self.loaded, latest):
-                return
+            document = await (self._hand_over_spec() if self.loaded else self._load())
+            if document and (latest := self._unread):
+                if latest.generation == document.generation:
+                    self._unread = None
+                if self.loaded and not self._writer_agrees(self.loaded, latest):
+                    return
+            self._services.wake()
         self._loading = None
 
-    async def _load(self, document: RunDocument) -> bool:
+    async def _latest(self) -> RunDocument | None:
+        """Returns the newest version of the run, or None if it has turned out to be deleted."""
+        if self._outdated:
+            self._outdated = False
+            current = await persist(lambda: self._services.api.get(RUN, self.owner.namespace, self.owner.name))
+            if current is None or (document := RunDocument.of(current)).owner != self.owner:
+                self._unread = None
+            elif self._unread is None or self._unread.version < document.version:
+                self._generation, self._unread = max(self._generation, document.generation), document
+        return self._unread
+
+    async def _hand_over_spec(self) -> RunDocument | None:
+        """Gives the loaded run its newest spec, and returns the version that this came from."""
+        scheduler = self._services.scheduler
+        if document := await self._latest():
+            desired = await self._desired(document, scheduler.definition_of(self.owner.uid))
+            scheduler.set_desired(self.owner.uid, desired)
+        return document
+
+    async def _load(self) -> RunDocument | None:
+        """Brings the run into memory unless it needs nothing, and returns the version that it has dealt with."""
         services = self._services
-        checkpoint = await persist(lambda: read_checkpoint(services, document))
-        if checkpoint.lost:
-            # A newer status may have replaced the pages that this one names.
-            current = await persist(lambda: services.api.get(RUN, self.owner.namespace, self.owner.name))
-            if current and RunDocument.of(current).version != document.version:
-                self._outdated = True
-                return False
-        services.scheduler.load(document.id, checkpoint, await self._desired(document, checkpoint.definition))
-        run = services.scheduler.runs[self.owner.uid]
-        writer = StatusWriter(services, run, document, checkpoint.status, self._log_reads, self.warnings)
-        self.loaded = Loaded(run, writer, JobCreator(services, run, self.owner, writer))
-        self._tasks.spawn(self._keep(writer, run))
-        return True
+        async with self._recovery.reading(self.summary) if self._inherited else nullcontext():
+            document = await self._latest()
+            if document is None or (self._inherited and self._stays_unloaded(document)):
+                self._recovery.note_key_known(self.owner.uid)
+                services.scheduler.stop_expecting(self.owner.uid)
+                return document
+            checkpoint, source = await persist(partial(read_stored, services, document))
+        if source:
+            checkpoint = await with_definition(services, self.owner.uid, checkpoint, source)
+        if checkpoint.lost and await self._has_changed_since(document):
+            self._outdated = True  # A newer status may have replaced the pages that this one names.
+            return None
+        await self._take_part_in_recovery(checkpoint)
+        desired = await self._desired(document, checkpoint.definition)
+        await services.leadership.turns.take()
+        services.scheduler.load(self._id, checkpoint, desired)
+        writer = StatusWriter(services, document, checkpoint.status, self._log_reads, self.warnings)
+        self.loaded = Loaded(writer, JobCreator(services, self.owner, writer))
+        self._tasks.spawn(self._keep(writer))
+        return document
+
+    def _stays_unloaded(self, document: RunDocument) -> bool:
+        """Tells the scheduler of an inherited run's key, and returns whether that is all that the run needs."""
+        status = document.status(outline=True)
+        self._inherited = False
+        self._services.scheduler.note_key(self._id, status)
+        if stays := self._may_unload(document, status):
+            self._services.scheduler.unload_ended(self._id, status)
+        return stays
+
+    async def _has_changed_since(self, document: RunDocument) -> bool:
+        current = await persist(lambda: self._services.api.get(RUN, self.owner.namespace, self.owner.name))
+        return current is not None and RunDocument.of(current).version != document.version
+
+    async def _take_part_in_recovery(self, checkpoint: Checkpoint) -> None:
+        """Ends the namespace's waits for this run that it has no cause for, and waits for the keys if it has one."""
+        scheduler, definition = self._services.scheduler, checkpoint.definition
+        if definition is None:
+            scheduler.stop_expecting(self.owner.uid)
+            self._services.wake()
+        elif checkpoint.never_stored:
+            scheduler.claim_key(self._id, definition)
+        self._recovery.note_key_known(self.owner.uid)
+        if definition and definition.key:
+            await self._recovery.wait_for_keys()
 
     async def _desired(self, document: RunDocument, accepted: Definition | None) -> DesiredRun:
         await self._reads.caps()
@@ -234,15 +290,18 @@ class RunController:
                 return document.desired_run(Rejection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for DagTemplate {name}"))
             self.awaited_template = None
         source = Source(spec, template)
+        await self._services.leadership.turns.take()
         if accepted and accepted.source == source:
             return document.desired_run(accepted)
-        proposal = await propose(source)
-        return replace(document.desired_run(proposal), warnings=await warnings_of(proposal))
+        proposal, warnings = await propose(self._services, source)
+        if isinstance(proposal, Definition) and proposal.key:
+            await self._recovery.wait_for_keys()
+        return replace(document.desired_run(proposal), warnings=warnings)
 
-    async def _keep(self, writer: StatusWriter, run: RunLifecycle) -> None:
+    async def _keep(self, writer: StatusWriter) -> None:
         await writer.keep(lambda: self._loading is None)
         self.loaded = None
-        self._services.scheduler.unload_ended(run.id, writer.stored)
+        self._services.scheduler.unload_ended(self._id, writer.stored)
         self._services.wake()
 
     async def _read_log(self, read: ReadLog) -> None:
@@ -253,6 +312,12 @@ class RunController:
             if tail:
                 services.scheduler.add_log(read.attempt, tail)
                 services.wake()
+
+    async def _evaluate(self, effect: Evaluate) -> None:
+        services = self._services
+        decision = await services.leadership.workers.run(services.namespace, partial(effect.evaluation.decide, Tally()))
+        services.scheduler.evaluated(effect, decision)
+        services.wake()
 
     def _unload(self, delay: float, trouble: str | None = None) -> None:
         self._services.scheduler.unload(self.owner.uid)
@@ -267,8 +332,8 @@ class RunController:
         if trouble:
             with suppress(ApiError):
                 await actions.show_trouble(self._services.api, self.owner, trouble[:1000])
-        await self._launches.wait()
         await asyncio.sleep(delay)
+        await self._launches.wait()
         self._faulted = False
         self.read_again()
 

@@ -22,17 +22,22 @@ class SeenVersions:
     def empty(self) -> bool:
         return not any(self._present.values()) and not any(self._deleted.values())
 
-    def see(self, kind: Kind, uid: str, version: int) -> bool:
-        """Records a version of an object, and returns whether it is new.
+    def is_news(self, kind: Kind, uid: str, version: int, listed_at: int = 0) -> bool:
+        """Returns whether this version of an object is newer than what is known.
 
-        An unknown object that is older than the last listing was gone by then.
+        An unknown object that is older than the last listing was gone by then, unless it was seen at `listed_at`.
         """
         known = self._present[kind].get(uid)
         if known is None:
-            known = max(self._deleted[kind].get(uid, 0), self._listed.get(kind, 0))
-        if version > known:
-            self._present[kind][uid] = version
+            last_listing = self._listed.get(kind, 0)
+            known = max(self._deleted[kind].get(uid, 0), last_listing if listed_at < last_listing else 0)
         return version > known
+
+    def see(self, kind: Kind, uid: str, version: int, listed_at: int = 0) -> bool:
+        """Records a version of an object, and returns whether it is news."""
+        if news := self.is_news(kind, uid, version, listed_at):
+            self._present[kind][uid] = version
+        return news
 
     def lose(self, kind: Kind, uid: str, version: int) -> bool:
         """Records that the object was gone at this version, and returns whether it had counted as present."""

@@ -9,6 +9,8 @@ from dagrun.controller.runs.backoff import SharedBackoff
 from dagrun.controller.runs.pending_creates import PendingCreates
 from dagrun.controller.runs.write_limiter import WriteLimiter
 from dagrun.controller.runtime.tasks import Tasks
+from dagrun.controller.runtime.turns import FairLimit, Turns
+from dagrun.controller.runtime.workers import Workers
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import Api
 from dagrun.kube.kinds import Kind
@@ -20,7 +22,7 @@ _OTHER_CALLS_AT_ONCE = 8
 
 @dataclass(frozen=True, slots=True)
 class Leadership:
-    """Holds the API client, identity and clock of one leader session."""
+    """Holds the API client, identity and clock of one leader session, and the limits that its namespaces share."""
 
     api: Api
     identity: str
@@ -29,6 +31,14 @@ class Leadership:
     """The Lease that it holds, as `namespace/name`."""
     draining: asyncio.Event = field(default_factory=asyncio.Event)
     """The session is about to end: decide nothing more, and store what is known."""
+    turns: Turns = field(default_factory=Turns)
+    workers: Workers = field(default_factory=Workers)
+    busy_namespaces: set[str] = field(default_factory=set)
+    """The namespaces whose last pass left work to do. They share one budget."""
+    # A new leader's reads leave part of the connections to the runs that it has loaded.
+    new_run_reads: FairLimit = field(default_factory=lambda: FairLimit(total=24, each=16))
+    stored_run_reads: FairLimit = field(default_factory=lambda: FairLimit(total=40, each=32))
+    run_listings: FairLimit = field(default_factory=lambda: FairLimit(total=4, each=1))
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ Whatever destroys evidence or is seen by others (deleting Jobs, posting Events) 
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from dagrun.adapters import actions
@@ -20,9 +20,7 @@ from dagrun.controller.runs.warning_events import WarningEvents
 from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.log_records import about_run
 from dagrun.controller.runtime.tasks import Tasks, delays, outlast, wait_for
-from dagrun.engine.events import PendingEvent
-from dagrun.engine.run.lifecycle import RunLifecycle
-from dagrun.engine.status.snapshot import Snapshot, snapshot
+from dagrun.engine.effects import PendingEvent, Snapshot, Store
 from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import CLAIM, JOB, RUN
@@ -61,19 +59,18 @@ class StatusWriter:
     def __init__(
         self,
         services: Services,
-        run: RunLifecycle,
         document: RunDocument,
         stored: RunStatus,
         log_reads: Tasks,
         warnings: WarningEvents,
     ) -> None:
-        self.revisions = RevisionStore(services.api, document.owner, stored.state)
+        self.revisions = RevisionStore(services.api, document.owner, stored.state, services.leadership.turns)
         self.stored = stored
         self.stored_barrier = 0
         self.written = asyncio.Event()
         self.idle = asyncio.Event()
         self._services = services
-        self._run = run
+        self._id = document.id
         self._owner = document.owner
         self._version = document.version
         self._log_reads = log_reads
@@ -83,7 +80,8 @@ class StatusWriter:
         """The next write does not wait out the run's own pause."""
         self._turn = asyncio.Event()
         self._room = _ROOM
-        self._purges = 0
+        self._purge_due = False
+        self._has_events = False
         self._in_doubt = False
         self._swept: set[str] = set()
         # The succeeded Jobs of a run that was unloaded are not listed, so they may exist without being known.
@@ -104,16 +102,20 @@ class StatusWriter:
             return True
         return document.status().model_copy(update={"message": self.stored.message}) == self.stored
 
-    def notice_change(self) -> None:
+    def notice_change(self, store: Store) -> None:
         """Schedules a write, which is urgent for a new generation, a write barrier or the run's end."""
-        run = self._run
         self.idle.clear()
         self._changed.set()
-        answering = 0 <= self.stored.observed_generation < run.generation
-        if answering or run.write_barrier > self.stored_barrier or run.ending:
+        self._has_events = store.has_events
+        answering = 0 <= self.stored.observed_generation < store.generation
+        if answering or store.write_barrier > self.stored_barrier or store.ended:
             self.write_now()
         elif self._has_news:
             self._turn.set()
+
+    def purge_first(self) -> None:
+        """Has the run's Jobs and claims deleted before the next write, which will say that they are gone."""
+        self._purge_due = True
 
     def write_now(self) -> None:
         """Lets the next write skip the run's own pause and the write limiter."""
@@ -133,20 +135,23 @@ class StatusWriter:
             await self._log_reads.wait(_LOG_WAIT)
             began_at = loop.time()
             try:
-                await self._store()
+                taken = await self._store()
             except ApiError as error:
                 await self._recover(error)
                 await asyncio.sleep(next(failures))
                 failed = True
-                self.notice_change()
+                self._changed.set()
+                self.write_now()
+                continue
+            if taken is None:
                 continue
             ended_at, failed, failures = loop.time(), False, delays()
-            nodes = len(self._run.controls.table) if self._run.controls else 0
             relief = min((ended_at - began_at) * _PAUSE_PER_WRITE_SECOND, _LONGEST_RELIEF)
-            pause = max(_SHORTEST_PAUSE, nodes * _PAUSE_PER_NODE, relief)
+            pause = max(_SHORTEST_PAUSE, len(taken.rows) * _PAUSE_PER_NODE, relief)
+            del taken
             if not self._changed.is_set():
                 self.idle.set()
-                if self._finished and may_unload():
+                if self._services.scheduler.is_finished(self._id.uid) and not self._log_reads and may_unload():
                     return
 
     @property
@@ -155,44 +160,38 @@ class StatusWriter:
 
         Such a write does not wait for other runs' writes.
         """
-        return self._urgent.is_set() or bool(self._run.event_log.pending_events) or self.stored.state is None
+        return self._urgent.is_set() or self._has_events or self.stored.state is None
 
-    @property
-    def _finished(self) -> bool:
-        run = self._run
-        waits = run.awaits_template or self._log_reads or run.id.uid in self._services.scheduler.namespace_state.awake
-        return run.ending_stored and not waits
-
-    async def _store(self) -> None:
-        services, run = self._services, self._run
+    async def _store(self) -> Snapshot | None:
+        """Writes the run's status and does what follows from it. Returns None if the run cannot be stored just now."""
+        services, scheduler = self._services, self._services.scheduler
         async with services.writes:
-            while self._purges < run.purges:
-                purges = run.purges
+            await services.leadership.turns.take()
+            while self._purge_due:
                 await self._purge()
-                self._purges = purges
             self._changed.clear()
+            if (taken := scheduler.snapshot(self._id.uid, self.stored, self._room)) is None:
+                return None
             self._urgent.clear()
-            taken = snapshot(services.scheduler.namespace_state, run, self.stored, self._room)
-            pending_events = list(run.event_log.pending_events)
             state = await self._write(taken)
         self.stored_barrier = taken.write_barrier
         self.written.set()
-        if taken.ending and taken.ending is run.ending and not run.ending_stored:
+        if scheduler.stored(self._id, taken) and taken.ending:
             metrics.RUNS_FINISHED.labels(taken.ending.phase, taken.ending.reason or "").inc()
-        services.scheduler.stored(run, taken)
         services.wake()
-        if pending_events:
-            del run.event_log.pending_events[: len(pending_events)]
-            for pending_event in pending_events:
+        if taken.events:
+            self._has_events = scheduler.has_events(self._id.uid)
+            for pending_event in taken.events:
                 log.info("%s", pending_event.message, extra=about_run(self._owner))
-            services.tasks.spawn(self._post(pending_events))
+            services.tasks.spawn(self._post(taken.events))
         with _cleaning_up():
             await self.revisions.delete_unused(state, taken.ending is not None)
             if state.keep_jobs is KeepJobs.FAILED:
                 await self._sweep(taken)
             delete_at = taken.status.delete_at
-            if delete_at is not None and delete_at <= services.now() and taken.ending is run.ending:
+            if delete_at is not None and delete_at <= services.now() and scheduler.has_ended_as(self._id.uid, taken):
                 await self._delete()
+        return taken
 
     async def _write(self, taken: Snapshot) -> StoredState:
         owner, stored, status = self._owner, self.stored, taken.status
@@ -213,6 +212,7 @@ class StatusWriter:
             state = state.model_copy(update={"embedded": None}) if too_large else state
             message += f"; {clip(cause, 500)}"
         status = status.model_copy(update={"message": message or None})
+        await self._services.leadership.turns.take()
         if self._in_doubt or status.model_copy(update={"state": state}) != stored:
             state = state.model_copy(update={"writer": self._services.leadership.identity})
             status = status.model_copy(update={"state": state})
@@ -229,11 +229,16 @@ class StatusWriter:
 
     async def _purge(self) -> None:
         # The Jobs go last: while one is left, a new leader knows that this is unfinished.
-        for kind in (CLAIM, JOB):
-            with _cleaning_up():
-                await outlast(actions.purge(self._services.api, self._owner, kind))
+        self._purge_due = False
+        try:
+            for kind in (CLAIM, JOB):
+                with _cleaning_up():
+                    await outlast(actions.purge(self._services.api, self._owner, kind))
+        except ApiError:
+            self._purge_due = True
+            raise
 
-    async def _post(self, pending_events: list[PendingEvent]) -> None:
+    async def _post(self, pending_events: Sequence[PendingEvent]) -> None:
         """Posts the Events, in a task of its own: an Event that hangs must not hold back the next status."""
         for pending_event in pending_events:
             with suppress(ApiError):
@@ -242,10 +247,9 @@ class StatusWriter:
     async def _sweep(self, taken: Snapshot) -> None:
         """Deletes the Jobs of nodes whose success is stored, for `keepJobs: Failed`."""
         services = self._services
-        for row in taken.rows:
-            attempt = services.scheduler.namespace_state.usage.find(row.job or "")
-            present = self._kept_all or (attempt is not None and attempt.job_present)
-            if row.phase is NodePhase.SUCCEEDED and row.job and present and row.job not in self._swept:
+        for row, _ in taken.rows.ranges:
+            due = row.phase is NodePhase.SUCCEEDED and row.job not in self._swept
+            if due and row.job and (self._kept_all or services.scheduler.has_job(row.job)):
                 await services.api.delete(JOB, services.namespace, row.job)
                 self._swept.add(row.job)
 

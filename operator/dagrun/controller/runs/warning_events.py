@@ -10,7 +10,7 @@ from dagrun.adapters import actions
 from dagrun.api.messages import clip
 from dagrun.controller.runs.services import Services
 from dagrun.controller.runtime.log_records import about_run
-from dagrun.engine.events import PendingEvent
+from dagrun.engine.effects import PendingEvent
 from dagrun.kube.api import ApiError
 from dagrun.kube.owner import Owner
 

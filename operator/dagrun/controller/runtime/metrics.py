@@ -57,14 +57,13 @@ class Gauges(Collector):
         hard = gauge("quota_hard", "The lowest cap of the DagQuotas, in nodes, cores, bytes or pieces.", "resource")
         used = gauge("quota_used", "What residents use of a capped resource.", "resource")
         for namespace, scheduler in (schedulers or {}).items():
-            namespace_state = scheduler.namespace_state
-            runs.add_metric([namespace], sum(run.ending is None for run in scheduler.runs.values()))
-            residents.add_metric([namespace], namespace_state.usage.count())
-            queued.add_metric([namespace], namespace_state.queue.size)
-            waited.add_metric(
-                [namespace], sum(max(self._clock() - each.since, 0) for each in namespace_state.queue.head(1))
-            )
-            for resource, thousandths in namespace_state.caps.hard.items():
+            figures = scheduler.figures()
+            runs.add_metric([namespace], figures.active_runs)
+            residents.add_metric([namespace], figures.residents)
+            queued.add_metric([namespace], figures.queued)
+            since = figures.head_queued_at
+            waited.add_metric([namespace], 0 if since is None else max(self._clock() - since, 0))
+            for resource, thousandths in figures.hard.items():
                 hard.add_metric([namespace, resource], thousandths / 1000)
-                used.add_metric([namespace, resource], namespace_state.usage.used[resource] / 1000)
+                used.add_metric([namespace, resource], figures.used[resource] / 1000)
         yield from (runs, residents, queued, waited, hard, used)

@@ -25,7 +25,7 @@ from dagrun.definition.problems import InvalidDefinitionError, quote
 from dagrun.definition.resolve import resolve
 from dagrun.definition.warnings import object_warnings
 from dagrun.engine.facts import Rejection
-from dagrun.engine.run import spec_changes
+from dagrun.engine.run import conflicts
 from dagrun.engine.run.keys import Keys
 from dagrun.kube import storage
 from dagrun.kube.api import Api, ApiError
@@ -114,7 +114,7 @@ class Webhook:
             return None
         if _has_started(status) and (source := await self._accepted(review.namespace, status)):
             accepted = await self._in_thread(lambda: resolve(source.spec, source.template))
-            if (conflict := spec_changes.change_conflict(accepted, proposal)) or proposal.key in (
+            if (conflict := conflicts.change_conflict(accepted, proposal)) or proposal.key in (
                 accepted.key,
                 held_key,
             ):
@@ -126,7 +126,7 @@ class Webhook:
             if run.owner.name != review.name:
                 keys.note(run.id, run.status(outline=True))
         had_job = bool(status.state and status.state.had_job)
-        return spec_changes.key_conflict(keys.holder(proposal.key, time.time()), proposal, started=had_job)
+        return conflicts.key_conflict(keys.holder(proposal.key, time.time()), proposal, started=had_job)
 
 
 def _check(review: Review, template: JsonObject | None) -> tuple[Definition | None, list[str]]:

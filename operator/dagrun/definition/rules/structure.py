@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from dagrun.api.base import JsonObject
+from dagrun.api.node_paths import parse_item
 from dagrun.api.spec import MAX_NAME_LENGTH, MAX_NODES
 from dagrun.definition.graph import find_cycles
 from dagrun.definition.problems import InvalidDefinitionError, Path, quote
@@ -12,7 +13,6 @@ from dagrun.definition.rules.draft import Draft, Part, read_run, too_many_nodes
 
 # Control characters, line breaks, and the marks that reverse the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_ITEM_NAME = re.compile(r"(.*)\[(?:0|[1-9][0-9]*)\]")
 _MOST_NAMES_SHOWN = 20
 
 
@@ -104,9 +104,9 @@ def _joined(names: Sequence[str], separator: str) -> str:
 def check_item_names(draft: Draft, structure: Structure, fan_outs: Collection[str]) -> None:
     """Reports each node whose name, such as `load[0]`, is also that of an item of a fan-out."""
     for name, node in structure.nodes.items() if fan_outs else ():
-        item = _ITEM_NAME.fullmatch(name)
-        if item and item[1] in fan_outs:
-            draft.report((*node.path, "name"), f"{quote(name)} is also the name of an item of {quote(item[1])}")
+        item = parse_item(name)
+        if item and item.fan_out in fan_outs:
+            draft.report((*node.path, "name"), f"{quote(name)} is also the name of an item of {quote(item.fan_out)}")
 
 
 def read_groups(draft: Draft, structure: Structure, fan_outs: Collection[str]) -> list[tuple[str, ...]]:

@@ -1,73 +1,82 @@
 """Moves the nodes of one run forward, deciding each as soon as its own dependencies are settled.
 
-A frontier is built from nothing but rows and Jobs. A restart, a request, an amendment and a halt therefore all take the
-same path: they build a new one. Between those, an event costs in proportion to the edges that it touches.
+A frontier is built from nothing but rows and Jobs, when a run is loaded or its definition changes. After that, an event
+or a control action costs in proportion to the nodes and edges that it touches.
 """
 
-import heapq
 from collections.abc import Iterable, Mapping
 
 from dagrun.api.base import format_duration
-from dagrun.api.messages import counted, first_line
-from dagrun.api.phases import NodePhase, NodeReason
+from dagrun.api.node_paths import item_path, parse_item
+from dagrun.api.phases import NodePhase, NodeReason, WaitReason
+from dagrun.api.rows import Rows
 from dagrun.api.spec import FailurePolicy
-from dagrun.api.status import NodeStatus
 from dagrun.definition.model import Definition
+from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.admission import Admission
-from dagrun.engine.nodes.inputs import Evaluator, NodeError
+from dagrun.engine.nodes.expressions import Expressions
+from dagrun.engine.nodes.fan_out_runner import FanOutRunner
 from dagrun.engine.nodes.job_runner import JobRunner
 from dagrun.engine.nodes.orphans import Orphans
+from dagrun.engine.nodes.runner import Endings, Runner
 from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
 from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_message, skip_reason, spared
-from dagrun.engine.queueing.queue import Entry
+from dagrun.engine.nodes.worklist import Worklist
+from dagrun.engine.queueing.order import Entry
 from dagrun.engine.run.history import History, Mode
 from dagrun.engine.timers import Subject
 
-# One pass does this much for one run before the others get their turn.
-_STEPS_PER_PASS = 500
-# In budgets of one expression. A new frontier steps every node, and puts off only evaluations.
-_EVALUATING_PER_PASS = 0.1
-_EVALUATING_AT_FIRST = 1.0
+# A group of up to this many starts within one pass, whatever is left of the budget.
+_MEMBERS_AT_ONCE = 50
 
 
 class Frontier:
-    """Steps a run's nodes through their phases, under one definition and one mode."""
+    """Steps a run's nodes through their phases, under one definition."""
 
     def __init__(
         self,
         namespace_state: NamespaceState,
         history: History,
         definition: Definition,
-        rows: Iterable[NodeStatus],
         retired: Mapping[str, int],
         mode: Mode,
     ) -> None:
         self.definition = definition
         self.mode = mode
-        self.table = NodeTable(definition, rows, retired)
-        self.evaluator = Evaluator(self.table, definition.params)
-        self.admission = Admission(namespace_state, history, self.table, definition.max_parallel)
-        self.job_runner = JobRunner(
-            namespace_state, history, self.table, definition.failure_policy is FailurePolicy.FAIL_FAST
-        )
-        self.orphans = Orphans(namespace_state, history.run, self.table, self.job_runner)
-        self.outdated = False
-        """A Job has appeared for a node that waits for a slot; a new frontier will adopt it."""
+        self.table = table = NodeTable(retired)
+        self.endings = Endings(namespace_state, history, table, definition.failure_policy is FailurePolicy.FAIL_FAST)
+        self.expressions = Expressions(namespace_state, history.run, table, definition)
+        self.admission = Admission(namespace_state, history, table, definition.max_parallel)
+        self.job_runner = JobRunner(namespace_state, history, table, self.endings, self.admission, self.expressions)
+        self.orphans = Orphans(namespace_state, history.run, table, self.job_runner)
+        self._fan_out_runner = FanOutRunner(namespace_state, table, self.endings, self.job_runner, self._take_up_items)
         self._namespace_state = namespace_state
         self._history = history
-        self._had_job = history.had_job or namespace_state.usage.count(history.run.uid) > 0
-        self._unsettled = len(self.table.declared)
-        self._work: list[tuple[tuple[int, int], NodeState]] = []
-        self._touched: set[NodeState] = set()
-        self._allowance = 0.0
-        self._put_off: list[NodeState] = []
+        self._unsettled = len(definition.nodes)
+        self._work = Worklist()
+        self._undecided = Worklist()
+        """The ready nodes that wait while another's expressions are evaluated off the event loop."""
         self._upstream_failed: dict[NodeState, None] = {}
         self._lingering: set[NodeState] = set()
+
+    def build(self, rows: Rows) -> Sliced[None]:
+        """Makes the nodes from their rows, and links them to their attempts."""
+        yield from self.table.build(self.definition, rows)
+        for path in list(self._namespace_state.usage.nodes_of(self._history.run.uid)):
+            self.notice(path)
+            yield 0.3
         for node in self.table:
-            self.job_runner.attach(node)
-            self.touch(node)
-        self._mark_awaited(node for node in self.table.declared.values() if node.definition.trigger in AFTER_FAILURE)
+            self._runner(node).restore(node)
+            if node.row.attempt or node.phase is not NodePhase.PENDING or not node.unmet or self.mode.halt:
+                self.touch(node)
+            yield 0.2
+        handlers = [node for node in self.table.declared.values() if node.definition.trigger in AFTER_FAILURE]
+        while handlers:
+            if not (node := handlers.pop()).before_handler:
+                node.before_handler = True
+                handlers += self.table.dependencies(node)
+            yield GLANCE
 
     @property
     def complete(self) -> bool:
@@ -76,158 +85,231 @@ class Frontier:
 
     @property
     def busy(self) -> bool:
-        """Returns whether nodes still wait to be stepped."""
-        return bool(self._work)
+        """Returns whether `advance` has more to do without any further fact."""
+        return self._has_steps or (not self.mode.suspended and self.admission.may_enqueue)
 
     def touch(self, node: NodeState) -> None:
         """Marks the node to be stepped by the next `advance`."""
-        if node not in self._touched:
-            self._touched.add(node)
-            heapq.heappush(self._work, (node.order, node))
+        self._work.add(node)
 
-    def advance(self, *, whole: bool = False) -> None:
-        """Decides what can be decided, up to a budget unless `whole`, and queues the nodes that are ready."""
-        steps = 0
-        self._allowance = self.evaluator.tally.spent + (_EVALUATING_AT_FIRST if whole else _EVALUATING_PER_PASS)
+    def notice(self, path: str) -> None:
+        """Has the node at this path stepped, since one of its attempts has changed or its timer is due."""
+        if node := self.single(path):
+            self.touch(node)
+        self.orphans.note(path, node)
+
+    def single(self, path: str) -> NodeState | None:
+        """Returns the node at this path. An item is split off its range first."""
+        node = self.table.find(path)
+        if node is None or node.length == 1 or (item := parse_item(path)) is None:
+            return node
+        if before := item.number - node.order[-1]:
+            self._split(node, before)
+        return self._split(node, 1) if node.length > 1 else node
+
+    def advance(self, *, whole: bool = False) -> Sliced[None]:
+        """Decides what can be decided, until the budget is exhausted unless `whole`, and queues the ready nodes."""
         while True:
-            while self._work and (whole or (steps < _STEPS_PER_PASS and not self._put_off)):
-                steps += 1
-                node = heapq.heappop(self._work)[1]
-                self._touched.remove(node)
-                self._step(node)
-            while self._put_off:
-                self.touch(self._put_off.pop())
-            spent = self.busy
-            self._mark_awaited(self.admission.assemble())
-            for node, denial in self.admission.enqueue(self.mode.suspended):
-                self.job_runner.fail(node, NodeReason.RESIDENCY_DENIED, denial)
+            while self._has_steps:
+                yield from self._step(self._next())
+                if not whole and self._namespace_state.budget.exhausted:
+                    break
+            yield from self._skip_at_once((yield from self.admission.assemble()))
+            joined, denied = yield from self.admission.enqueue(suspended=self.mode.suspended, whole=whole)
+            for node, denial in denied:
+                self.endings.fail(node, NodeReason.RESIDENCY_DENIED, denial)
                 self.touch(node)
-            for node in self.admission.take_joined():
-                if self.mode.halt:
-                    self.touch(node)  # A spared node waits for a limited time, and needs its timer.
-            if not self._work and self._upstream_failed and self._quiet():
-                upstream_failed, self._upstream_failed = self._upstream_failed, {}
-                for node in upstream_failed:
-                    node.skip_at_once = True
-                    self.touch(node)
-            if spent or not self._work:
+                yield 0.5
+            for node in joined if self.mode.halt else ():
+                self.touch(node)  # A spared node waits for a limited time, and needs its timer.
+            if not self._has_steps and self._upstream_failed and self._quiet():
+                yield from self._skip_at_once(list(self._upstream_failed))
+            if not self._has_steps or (not whole and self._namespace_state.budget.exhausted):
                 return
 
-    def admit(self, entry: Entry) -> None:
+    def admit(self, entry: Entry) -> Sliced[None]:
         """Starts the nodes of a queue entry that got its slots."""
-        for node in self.admission.admit(entry):
-            self._step(node)
+        members, owed = self.admission.admit(entry), 0.0
+        if self.mode.halt and (rest := self._item_after(members[0])):
+            self.touch(rest)  # Its timer was kept under the name of this item.
+        for done, (node, requests) in enumerate(zip(members, entry.pods, strict=True), 1):
+            self.job_runner.launch(node, requests)
+            owed += 2 + sum(self._step(node))
+            if done % _MEMBERS_AT_ONCE == 0:
+                yield owed
+                owed = 0
+        self._namespace_state.budget.spend(owed)
 
-    def stop_premature(self) -> bool:
+    def stop_premature(self) -> Sliced[bool]:
         """Stops attempts that began on an upstream outcome which is lost, and returns whether there were any."""
         return self.orphans.stop_premature(self.admission.offered, self._upstream_failed)
 
+    def retract(self, node: NodeState) -> None:
+        """Has a node decided anew if it waits for a slot, together with its partners."""
+        for member in self.admission.retract(node) if node in self.admission else ():
+            self.touch(member)
+
+    def take_back(self, node: NodeState) -> None:
+        """Stops all that is under way for a node that is about to be reset."""
+        self._runner(node).stop(node)
+        self.retract(node)
+        self.expressions.forget(node)
+        self._upstream_failed.pop(node, None)
+        self._lingering.discard(node)
+        node.skip_at_once = False
+
+    def reopen(self, node: NodeState) -> None:
+        """Makes those who depend on the node wait for it again."""
+        node.outcome = None
+        if node.settled:
+            self._set_settled(node, False)
+        self.touch(node)
+
+    def drop(self, item: NodeState) -> None:
+        """Removes an item of a fan-out that starts over."""
+        self.take_back(item)
+        self.admission.forget(item)
+        self.table.drop_item(item)
+        self._work.discard(item)
+        self._undecided.discard(item)
+        if item.row.attempt:
+            self.orphans.note(item.name, None)
+
+    @property
+    def _has_steps(self) -> bool:
+        return bool(self._work or (self._undecided and not self.expressions.awaits_answer))
+
+    def _next(self) -> NodeState:
+        may_decide = self._undecided and not self.expressions.awaits_answer
+        if may_decide and not (self._work and self._work.first().order < self._undecided.first().order):
+            return self._undecided.pop()
+        return self._work.pop()
+
+    def _runner(self, node: NodeState) -> Runner:
+        return self._fan_out_runner if node.fans_out else self.job_runner
+
+    def _split(self, node: NodeState, length: int) -> NodeState:
+        head = self.admission.split(node, length)
+        self.touch(head)
+        self._work.discard(node)  # It now comes later.
+        self.touch(node)
+        return head
+
+    def _item_after(self, node: NodeState) -> NodeState | None:
+        return node.parent and self.table.find(item_path(node.parent.name, node.order[-1] + 1))
+
+    def _take_up_items(self, parent: NodeState) -> Sliced[None]:
+        """Has a fan-out's new items stepped, and splits off those that have attempts already."""
+        usage, run = self._namespace_state.usage, self._history.run
+        for number in range((parent.row.items or 0) if usage.nodes_of(run.uid) else 0):
+            if usage.of_node(run.uid, path := item_path(parent.name, number)):
+                self.notice(path)
+                yield 0.5
+            yield GLANCE
+        for item in parent.items or ():
+            self._runner(item).restore(item)
+            self.touch(item)
+            yield 0.2
+
     def _quiet(self) -> bool:
         """Returns whether nothing is active or held back, so that nodes whose upstream failed may be skipped."""
-        if self.mode.suspended or self.mode.frozen or self._halting() or self._lingering or self.admission.holding:
+        if self.mode.suspended or self.mode.frozen or self._halting() or self._lingering or self._undecided:
             return False
-        return not any(count for phase, count in self.table.counts.items() if phase.active)
+        return not (self.admission.holding or any(count for phase, count in self.table.counts.items() if phase.active))
 
     def _halting(self) -> bool:
-        return self.job_runner.halt is not None and self.mode.halt is None
+        return self.endings.halt is not None and self.mode.halt is None
 
-    def _step(self, node: NodeState) -> None:
+    def _step(self, node: NodeState) -> Sliced[None]:
         """Moves the node as far as it goes. Stepping a node that has nothing new is harmless."""
         while True:
             before = node.phase, node.row.attempt
-            wake_at = self._move(node)
+            wake_at = yield from self._move(node)
             if (node.phase, node.row.attempt) == before:
                 break
         self.admission.note_change(node)
         self._namespace_state.timers.set((Subject.NODE, self._history.run.uid, node.name), wake_at)
+        yield 1
 
-    def _move(self, node: NodeState) -> float | None:
+    def _move(self, node: NodeState) -> Sliced[float | None]:
         """Makes at most one transition, and returns when to look at the node again."""
-        halt = self.mode.halt
         if node.phase.ended:
             return self._settle(node)
-        if node.items is not None:
-            self._gather(node, node.items)
-            return None
-        wake_at = self.job_runner.follow(node) if node.attempt and node.attempt.followed else None
-        if halt and not node.phase.ended and not spared(node.definition.trigger, halt, self._had_job):
-            self.job_runner.cancel(node, halt)
-        elif node in self.admission.offered or node in self.admission.entries:
+        runner, halt = self._runner(node), self.mode.halt
+        wake_at = runner.observe(node)
+        if halt and not node.phase.ended and not spared(node.definition.trigger, halt, self.mode.had_job):
+            self.retract(node)
+            runner.cancel(node, halt)
+        elif node in self.admission:
             return self._wait_for_slot(node)
         elif node.phase is NodePhase.BACKOFF:
             return self._back_off(node)
         elif node.phase in (NodePhase.PENDING, NodePhase.QUEUED):
-            self._decide(node)
+            yield from self._decide(node)
         return wake_at
 
-    def _decide(self, node: NodeState) -> None:
+    def _decide(self, node: NodeState) -> Sliced[None]:
+        """Starts a node that has not begun, skips it, or sets why it waits."""
         if node.phase is NodePhase.PENDING and node.unmet:
             self.job_runner.stop_previous_attempt(node)
             return
-        if not node.fans_out and self._adopt(node):
+        if self._runner(node).adopt(node):
             return
         if (node.parent or node).name in self.mode.frozen:
-            self.table.update(node, phase=NodePhase.PENDING, ticket=None, queued_at=None)
+            self.table.update(
+                node, phase=NodePhase.PENDING, wait_reason=WaitReason.AMENDMENT, ticket=None, queued_at=None
+            )
         elif node.phase is NodePhase.QUEUED:
             self.admission.offer(node)
         elif node.resident:
+            self.table.update(node, wait_reason=WaitReason.PREVIOUS_ATTEMPT)
             self.job_runner.stop_previous_attempt(node)
         elif node.parent or self._triggered(node):
-            try:
-                self._prepare(node)
-            except NodeError as error:
-                self.job_runner.fail(node, error.reason, str(error))
+            yield from self._start(node)
 
     def _triggered(self, node: NodeState) -> bool:
         dependencies = self.table.dependencies(node)
+        self._namespace_state.budget.spend(2 * GLANCE * len(dependencies))
         reason = skip_reason(node.definition.trigger, dependencies)
-        if reason is NodeReason.UPSTREAM_FAILED and (not node.skip_at_once or self._halting()):
+        if reason is NodeReason.UPSTREAM_FAILED and (not (node.skip_at_once or node.before_handler) or self._halting()):
             self._upstream_failed[node] = None
+            self.table.update(node, wait_reason=WaitReason.FAILED_DEPENDENCY)
         elif reason:
-            self._upstream_failed.pop(node, None)
-            self._skip(node, reason, skip_message(reason, dependencies))
+            self.endings.skip(node, reason, skip_message(reason, dependencies))
         return reason is None
 
-    def _prepare(self, node: NodeState) -> None:
-        if self.evaluator.tally.spent >= self._allowance:
-            self._put_off.append(node)
-        elif not self.evaluator.holds(node):
-            self._skip(node, NodeReason.CONDITION_FALSE, "its condition is false")
-        elif node.fans_out:
-            count = len(self.evaluator.items(node))
-            self.table.update(node, phase=NodePhase.RUNNING, items=count, started_at=self._namespace_state.now)
-            for item in self.table.expand(node, count, {}):
-                self.job_runner.attach(item)
-                self.touch(item)
+    def _start(self, node: NodeState) -> Sliced[None]:
+        """Evaluates the expressions of a node whose trigger is met, and hands it to its runner if it is to run."""
+        if (decision := self.expressions.decide(node)) is None:
+            self.table.update(node, wait_reason=None)
+            self._undecided.add(node)
+            return
+        if decision.length < node.length:
+            node = self._split(node, decision.length)
+        if decision.failure:
+            self.endings.fail(node, *decision.failure)
+        elif decision.runs:
+            yield from self._runner(node).start(node, decision)
         else:
-            # A bad input fails before the node waits for a slot. For items that would double a large fan-out's cost.
-            if node.parent is None:
-                self.evaluator.inputs(node)
-            self.admission.offer(node)
-
-    def _adopt(self, node: NodeState) -> bool:
-        later = self.job_runner.later(node)
-        if not later or skip_reason(node.definition.trigger, self.table.dependencies(node)):
-            return False
-        self.job_runner.adopt(node, later[0])
-        self.admission.note_adopted(node)
-        return True
+            self.endings.skip(node, NodeReason.CONDITION_FALSE, "its condition is false")
 
     def _wait_for_slot(self, node: NodeState) -> float | None:
-        self.outdated |= bool(self.job_runner.later(node))
+        if self.job_runner.may_adopt(node):
+            self.retract(node)  # A create of a former leader has landed late.
+            self._runner(node).adopt(node)
         if self.mode.halt is None or node not in self.admission.entries:
             return None
         deadline = max(node.row.queued_at or 0, self.mode.halted_at) + node.definition.start_timeout
         if self._namespace_state.now < deadline:
             return deadline
         message = f"got no slot within {format_duration(node.definition.start_timeout)} after the run had stopped"
-        for member in self.admission.withdraw(node):
-            self.job_runner.fail(member, NodeReason.START_TIMEOUT, message)
+        for member in self.admission.retract(node):
+            self.endings.fail(member, NodeReason.START_TIMEOUT, message)
             self.touch(member)
         return None
 
     def _back_off(self, node: NodeState) -> float | None:
-        if self._adopt(node):
+        if self._runner(node).adopt(node):
             return None
         self.job_runner.stop_previous_attempt(node)
         if node.row.retry_at is not None and self._namespace_state.now < node.row.retry_at:
@@ -237,32 +319,10 @@ class Frontier:
             self.table.update(node, phase=NodePhase.PENDING, earlier_attempts=earlier_attempts(node.row), **cleared)
         return None
 
-    def _skip(self, node: NodeState, reason: NodeReason, message: str) -> None:
-        self.table.update(
-            node, phase=NodePhase.SKIPPED, reason=reason, message=message, finished_at=self._namespace_state.now
-        )
-
-    def _gather(self, parent: NodeState, items: list[NodeState]) -> None:
-        """Ends a fan-out once all its items are settled, with a phase that follows from theirs."""
-        if parent.unmet:
-            return
-        failed = [item for item in items if item.phase is NodePhase.FAILED]
-        cancelled = next((item for item in items if item.phase is NodePhase.CANCELLED), None)
-        self.table.update(parent, finished_at=self._namespace_state.now)
-        if cancelled and not (failed and failed[0].fails_run):
-            self.table.update(parent, phase=cancelled.phase, reason=cancelled.row.reason, message=cancelled.row.message)
-        elif failed:
-            first = failed[0].row
-            message = (
-                f"{len(failed)} of {counted(len(items), 'item')} failed; {first.name}: {first_line(first.message)}"
-            )
-            self.table.update(parent, phase=NodePhase.FAILED, reason=first.reason, message=message)
-        else:
-            self.table.update(parent, phase=NodePhase.SUCCEEDED)
-
     def _settle(self, node: NodeState) -> float | None:
         """Releases the dependents of an ended node, once its attempt has stopped or has had its time to stop."""
-        self.job_runner.stop_attempts(node)
+        self._runner(node).stop(node)
+        self._upstream_failed.pop(node, None)
         if node.settled:
             return None
         if node.attempt and node.resident and not node.attempt.exited:
@@ -271,15 +331,19 @@ class Frontier:
                 self._lingering.add(node)
                 return stop_timeout
         self._lingering.discard(node)
-        node.settled = True
-        self._unsettled -= node.parent is None
-        for waiter in [node.parent] if node.parent else node.dependents:
-            waiter.unmet -= 1
-            if not waiter.unmet:
-                self.touch(waiter)
+        self._set_settled(node, True)
         return None
 
-    def _mark_awaited(self, nodes: Iterable[NodeState]) -> None:
+    def _set_settled(self, node: NodeState, settled: bool) -> None:
+        node.settled, change = settled, -node.length if settled else node.length
+        self._unsettled += 0 if node.parent else change
+        self._namespace_state.budget.spend(GLANCE * len(node.dependents))
+        for waiter in [node.parent] if node.parent else node.dependents:
+            waiter.unmet += change
+            if not waiter.unmet:
+                self.touch(waiter)
+
+    def _skip_at_once(self, nodes: Iterable[NodeState]) -> Sliced[None]:
         """Lets these nodes and their ancestors be skipped without waiting for the run to be quiet."""
         stack = list(nodes)
         while stack:
@@ -289,3 +353,4 @@ class Frontier:
                 stack += self.table.dependencies(node)
                 if node in self._upstream_failed:
                     self.touch(node)
+            yield GLANCE

@@ -1,31 +1,32 @@
-"""Follows each node's current attempt to its end, and adopts the attempts that a former leader began."""
+"""Runs a node as one Job for each attempt: launches it, follows it to its end, and adopts a former leader's."""
 
 from dataclasses import replace
 
 from dagrun.api.base import format_duration
-from dagrun.api.messages import clip, first_line
+from dagrun.api.messages import clip
 from dagrun.api.names import MAIN_CONTAINER, job_name
 from dagrun.api.phases import EventType, Halt, NodePhase, NodeReason
+from dagrun.api.rows import pack_result
+from dagrun.definition.node_expressions import Decision
 from dagrun.definition.results import result_fields
-from dagrun.engine.attempt_state import AttemptState
-from dagrun.engine.effects import Abandon, ReadLog
+from dagrun.engine.attempt_state import AttemptPhase, AttemptState
+from dagrun.engine.budget import GLANCE, Sliced
+from dagrun.engine.effects import Abandon, Launch, ReadLog
 from dagrun.engine.facts import AttemptId, Ending, Limits, StopCause
 from dagrun.engine.namespace_state import NamespaceState
-from dagrun.engine.nodes.admission import CLEARED_FIELDS
+from dagrun.engine.nodes.admission import CLEARED_FIELDS, Admission
+from dagrun.engine.nodes.expressions import Expressions
 from dagrun.engine.nodes.failure_advice import workspace_advice
 from dagrun.engine.nodes.retry import backoff, budget_of, may_retry
+from dagrun.engine.nodes.runner import MESSAGE_BYTES, Endings
 from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
-from dagrun.engine.queueing.queue import FRONT
+from dagrun.engine.nodes.triggers import skip_reason
+from dagrun.engine.queueing.order import FRONT
+from dagrun.engine.queueing.resources import PodRequests
 from dagrun.engine.run.history import History
 
-_MESSAGE_BYTES = 1024
 _SUSPENDED = "suspended, by a user or by a controller such as Kueue"
 
-_CANCELLATIONS = {
-    Halt.CANCEL: (NodeReason.CANCELLED, "the run was cancelled"),
-    Halt.FAIL_FAST: (NodeReason.FAIL_FAST, "another node failed, and the run's failurePolicy is FailFast"),
-    Halt.RUN_TIMEOUT: (NodeReason.TIMEOUT, "the run timed out"),
-}
 _HALTS = {StopCause(halt.value): halt for halt in Halt}
 _OWN_STOPS = {
     NodeReason(cause.value): cause for cause in (StopCause.TIMEOUT, StopCause.START_TIMEOUT, StopCause.START_FAILED)
@@ -39,44 +40,54 @@ def _limits(node: NodeState, attempt: AttemptState) -> Limits:
 class JobRunner:
     """Updates the rows of a run's nodes from their attempts, and applies timeouts and retries."""
 
-    def __init__(self, namespace_state: NamespaceState, history: History, table: NodeTable, fail_fast: bool) -> None:
-        self.halt: Halt | None = None
-        """A halt that an ending calls for."""
+    def __init__(
+        self,
+        namespace_state: NamespaceState,
+        history: History,
+        table: NodeTable,
+        endings: Endings,
+        admission: Admission,
+        expressions: Expressions,
+    ) -> None:
         self._namespace_state = namespace_state
         self._history = history
         self._table = table
-        self._fail_fast = fail_fast
+        self._endings = endings
+        self._admission = admission
+        self._expressions = expressions
 
-    def attach(self, node: NodeState) -> None:
-        """Links the node to the attempt that its row names.
+    def restore(self, node: NodeState) -> None:
+        """Follows the attempt that the node's row names.
 
         A node that was admitted but never got its Job goes back to the front of the queue.
         """
-        row, run = node.row, self._history.run
-        if row.attempt is None:
-            return
-        known = self._namespace_state.usage.of_node(run.uid, node.name)
-        node.attempt = known.get(row.attempt)
-        for earlier in [each for number, each in known.items() if number < row.attempt and each.resident]:
-            self._namespace_state.stop(earlier, StopCause.LEFTOVER)
-        if node.fans_out or row.phase not in (NodePhase.STARTING, NodePhase.RUNNING):
+        self.link_attempt(node)
+        row = node.row
+        if row.attempt is None or row.phase not in (NodePhase.STARTING, NodePhase.RUNNING):
             return
         if row.job is None and not (node.attempt and (node.attempt.followed or node.attempt.exists)):
             node.attempt = None
             self._table.update(node, phase=NodePhase.QUEUED, attempt=row.attempt - 1 or None, ticket=FRONT)
-            return
-        attempt_id = AttemptId(run, node.name, row.attempt, job_name(run.name, run.uid, node.name, row.attempt))
-        node.attempt = self._namespace_state.usage.open(attempt_id, self._namespace_state.now)
-        node.attempt.followed = True
+        else:
+            self._follow(node, row.attempt)
 
-    def later(self, node: NodeState) -> list[AttemptState]:
-        """Returns, in order, the attempts that have a Job but are newer than the node's row."""
-        known = self._namespace_state.usage.of_node(self._history.run.uid, node.name)
-        return [known[number] for number in sorted(known) if number > (node.row.attempt or 0) and known[number].exists]
+    def link_attempt(self, node: NodeState) -> None:
+        """Links the node to the attempt that its row names, and stops earlier ones."""
+        if (current := node.row.attempt) is not None:
+            known = self._namespace_state.usage.of_node(self._history.run.uid, node.name)
+            node.attempt = known.get(current)
+            for earlier in [each for number, each in known.items() if number < current and each.resident]:
+                self._namespace_state.stop(earlier, StopCause.LEFTOVER)
 
-    def adopt(self, node: NodeState, attempt: AttemptState) -> None:
-        """Makes an attempt that a former leader began the node's current one."""
-        node.attempt, attempt.followed = attempt, True
+    def may_adopt(self, node: NodeState) -> bool:
+        """Returns whether the node has a Job that its row does not know, and its trigger allows one."""
+        return bool(self._later(node)) and not skip_reason(node.definition.trigger, self._table.dependencies(node))
+
+    def adopt(self, node: NodeState) -> bool:
+        """Makes an attempt that a former leader began the node's current one, and returns whether there was one."""
+        if not self.may_adopt(node):
+            return False
+        attempt = self._follow(node, self._later(node)[0].id.number)
         created_at = attempt.job.created_at if attempt.job else self._namespace_state.now
         queued_at = node.row.queued_at if node.phase is NodePhase.QUEUED else None
         self._table.update(
@@ -90,13 +101,48 @@ class JobRunner:
             **CLEARED_FIELDS,
         )
         self._history.waves.admit(node)
+        self._admission.groups.begun.update(node.definition.group[:1])
+        return True
+
+    def start(self, node: NodeState, decision: Decision) -> Sliced[None]:
+        self._admission.offer(node)
+        yield 0
+
+    def launch(self, node: NodeState, requests: PodRequests) -> None:
+        """Reserves the slot of a node that was admitted, and asks for its Job."""
+        if self.adopt(node):
+            return
+        namespace_state, definition, row = self._namespace_state, node.definition, node.row
+        attempt = self._follow(node, (row.attempt or 0) + 1)
+        attempt.move_to(AttemptPhase.RESERVED)
+        attempt.requests, attempt.limits = requests, Limits(definition.timeout, definition.start_timeout)
+        queued_for = namespace_state.now - (row.queued_at or namespace_state.now)
+        dependencies = [] if node.parent or row.attempt or queued_for else self._table.dependencies(node)
+        namespace_state.budget.spend(GLANCE * len(dependencies))
+        attempt.launch = Launch(
+            attempt.id,
+            definition.work,
+            self._expressions.evaluation(node) if definition.inputs else None,
+            row.inbox,
+            attempt.limits,
+            self._history.write_barrier,
+            queued_for,
+            ready_at=max((each.row.finished_at or 0 for each in dependencies), default=None),
+        )
+        namespace_state.review(attempt)
+        namespace_state.effects.append(attempt.launch)
+        self._table.update(
+            node, phase=NodePhase.STARTING, attempt=attempt.id.number, admitted_at=namespace_state.now, ticket=None
+        )
+        self._history.waves.admit(node)
 
     def withdraw_unsent(self) -> None:
         """Takes back the attempts that still wait to create their Job, so that their slots and numbers are free."""
         for node in self._table:
-            if (attempt := node.attempt) and attempt.launching and not attempt.create_sent:
-                attempt.launching = attempt.followed = False
-                self._namespace_state.effects.append(Abandon(attempt))
+            if (attempt := node.attempt) and attempt.launch and attempt.phase is AttemptPhase.RESERVED:
+                self._namespace_state.effects.append(Abandon(attempt.launch))
+                attempt.followed = False
+                attempt.move_to(AttemptPhase.NOT_CREATED)
                 self._namespace_state.review(attempt)
                 self._table.update(node, attempt=attempt.id.number - 1 or None)
 
@@ -105,23 +151,24 @@ class JobRunner:
         if node.attempt and node.resident:
             self._release(node.attempt, node.row.reason)
 
-    def stop_attempts(self, node: NodeState) -> None:
+    def stop(self, node: NodeState) -> None:
         """Stops all of the node's attempts. The numbers of those that it never followed stay taken."""
-        for attempt in [*filter(None, [node.attempt]), *self.later(node)]:
+        for attempt in [*filter(None, [node.attempt]), *self._later(node)]:
             node.attempt, attempt.followed = attempt, False
             self._history.had_job |= attempt.exists
             if attempt.id.number > (node.row.attempt or 0):
                 self._table.update(node, attempt=attempt.id.number)
             self._release(attempt, node.row.reason if node.phase is not NodePhase.CANCELLED else None)
 
-    def follow(self, node: NodeState) -> float | None:
+    def observe(self, node: NodeState) -> float | None:
         """Brings a starting or running node up to date, and returns when to look at it again."""
         attempt, now = node.attempt, self._namespace_state.now
-        assert attempt is not None
+        if attempt is None or not attempt.followed:
+            return None
         self._show(node, attempt)
         if attempt.stop_cause in _HALTS:
-            self.halt = _HALTS[attempt.stop_cause]
-            self.cancel(node, self.halt)
+            self._endings.halt = _HALTS[attempt.stop_cause]
+            self.cancel(node, self._endings.halt)
             return None
         ending, deadline = attempt.verdict(), self._deadline(node, attempt)
         if not ending and node.phase is NodePhase.RUNNING and attempt.was_suspended and attempt.pod is None:
@@ -139,7 +186,8 @@ class JobRunner:
             return ending.at + attempt.stop_timeout
         elif not ending and deadline is not None and now >= deadline:
             # A watch that lags must not time out work that has ended.
-            if attempt.launching or attempt.was_read(deadline):
+            attempt.checked_after = deadline
+            if attempt.launching or attempt.read_at >= deadline:
                 running = node.phase is NodePhase.RUNNING
                 ending = self._stopped(node, attempt, NodeReason.TIMEOUT if running else NodeReason.START_TIMEOUT)
             deadline = None
@@ -149,40 +197,10 @@ class JobRunner:
         self._namespace_state.review(attempt)
         return deadline
 
-    def fail(self, node: NodeState, reason: NodeReason, message: str) -> None:
-        """Fails the node, with no retry."""
-        now, event_log = self._namespace_state.now, self._history.event_log
-        ran = node.phase in (NodePhase.STARTING, NodePhase.RUNNING)
-        self._table.update(
-            node,
-            phase=NodePhase.FAILED,
-            reason=reason,
-            message=clip(message, _MESSAGE_BYTES),
-            finished_at=node.row.finished_at if ran else now,
-            ticket=None,
-        )
-        self._record(EventType.NODE_FAILED, node)
-        text = f"{node.name} failed ({reason}): {first_line(message, 500)}"
-        event_log.notify(EventType.NODE_FAILED, text, warning=True, droppable=True)
-        if self._fail_fast and node.fails_run:
-            self.halt = self.halt or Halt.FAIL_FAST
-
     def cancel(self, node: NodeState, halt: Halt) -> None:
-        """Cancels the node because the run halts, and stops its attempt."""
-        reason, message = _CANCELLATIONS[halt]
         if node.attempt and node.attempt.followed:
             self._namespace_state.stop(node.attempt, StopCause(halt.value))
-        if node.phase is NodePhase.BACKOFF:
-            self._table.update(node, earlier_attempts=earlier_attempts(node.row))
-        self._table.update(
-            node,
-            phase=NodePhase.CANCELLED,
-            reason=reason,
-            message=message,
-            finished_at=self._namespace_state.now,
-            ticket=None,
-            retry_at=None,
-        )
+        self._endings.cancel(node, halt)
 
     def add_log(self, attempt_id: AttemptId, tail: str, has_workspace: bool) -> None:
         """Appends the end of a failed attempt's log to the node's message, unless the node has moved on."""
@@ -190,6 +208,19 @@ class JobRunner:
         if node and node.row.attempt == attempt_id.number and node.phase in (NodePhase.FAILED, NodePhase.BACKOFF):
             advice = workspace_advice(node.definition.work, tail) if has_workspace else ""
             self._table.update(node, message=f"{node.row.message}{advice}\n{tail}")
+
+    def _follow(self, node: NodeState, number: int) -> AttemptState:
+        """Makes the attempt with this number the one that the node waits for."""
+        run = self._history.run
+        attempt_id = AttemptId(run, node.name, number, job_name(run.name, run.uid, node.name, number))
+        node.attempt = self._namespace_state.usage.open(attempt_id, self._namespace_state.now)
+        node.attempt.followed = True
+        return node.attempt
+
+    def _later(self, node: NodeState) -> list[AttemptState]:
+        """Returns, in order, the attempts that have a Job but are newer than the node's row."""
+        known = self._namespace_state.usage.of_node(self._history.run.uid, node.name)
+        return [known[number] for number in sorted(known) if number > (node.row.attempt or 0) and known[number].exists]
 
     def _show(self, node: NodeState, attempt: AttemptState) -> None:
         """Copies the attempt's Job name, start time and latest note to the node's row."""
@@ -203,7 +234,7 @@ class JobRunner:
         note = (pod.note if pod else None) or (attempt.note if node.phase is NodePhase.STARTING else None)
         if attempt.was_suspended and (pod is None or attempt.pod_interrupted):
             note = f"its Job is {_SUSPENDED}"
-        self._table.update(node, message=note and clip(note, _MESSAGE_BYTES))
+        self._table.update(node, message=note and clip(note, MESSAGE_BYTES))
 
     def _moment(self, reported: float, earliest: float | None) -> float:
         """Estimates the exact time of something that the kubelet reported.
@@ -242,8 +273,10 @@ class JobRunner:
             self._moment(ending.at, row.started_at or row.admitted_at) if ending.at else self._namespace_state.now
         )
         result = {"result_lost": True} if ending.result is None else result_fields(ending.result)
+        result |= {"result": pack_result(result["result"])} if "result" in result else {}
+        self._namespace_state.budget.spend(len(ending.result or "") / 100)
         self._table.update(node, finished_at=finished_at, **result)
-        superseded = bool(self.later(node))
+        superseded = bool(self._later(node))
         if superseded and ending.reason is None:
             ending = replace(ending, reason=NodeReason.DISRUPTED, message="a later attempt had begun already")
         if ending.reason is None:
@@ -252,18 +285,18 @@ class JobRunner:
         if ending.container and attempt.pod and attempt.pod_missing_since is None and not superseded:
             self._namespace_state.effects.append(ReadLog(attempt.id, attempt.pod.name, ending.container))
         if not (superseded or may_retry(policy, row, ending)):
-            self.fail(node, ending.reason, ending.message or ending.reason)
+            self._endings.fail(node, ending.reason, ending.message or ending.reason)
             return
         spent = getattr(row, budget_of(ending)) or 0
         self._table.update(
             node,
             phase=NodePhase.BACKOFF,
             reason=ending.reason,
-            message=clip(ending.message or ending.reason, _MESSAGE_BYTES),
+            message=clip(ending.message or ending.reason, MESSAGE_BYTES),
             retry_at=finished_at + backoff(policy, spent),
             **{budget_of(ending): spent + 1},
         )
-        self._record(EventType.NODE_RETRIED, node)
+        self._endings.record(EventType.NODE_RETRIED, node)
 
     def _release(self, attempt: AttemptState, reason: NodeReason | None) -> None:
         if attempt.resident and not attempt.exited:
@@ -272,15 +305,3 @@ class JobRunner:
             )
         else:
             self._namespace_state.review(attempt)
-
-    def _record(self, event_type: EventType, node: NodeState) -> None:
-        row = node.row
-        self._history.event_log.record(
-            self._namespace_state.now,
-            event_type,
-            [node.name],
-            wave=row.wave,
-            attempt=row.attempt,
-            reason=row.reason,
-            message=row.message,
-        )

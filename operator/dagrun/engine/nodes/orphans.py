@@ -1,9 +1,11 @@
 """Stops orphans: attempts that no row names and no node will adopt. Their attempt numbers stay taken."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 
+from dagrun.api.node_paths import parse_item
 from dagrun.api.phases import NodePhase
 from dagrun.engine.attempt_state import AttemptState
+from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.facts import RunId, StopCause
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.job_runner import JobRunner
@@ -18,37 +20,53 @@ class Orphans:
         self._run = run
         self._table = table
         self._job_runner = job_runner
-        self._unclaimed = namespace_state.usage.of_run(run.uid)
+        self._nodeless: dict[str, None] = {}
+        self._unclaimed: dict[AttemptState, None] = {}
 
-    def stop_nodeless(self) -> None:
+    def note(self, path: str, node: NodeState | None) -> None:
+        """Looks for orphans among the attempts that carry this node's name."""
+        if node is None:
+            self._nodeless[path] = None
+        for attempt in self._namespace_state.usage.of_node(self._run.uid, path).values():
+            if attempt.exists and not self._claimed(attempt, node):
+                self._unclaimed[attempt] = None
+
+    def stop_nodeless(self) -> Sliced[None]:
         """Stops the attempts of nodes that the run does not have."""
-        for attempt in self._namespace_state.usage.of_run(self._run.uid):
-            if self._table.find(attempt.id.node) is None and attempt.exists:
-                self._retire(attempt)
+        paths, self._nodeless = self._nodeless, {}
+        for path in paths:
+            if self._table.find(path) is None:
+                for attempt in list(self._namespace_state.usage.of_node(self._run.uid, path).values()):
+                    if attempt.exists:
+                        self._retire(attempt)
+            yield 0.5
 
-    def stop_premature(self, offered: Collection[NodeState], upstream_failed: Collection[NodeState]) -> bool:
+    def stop_premature(self, offered: Iterable[NodeState], upstream_failed: Iterable[NodeState]) -> Sliced[bool]:
         """Stops attempts that began on an upstream outcome which is lost, and returns whether there were any.
 
         A former leader began them and never stored that outcome. The ancestor now runs again or has failed, so their
         work would have no basis.
         """
-        self._unclaimed = [attempt for attempt in self._unclaimed if attempt.exists and not self._claimed(attempt)]
+        table, stopped = self._table, False
+        for attempt in list(self._unclaimed):
+            if not attempt.exists or self._claimed(attempt, table.find(attempt.id.node)):
+                del self._unclaimed[attempt]
+            yield 4 * GLANCE
         if not self._unclaimed:
             return False
-        table = self._table
-        waiting = [*offered, *(node for node in table if node.phase in (NodePhase.QUEUED, NodePhase.BACKOFF))]
-        skipped = (node for node in table if node.phase is NodePhase.SKIPPED)
-        barred = {node.name for node in (*table.descendants(waiting), *upstream_failed, *skipped)}
+        behind = yield from table.descendants([*offered, *table.in_phases(NodePhase.QUEUED, NodePhase.BACKOFF)])
+        barred = {node.name for node in (*behind, *upstream_failed, *table.in_phases(NodePhase.SKIPPED))}
         for attempt in self._unclaimed:
-            node = table.find(attempt.id.node)
+            node, item = table.find(attempt.id.node), parse_item(attempt.id.node)
             if node and node.name in barred:
-                self._job_runner.stop_attempts(node)
-            elif node is None and attempt.id.node.rpartition("[")[0] in barred:
+                self._job_runner.stop(node)
+            elif node is None and item and item.fan_out in barred:
                 self._retire(attempt)
-        return any(map(self._claimed, self._unclaimed))
+            stopped |= self._claimed(attempt, node)
+            yield 0.5
+        return stopped
 
-    def _claimed(self, attempt: AttemptState) -> bool:
-        node = self._table.find(attempt.id.node)
+    def _claimed(self, attempt: AttemptState, node: NodeState | None) -> bool:
         return attempt.id.number <= ((node.row.attempt if node else self._table.retired.get(attempt.id.node)) or 0)
 
     def _retire(self, attempt: AttemptState) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dagrun.api.phases import EventType, NodePhase
 from dagrun.api.status import NodeStatus, WaveStatus
+from dagrun.engine.budget import Sliced
 from dagrun.engine.events import EventLog
 from dagrun.engine.nodes.table import NodeState, NodeTable
 
@@ -46,7 +47,7 @@ class Waves:
             self._event_log.record(now, EventType.WAVE_STARTED, names, wave=index)
         self._admitted.clear()
 
-    def report_completed(self, table: NodeTable, now: float) -> None:
+    def report_completed(self, table: NodeTable, now: float) -> Sliced[None]:
         for index in sorted(table.changed_waves):
             if not _all_ended(table.waves[index]):
                 self._finished.pop(index, None)
@@ -54,6 +55,7 @@ class Waves:
                 self._finished[index] = now
                 if index in self._started:
                     self._event_log.record(now, EventType.WAVE_COMPLETED, wave=index)
+            yield 0.2
         table.changed_waves.clear()
 
     def statuses(self, table: NodeTable) -> list[WaveStatus]:

@@ -1,4 +1,4 @@
-"""Admits the waiting nodes of a namespace in the order in which they were queued, across all its runs.
+"""Admits the waiting nodes of a namespace that fit its caps, across all its runs, in the order of `order.py`.
 
 A waiting entry blocks every later one that needs something it lacks. Entries with equal requests stand in one line, and
 only a line's head is ever looked at, so a pass does not grow with the number of entries that wait.
@@ -6,106 +6,165 @@ only a line's head is ever looked at, so a pass does not grow with the number of
 
 import bisect
 import heapq
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from dagrun.api.node_paths import later_item
 from dagrun.api.quota import NODES
+from dagrun.engine.budget import GLANCE, Budget
 from dagrun.engine.facts import RunId
 from dagrun.engine.queueing.caps import Caps
-from dagrun.engine.queueing.resources import Amounts, PodRequests
-
-# The ticket of an entry that a former leader admitted, and died before it had made all the Jobs.
-FRONT = 0
+from dagrun.engine.queueing.order import Entry, FirstInFirstOut
+from dagrun.engine.queueing.resources import Amounts, PodRequests, demand_of
 
 
-@dataclass(slots=True, order=True)
-class Entry:
-    """Holds the place in the queue of one node, or of a group that is admitted as a whole."""
+@dataclass(slots=True, eq=False)
+class _Line:
+    """Holds the entries that have the same requests, in order."""
 
-    ticket: int
-    serial: int
-    run: RunId = field(compare=False)
-    nodes: tuple[str, ...] = field(compare=False)
-    pods: tuple[PodRequests, ...] = field(compare=False)
-    since: float = field(compare=False)
+    pods: tuple[PodRequests, ...]
+    resources: frozenset[str]
+    """What they request, whatever the caps are."""
+    entries: list[Entry] = field(default_factory=list)
+    caps: Caps | None = None
+    """The caps that the next two fields were worked out for."""
+    needs: Amounts = field(default_factory=dict)
+    denial: str | None = None
+
+    def measure(self, caps: Caps) -> None:
+        if caps is not self.caps:
+            demand = caps.demand(self.pods)
+            self.caps, self.denial = caps, caps.denial(demand)
+            self.needs = {name: amount for name, amount in demand.amounts.items() if name in caps.hard}
 
 
 class AdmissionQueue:
-    """Orders a namespace's waiting entries by ticket, and admits those that the caps have room for."""
+    """Holds a namespace's waiting entries, and admits those that the caps have room for."""
 
     def __init__(self) -> None:
         self.size = 0
         """The number of nodes that wait."""
-        self._lines: dict[tuple[PodRequests, ...], list[Entry]] = {}
-        self._lacking: dict[tuple[PodRequests, ...], str] = {}
-        self._last_ticket = FRONT
+        self._order = FirstInFirstOut()
+        self._lines: dict[tuple[PodRequests, ...], _Line] = {}
+        self._by_run: dict[str, dict[Entry, _Line]] = {}
+        self._requested: Counter[frozenset[str]] = Counter()
+        """How many lines request each set of resources."""
+        self._lacking: dict[_Line, str] = {}
         self._serial = 0
 
     def join(
-        self, run: RunId, nodes: tuple[str, ...], pods: tuple[PodRequests, ...], now: float, ticket: int | None
+        self,
+        run: RunId,
+        nodes: tuple[str, ...],
+        pods: tuple[PodRequests, ...],
+        now: float,
+        ticket: int | None,
+        length: int = 1,
     ) -> Entry:
         """Adds an entry at the back, or at the place of a stored ticket."""
-        if ticket is None:
-            # Microseconds, so that a new leader's tickets follow the stored ones that it has not read yet.
-            ticket = max(self._last_ticket + 1, int(now * 1e6))
-        self._last_ticket = max(self._last_ticket, ticket)
         self._serial += 1
-        entry = Entry(ticket, self._serial, run, nodes, pods, now)
-        bisect.insort(self._lines.setdefault(pods, []), entry)
-        self.size += len(nodes)
+        entry = Entry(self._order.take_tickets(length, now, ticket), self._serial, run, nodes, pods, now, length)
+        if (line := self._lines.get(pods)) is None:
+            line = self._lines[pods] = _Line(pods, frozenset(demand_of(pods, ()).amounts))
+            self._requested[line.resources] += 1
+        self._insert(entry, line)
         return entry
 
     def leave(self, entry: Entry) -> None:
-        line = self._lines[entry.pods]
-        del line[bisect.bisect_left(line, entry)]
-        self.size -= len(entry.nodes)
-        if not line:
-            del self._lines[entry.pods]
+        line = self._remove(entry)
+        if not line.entries:
+            del self._lines[line.pods]
+            self._requested[line.resources] -= 1
+            if not self._requested[line.resources]:
+                del self._requested[line.resources]
 
-    def leave_all(self, run: RunId) -> None:
-        for entry in [entry for line in self._lines.values() for entry in line if entry.run == run]:
+    def leave_all(self, run_uid: str) -> None:
+        for entry in reversed(list(self._by_run.get(run_uid, ()))):
             self.leave(entry)
 
-    def admit(self, caps: Caps, used: Amounts) -> Iterator[Entry]:
-        """Removes and yields the entries that may start, in order.
+    def split(self, entry: Entry, length: int) -> Entry:
+        """Gives the first items of a range an entry of their own, and returns it. Every item keeps its place."""
+        line, head = self._remove(entry), replace(entry, length=length)
+        entry.ticket, entry.length = entry.ticket + length, entry.length - length
+        entry.nodes = (later_item(entry.nodes[0], length),)
+        self._insert(head, line)
+        self._insert(entry, line)
+        return head
 
-        The caller adds each to `used` before it takes the next.
+    def admit(
+        self, caps: Caps, used: Amounts, budget: Budget, may_start: Callable[[Entry, Amounts], bool]
+    ) -> Iterator[Entry]:
+        """Removes and yields the entries that may start, in order, until the budget is exhausted.
+
+        The caller adds each to `used` before it takes the next. An entry that fits, but for which `may_start` is false,
+        stays in the queue, and the room for it is kept free.
         """
         self._lacking.clear()
-        heads = [] if caps.hold else [line[0] for line in self._lines.values()]
+        rank = self._order.rank
+        heads = [] if caps.hold else [(rank(line.entries[0]), 0, line) for line in self._lines.values()]
         heapq.heapify(heads)
         awaited: dict[str, int] = {}
-        while heads:
-            entry = heapq.heappop(heads)
-            demand = caps.demand(entry.pods)
-            if caps.denial(demand):
+        kept_free: Counter[str] = Counter()
+        blocked: set[str] = set()
+        while heads and not budget.exhausted:
+            _, place, line = heapq.heappop(heads)
+            entry = line.entries[place]
+            budget.spend(0 if line.caps is caps else 1 + len(line.pods) * GLANCE)
+            line.measure(caps)
+            if line.denial:
                 continue
-            needs = {name: amount for name, amount in demand.amounts.items() if name in caps.hard}
             lacking = [
                 name
-                for name, amount in needs.items()
-                if used.get(name, 0) + max(amount, awaited.get(name, 0)) > caps.hard[name]
+                for name, amount in line.needs.items()
+                if used.get(name, 0) + kept_free[name] + max(amount, awaited.get(name, 0)) > caps.hard[name]
             ]
-            if NODES in lacking:
-                return  # Every later entry needs a node too.
             if lacking:
-                self._lacking[entry.pods] = lacking[0]
-                awaited |= {name: max(amount, awaited.get(name, 0)) for name, amount in needs.items()}
+                self._lacking[line] = NODES if NODES in lacking else lacking[0]
+                awaited |= {name: max(amount, awaited.get(name, 0)) for name, amount in line.needs.items()}
+                if not blocked.issuperset(lacking):
+                    blocked.update(lacking)
+                    if not any(map(blocked.isdisjoint, self._requested)):
+                        return  # Every later entry needs something that is lacking.
                 continue
-            self.leave(entry)
-            yield entry
-            if entry.pods in self._lines:
-                heapq.heappush(heads, self._lines[entry.pods][0])
+            if may_start(entry, line.needs):
+                entry = self.split(entry, 1) if entry.length > 1 else entry
+                self.leave(entry)
+                yield entry
+            else:
+                kept_free.update({name: amount * entry.length for name, amount in line.needs.items()})
+                place += 1
+            if place < len(line.entries):
+                heapq.heappush(heads, (rank(line.entries[place]), place, line))
 
     def explain(self, entry: Entry, caps: Caps) -> str:
         """Says what the entry waited for in the latest pass."""
         if caps.hold:
             return caps.hold
-        if denial := caps.denial(caps.demand(entry.pods)):
-            return denial
-        lacking = self._lacking.get(entry.pods, NODES)
+        line = self._by_run[entry.run.uid][entry]
+        line.measure(caps)
+        if line.denial:
+            return line.denial
+        others = (name for name in self._lacking.values() if name in line.needs)
+        lacking = self._lacking.get(line) or next(others, NODES)
         return caps.describe(lacking) if lacking in caps.hard else "waits for its turn"
 
     def head(self, count: int) -> list[Entry]:
-        return list(islice(heapq.merge(*self._lines.values()), count))
+        """Returns the first entries, in order."""
+        rank = self._order.rank
+        lines = heapq.nsmallest(count, (line.entries for line in self._lines.values()), key=lambda each: rank(each[0]))
+        return list(islice(heapq.merge(*lines, key=rank), count))
+
+    def _insert(self, entry: Entry, line: _Line) -> None:
+        bisect.insort(line.entries, entry, key=self._order.rank)
+        self._by_run.setdefault(entry.run.uid, {})[entry] = line
+        self.size += len(entry.nodes) * entry.length
+
+    def _remove(self, entry: Entry) -> _Line:
+        line = self._by_run[entry.run.uid].pop(entry)
+        if not self._by_run[entry.run.uid]:
+            del self._by_run[entry.run.uid]
+        del line.entries[bisect.bisect_left(line.entries, self._order.rank(entry), key=self._order.rank)]
+        self.size -= len(entry.nodes) * entry.length
+        return line

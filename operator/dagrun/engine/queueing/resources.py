@@ -97,5 +97,7 @@ def demand_of(pods: Iterable[PodRequests], defaults: _Requests) -> Demand:
     demands = [_pod_demand(pod, defaults) for pod in pods]
     if len(demands) == 1:
         return demands[0]
-    amounts = sum((Counter(demand.amounts) for demand in demands), Counter[str]())
+    amounts: Counter[str] = Counter()
+    for demand in demands:
+        amounts.update(demand.amounts)
     return Demand(amounts, frozenset().union(*(demand.unknown for demand in demands)))

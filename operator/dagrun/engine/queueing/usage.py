@@ -4,7 +4,7 @@ This follows Jobs and pods and not nodes, so creates in flight and the pods of d
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.facts import AttemptId
@@ -20,7 +20,9 @@ class Usage:
         self._attempts: dict[str, AttemptState] = {}
         self._by_run: dict[str, dict[str, dict[int, AttemptState]]] = {}
         self._charged: dict[AttemptState, Amounts] = {}
-        self._per_run: Counter[str] = Counter()
+        self._per_run: dict[str, dict[AttemptState, None]] = {}
+        self._launching: set[AttemptState] = set()
+        self._launching_per_run: Counter[str] = Counter()
 
     def find(self, job: str) -> AttemptState | None:
         return self._attempts.get(job)
@@ -36,35 +38,51 @@ class Usage:
     def of_node(self, run_uid: str, node: str) -> Mapping[int, AttemptState]:
         return self._by_run.get(run_uid, {}).get(node, {})
 
+    def nodes_of(self, run_uid: str) -> Collection[str]:
+        """Returns the names of the run's nodes that have an attempt."""
+        return self._by_run.get(run_uid, {}).keys()
+
     def of_run(self, run_uid: str) -> list[AttemptState]:
         return [attempt for node in self._by_run.get(run_uid, {}).values() for attempt in node.values()]
 
-    def residents(self) -> Iterator[AttemptState]:
-        """Returns the attempts that hold a slot, the longest-standing first."""
-        return iter(self._charged)
+    def residents(self, run_uid: str | None = None) -> Collection[AttemptState]:
+        """Returns the attempts that hold a slot, of one run or of the whole namespace, the longest-standing first."""
+        return self._charged if run_uid is None else self._per_run.get(run_uid, ())
 
     def count(self, run_uid: str | None = None) -> int:
         """Returns how many attempts hold a slot, in one run or in the whole namespace."""
-        return len(self._charged) if run_uid is None else self._per_run[run_uid]
+        return len(self.residents(run_uid))
+
+    def launching(self, run_uid: str | None = None) -> int:
+        """Returns how many Jobs are being created, for one run or for the whole namespace."""
+        return len(self._launching) if run_uid is None else self._launching_per_run[run_uid]
 
     def account(self, attempt: AttemptState, caps: Caps) -> None:
         """Brings the attempt's charge up to date, and forgets an attempt of which nothing is left."""
         run_uid = attempt.id.run.uid
+        self._count_launching(attempt)
         if (charge := self._charged.get(attempt)) is not None:
             self.used.subtract(charge)
-            self._per_run[run_uid] -= 1
         if attempt.resident:
             # A pod knows best: admission may have added containers and requests to it.
             charge = caps.demand([pod.requests for pod in attempt.live_pods] or [attempt.requests]).amounts
             self._charged[attempt] = charge
             self.used.update(charge)
-            self._per_run[run_uid] += 1
+            self._per_run.setdefault(run_uid, {})[attempt] = None
             return
-        self._charged.pop(attempt, None)
-        if not self._per_run[run_uid]:
-            del self._per_run[run_uid]
+        if self._charged.pop(attempt, None) is not None:
+            del self._per_run[run_uid][attempt]
+            if not self._per_run[run_uid]:
+                del self._per_run[run_uid]
         if not (attempt.followed or attempt.job_present or attempt.pods) and self.find(attempt.id.job) is attempt:
             self._forget(attempt.id)
+
+    def _count_launching(self, attempt: AttemptState) -> None:
+        if attempt.launching != (attempt in self._launching):
+            self._launching ^= {attempt}
+            self._launching_per_run[attempt.id.run.uid] += 1 if attempt.launching else -1
+            if not self._launching_per_run[attempt.id.run.uid]:
+                del self._launching_per_run[attempt.id.run.uid]
 
     def _forget(self, attempt_id: AttemptId) -> None:
         del self._attempts[attempt_id.job]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from dagrun.api.phases import NodePhase
 from dagrun.definition.model import Definition
-from dagrun.engine.nodes.table import NodeState, NodeTable
-from dagrun.engine.run.rerun import with_items
+from dagrun.engine.budget import Sliced
+from dagrun.engine.nodes.table import NodeState, NodeTable, in_order, with_items
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +15,7 @@ class Amendment:
     affected: dict[NodeState, None]
     """The present nodes that run again or are removed."""
     added: list[str]
-    blockers: list[NodeState]
+    blockers: list[str]
     """The affected nodes and items that are under way, and must end first."""
 
 
@@ -24,7 +24,7 @@ def under_way(node: NodeState) -> bool:
     return node.phase in (NodePhase.STARTING, NodePhase.RUNNING) and not node.fans_out
 
 
-def amendment(table: NodeTable, new: Definition) -> Amendment:
+def amendment(table: NodeTable, new: Definition) -> Sliced[Amendment]:
     """Compares the run's nodes with a new definition, and returns what would change."""
 
     def changed(node: NodeState) -> bool:
@@ -33,7 +33,7 @@ def amendment(table: NodeTable, new: Definition) -> Amendment:
     # A node whose dependencies change has changed itself, so the present edges reach all that the new ones would.
     # A cancelled node has no result to keep, and would leave the amended run no way to succeed.
     seeds = [node for node in table.declared.values() if changed(node)]
-    seeds += [node for node in table if node.phase is NodePhase.CANCELLED and node.items is None]
-    affected = dict.fromkeys(seeds) | table.descendants(seeds)
+    seeds += sorted((node for node in table.by_phase[NodePhase.CANCELLED] if node.items is None), key=in_order)
+    affected = dict.fromkeys(seeds) | (yield from table.descendants(seeds))
     added = [name for name in new.nodes if name not in table.declared]
-    return Amendment(affected, added, list(filter(under_way, with_items(affected))))
+    return Amendment(affected, added, [node.name for node in with_items(affected) if under_way(node)])

@@ -1,4 +1,4 @@
-"""Defines the state that a run hands to each new frontier."""
+"""Defines what a run shares with its nodes: what it keeps through a change of definition, and what holds them back."""
 
 from dataclasses import dataclass
 
@@ -10,20 +10,27 @@ from dagrun.engine.nodes.waves import Waves
 
 @dataclass(slots=True)
 class History:
-    """Holds what a run keeps when its frontier is rebuilt: its events, its waves and whether it ever had a Job."""
+    """Holds a run's events, its waves, whether it ever had a Job, and its write barrier."""
 
     run: RunId
     event_log: EventLog
     waves: Waves
     had_job: bool = False
+    write_barrier: int = 0
+    """No Job is created until a status with this number is stored.
+
+    It goes up with each change that a new leader could not tell from the Jobs.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class Mode:
-    """Says what holds a frontier back. A new mode builds a new frontier from the same rows."""
+    """Says what holds a run's nodes back."""
 
     suspended: bool = False
     halt: Halt | None = None
     halted_at: float = 0.0
+    had_job: bool = False
+    """The run had a Job, or one was being created, when it halted."""
     frozen: frozenset[str] = frozenset()
     """The declared nodes that an amendment is about to change."""

@@ -1,35 +1,13 @@
 """Derives a run's outcome from the outcomes of its nodes."""
 
-from collections import Counter
-from dataclasses import dataclass
-
 from dagrun.api.base import format_duration
 from dagrun.api.messages import clip, counted, first_line, some
 from dagrun.api.phases import Halt, NodePhase, RunPhase, RunReason
-from dagrun.api.status import Counts, Failure, RunStatus
+from dagrun.engine.budget import GLANCE
+from dagrun.engine.facts import RunEnding
+from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
 from dagrun.engine.nodes.table import NodeState, NodeTable
-
-
-@dataclass(frozen=True, slots=True)
-class RunEnding:
-    """Says how and when a run ended."""
-
-    phase: RunPhase
-    reason: RunReason | None
-    message: str
-    at: float
-    counts: Counts | None = None
-    primary_failure: Failure | None = None
-    """Like `counts`, used only for a run that has no nodes of its own."""
-
-    @classmethod
-    def stored_in(cls, status: RunStatus) -> "RunEnding | None":
-        """Returns the ending that a status records, or None if the run has not ended."""
-        if status.phase is None or not status.phase.ended:
-            return None
-        at = status.finished_at or 0
-        return cls(status.phase, status.reason, status.message or "", at, status.counts, status.primary_failure)
 
 
 def primary_failure(table: NodeTable) -> NodeState | None:
@@ -37,14 +15,15 @@ def primary_failure(table: NodeTable) -> NodeState | None:
 
     It is the first by wave and then by declaration, so that timing never changes it. An item stands for its fan-out.
     """
-    failed = (node for node in table if node.fails_run and node.items is None)
+    failed = (node for node in table.by_phase[NodePhase.FAILED] if node.fails_run and node.items is None)
     return min(failed, key=lambda node: (node.row.wave, node.order), default=None)
 
 
-def ending_of(frontier: Frontier, now: float) -> RunEnding:
+def ending_of(frontier: Frontier, namespace_state: NamespaceState) -> RunEnding:
     """Returns the phase, reason and message of a run whose nodes have all ended."""
-    table, halt = frontier.table, frontier.mode.halt
-    stuck = [node.name for node in table if node.resident and node.attempt and not node.attempt.exited]
+    table, halt, now = frontier.table, frontier.mode.halt, namespace_state.now
+    namespace_state.budget.spend(GLANCE * len(table.declared))
+    stuck = [node.name for node in table if node.attempt and not node.attempt.exited and node.resident]
     aside = f"; the pod of {some(stuck)} had not stopped, and holds its slot until it has" if stuck else ""
     if halt is Halt.CANCEL:
         return RunEnding(RunPhase.CANCELLED, RunReason.CANCELLED, "cancelled", now)
@@ -55,7 +34,8 @@ def ending_of(frontier: Frontier, now: float) -> RunEnding:
     if failed := primary_failure(table):
         message = f"{clip(failed.name, 100)} failed: {first_line(failed.row.message)}{aside}"
         return RunEnding(RunPhase.FAILED, RunReason.NODE_FAILED, message, now)
-    counts = Counter(node.phase for node in table if not node.items)  # A fan-out counts as its items.
+    counts = table.counts.copy()
+    counts.subtract(node.phase for node in table.expanded)  # A fan-out counts as its items.
     if cancelled := counts[NodePhase.CANCELLED]:
         message = f"{counted(cancelled, 'node')} stayed cancelled; a Retry without nodes runs the rest"
         return RunEnding(RunPhase.CANCELLED, RunReason.CANCELLED, message, now)

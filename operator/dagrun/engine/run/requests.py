@@ -1,133 +1,72 @@
-"""Works out what a Retry or a Send would do to a run, or why it is refused. Nothing is changed here."""
+"""Carries out a run's Retry and Send requests, and words the answer to each."""
 
-from dataclasses import dataclass
-
-from dagrun.api.messages import clip, counted, some
-from dagrun.api.phases import NodePhase, Refusal
-from dagrun.api.spec import MAX_TEXT_BYTES, Action, Request
-from dagrun.engine.nodes.table import NodeState, NodeTable
-from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_reason
-from dagrun.engine.run.rerun import with_items
-
-_REVIVABLE = (NodePhase.FAILED, NodePhase.CANCELLED)
-
-
-class RefusedError(Exception):
-    """Refuses a request, with the reason and message for its answer."""
-
-    def __init__(self, reason: Refusal, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
+from dagrun.api.messages import clip
+from dagrun.api.phases import EventType, Outcome, Refusal
+from dagrun.api.spec import Request
+from dagrun.api.status import Answer
+from dagrun.engine.budget import Sliced
+from dagrun.engine.nodes.table import names_of
+from dagrun.engine.run.controls import RunControls
+from dagrun.engine.run.edits import Edits
+from dagrun.engine.run.request_plans import RefusedError, check_shape, plan
+from dagrun.engine.run.state import RunState
 
 
-@dataclass(frozen=True, slots=True)
-class RequestPlan:
-    """Says which nodes a request runs again, and which node gets its message."""
-
-    revived: list[NodeState]
-    reopened: dict[NodeState, None]
-    """The revived nodes, and what descends from them."""
-    recipient: NodeState | None
-    summary: str
+def answer_requests(run: RunState, edits: Edits) -> Sliced[None]:
+    """Handles, in order, each request in the spec that has no answer yet. Answers to removed ones are dropped."""
+    answers = {}
+    for request in run.desired.requests:
+        answers[request.id] = run.answers.get(request.id) or (yield from _answer(run, edits, request))
+    run.answers = answers
 
 
-def check_shape(request: Request) -> None:
-    """Raises `RefusedError` for a Send that lacks exactly one node or a valid message."""
-    if request.action is not Action.SEND:
-        return
-    if len(request.nodes or ()) != 1 or request.message is None:
-        raise RefusedError(Refusal.INVALID_REQUEST, "Send takes exactly one node, and a message")
-    if "\0" in request.message or len(request.message.encode()) > MAX_TEXT_BYTES:
-        raise RefusedError(Refusal.INVALID_REQUEST, "a message has at most 120 KiB, and no NUL")
+def _answer(run: RunState, edits: Edits, request: Request | Answer) -> Sliced[Answer]:
+    if isinstance(request, Answer):
+        return request
+    try:
+        summary = yield from _carry_out(run, edits, request)
+    except RefusedError as refusal:
+        return Answer(id=request.id, outcome=Outcome.REFUSED, reason=refusal.reason, message=clip(str(refusal), 500))
+    return Answer(id=request.id, outcome=Outcome.ACCEPTED, message=clip(summary, 500))
 
 
-def plan(request: Request, table: NodeTable, ended: bool, held_by: str | None = None) -> RequestPlan:
-    """Returns what the request would do, or raises `RefusedError`.
-
-    `held_by` says what must happen before any node can start, such as "when the run is resumed".
-    """
-    named = [_find(table, name) for name in dict.fromkeys(request.nodes or ())]
-    recipient = named[0] if request.action is Action.SEND else None
-    if recipient and (recipient.fans_out or recipient.phase not in _REVIVABLE):
-        return _send_ahead(recipient)
-    if named:
-        revived = [each for node in named for each in _revivable_in(node)]
-    elif not ended:
-        raise RefusedError(Refusal.RUN_STILL_ACTIVE, "the run has not ended; name a failed node to revive it now")
-    else:
-        revived = [
-            node for node in table if node.items is None and (node.fails_run or node.phase is NodePhase.CANCELLED)
-        ]
-        if not revived:
-            raise RefusedError(Refusal.NODE_NOT_RETRYABLE, "no node has failed or was cancelled")
-    reopened = _with_descendants(table, revived)
-    blocked = _blocked(table, reopened)
-    if stuck := next((node for node in revived if node in blocked), None) if named else None:
-        cause = blocked[stuck]
-        advice = "retry both, or the whole run" if cause.phase in _REVIVABLE else "it would only be skipped"
-        reason = Refusal.NODE_NOT_CONTINUABLE if recipient else Refusal.NODE_NOT_RETRYABLE
-        raise RefusedError(reason, f"{stuck.name} depends on {_with_outcome(cause)}; {advice}")
-
-    names = some([node.name for node in revived])
-    summary = f"will run {names} again {held_by}" if held_by else f"running {names} again"
-    summary += ", with the message" if recipient else ""
-    descendants = list(reopened)[len(set(revived)) :]
-    left_out = [node for node in descendants if node in blocked]
-    if (following := len(descendants) - len(left_out)) and not recipient:
-        summary += f", then {counted(following, 'descendant')}"
-    if left_out:
-        summary += f"; not {some([node.name for node in left_out])}, because of {_with_outcome(blocked[left_out[0]])}"
-    return RequestPlan(revived, reopened, recipient, summary)
+def _carry_out(run: RunState, edits: Edits, request: Request) -> Sliced[str]:
+    controls = _controls_for(run, request)
+    for path in request.nodes or ():
+        controls.frontier.single(path)
+        yield 0.2
+    planned = yield from plan(request, controls.table, run.ending is not None, _held_by(run))
+    if planned.recipient:
+        controls.table.update(planned.recipient, inbox=request.message)
+        run.history.write_barrier += 1
+    if planned.revived:
+        yield from run.report_waves()
+        names = names_of(planned.revived)
+        run.event_log.record(run.namespace_state.now, EventType.NODE_RETRIED, names, reason=request.action)
+        run.amendment = None
+        yield from edits.reopen(controls, planned.reopened)
+    return planned.summary
 
 
-def _send_ahead(node: NodeState) -> RequestPlan:
-    """Plans a Send that revives nothing."""
-    if node.fans_out:
-        raise RefusedError(Refusal.NODE_NOT_CONTINUABLE, f"{node.name} is a fan-out; name an item, as {node.name}[0]")
-    if node.phase.ended or node.phase in (NodePhase.STARTING, NodePhase.RUNNING):
-        raise RefusedError(Refusal.NODE_NOT_CONTINUABLE, f"{node.name} is {node.phase}, and has no next attempt")
-    replaced = ", in place of the earlier one" if node.row.inbox is not None else ""
-    return RequestPlan([], {}, node, f"the next attempt of {node.name} gets the message{replaced}")
+def _controls_for(run: RunState, request: Request) -> RunControls:
+    """Returns the run's controls, or raises `RefusedError` if the run can take no such request."""
+    check_shape(request)
+    if run.reused_from:
+        raise RefusedError(Refusal.RUN_REUSED, f"this run only reuses {run.reused_from}; ask that one")
+    if run.desired.cancel:
+        raise RefusedError(Refusal.RUN_CANCELLED, "spec.cancel is still set")
+    if run.outcome_only:
+        raise RefusedError(Refusal.STATE_LOST, run.outcome_only.cause)
+    if run.controls is None:
+        reason = Refusal.NODE_NOT_RETRYABLE if run.ending else Refusal.RUN_STILL_ACTIVE
+        raise RefusedError(Refusal.NODE_NOT_FOUND if request.nodes else reason, "the run has no accepted definition")
+    if run.past_retention:
+        raise RefusedError(Refusal.RUN_EXPIRED, "the run is past its retention; its Jobs and workspace are gone")
+    return run.controls
 
 
-def _blocked(table: NodeTable, reopened: dict[NodeState, None]) -> dict[NodeState, NodeState]:
-    """Returns the nodes that would be skipped even if all the reopened ones succeeded, each with the node to blame."""
-    undecided = {node.parent or node for node in reopened}
-    undecided.update(node for node in table.declared.values() if not node.phase.ended)
-    blocked: dict[NodeState, NodeState] = {}
-    for node in sorted(undecided, key=lambda node: node.definition.wave):
-        trigger = node.definition.trigger
-        if trigger in AFTER_FAILURE:
-            continue
-        for dependency in table.dependencies(node):
-            cause = blocked.get(dependency) if dependency in undecided else dependency
-            if cause and skip_reason(trigger, [cause]):
-                blocked[node] = cause
-                break
-    return blocked
-
-
-def _with_outcome(node: NodeState) -> str:
-    return f"{node.name}, which {'failed' if node.phase is NodePhase.FAILED else f'was {node.phase.lower()}'}"
-
-
-def _find(table: NodeTable, name: str) -> NodeState:
-    if node := table.find(name):
-        return node
-    raise RefusedError(Refusal.NODE_NOT_FOUND, f"the run has no node {clip(name, 300)!r}")
-
-
-def _revivable_in(node: NodeState) -> list[NodeState]:
-    revivable = [each for each in node.items or [node] if each.phase in _REVIVABLE]
-    if not revivable:
-        message = f"{node.name} is {node.phase}; only a failed or cancelled node runs again"
-        raise RefusedError(Refusal.NODE_NOT_RETRYABLE, message)
-    return revivable
-
-
-def _with_descendants(table: NodeTable, revived: list[NodeState]) -> dict[NodeState, None]:
-    descendants = table.descendants(revived)
-    if active := next((node for node in with_items(descendants) if node.phase.active), None):
-        message = f"its descendant {active.name} is {active.phase}; ask again when that has ended"
-        raise RefusedError(Refusal.DESCENDANT_ACTIVE, message)
-    return dict.fromkeys(revived) | descendants
+def _held_by(run: RunState) -> str | None:
+    """Returns what must happen before any of the run's nodes can start."""
+    if run.suspended:
+        return "when the run is resumed"
+    return run.namespace_state.caps.hold and f"when the queue moves ({run.namespace_state.caps.hold})"

@@ -1,32 +1,10 @@
-"""Builds status conditions in the form that `kubectl wait` and Flux's kstatus read."""
+"""Decides the conditions in a run's status."""
 
-from collections.abc import Sequence
-
+from dagrun.api.conditions import Verdict
 from dagrun.api.messages import first_line
 from dagrun.api.phases import RunPhase, RunReason
-from dagrun.api.status import Condition, RunStatus
+from dagrun.api.status import RunStatus
 from dagrun.engine.facts import Rejection
-
-# Type, whether it holds, reason, message.
-Verdict = tuple[str, bool, str, str]
-
-
-def conditions(
-    verdicts: Sequence[Verdict], previous: Sequence[Condition] | None, generation: int, now: float
-) -> list[Condition]:
-    """Turns verdicts into conditions. One whose status is unchanged keeps its `lastTransitionTime`."""
-    since = {(each.type, each.status == "True"): each.last_transition_time for each in previous or ()}
-    return [
-        Condition(
-            type=name,
-            status="True" if holds else "False",
-            reason=reason,
-            message=message,
-            observed_generation=generation,
-            last_transition_time=since.get((name, holds), int(now)),
-        )
-        for name, holds, reason, message in verdicts
-    ]
 
 
 def run_verdicts(status: RunStatus, rejection: Rejection | None, pending_change: str | None) -> list[Verdict]:

@@ -3,24 +3,26 @@
 from itertools import islice
 
 from dagrun.api.base import format_quantity
+from dagrun.api.conditions import conditions
+from dagrun.api.node_paths import later_item
 from dagrun.api.quota import Holder, QueueEntry, QuotaStatus
 from dagrun.engine.facts import QuotaFact
 from dagrun.engine.namespace_state import NamespaceState
-from dagrun.engine.status.conditions import conditions
 
 _SHOWN = 20
 
 
 def quota_status(namespace_state: NamespaceState, quota: QuotaFact, previous: QuotaStatus) -> QuotaStatus:
+    waiting = ((entry, offset) for entry in namespace_state.queue.head(_SHOWN) for offset in range(entry.length))
     queue = [
         QueueEntry(
             run=entry.run.name,
-            node=entry.nodes[0],
+            node=later_item(entry.nodes[0], offset),
             size=len(entry.nodes),
             since=round(entry.since, 3),
             message=namespace_state.queue.explain(entry, namespace_state.caps),
         )
-        for entry in namespace_state.queue.head(_SHOWN)
+        for entry, offset in islice(waiting, _SHOWN)
     ]
     residents = islice(namespace_state.usage.residents(), _SHOWN)
     holders = [Holder(run=each.id.run.name, node=each.id.node, job=each.id.job) for each in residents]

@@ -1,33 +1,34 @@
 """Chooses and shortens the node rows that a status shows, to fit a byte budget."""
 
+import heapq
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from dagrun.api.base import stored_size
 from dagrun.api.messages import clip
 from dagrun.api.phases import NodePhase
+from dagrun.api.rows import PackedResult, unpacked
 from dagrun.api.status import NodeStatus
 from dagrun.definition.results import fan_out_result_fields
-from dagrun.engine.namespace_state import NamespaceState
-from dagrun.engine.nodes.frontier import Frontier
-from dagrun.engine.nodes.table import NodeState
-from dagrun.engine.status.wait_reasons import node_wait
+from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.status.wait_reasons import Waits
 
 MAX_ROWS = 250
 _RESULT_BYTES = 96 * 1024
 _INBOX_BYTES = 1024
 _ROW_BYTES = 450
 _EARLIER_ATTEMPT_BYTES = 210
-_NO_RESULT = {"result": None, "result_text": None}
-_INTEREST = {
-    NodePhase.FAILED: 0,
-    NodePhase.RUNNING: 1,
-    NodePhase.STARTING: 2,
-    NodePhase.BACKOFF: 2,
-    NodePhase.QUEUED: 3,
-    NodePhase.PENDING: 4,
-}
+_CUT_RESULT = 1024
+_BY_INTEREST = (
+    (NodePhase.FAILED,),
+    (NodePhase.RUNNING,),
+    (NodePhase.STARTING, NodePhase.BACKOFF),
+    (NodePhase.QUEUED,),
+    (NodePhase.PENDING,),
+)
+_UNEVENTFUL = (NodePhase.SUCCEEDED, NodePhase.SKIPPED, NodePhase.CANCELLED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,68 +40,91 @@ class Shown:
     """A new leader could go on from these rows alone."""
 
 
-def shown_rows(namespace_state: NamespaceState, frontier: Frontier, room: int) -> Shown:
+def shown_rows(table: NodeTable, waits: Waits, room: int) -> Shown:
     """Returns the rows that fit in `room` bytes. If not all fit, failed and active nodes come first."""
-    nodes = list(frontier.table)
-    chosen = sorted(nodes, key=lambda node: (_INTEREST.get(node.phase, 5), node.row.ticket or 0))[:MAX_ROWS]
-    rows, whole = _cut_results(
-        [_row(namespace_state, frontier, node) for node in chosen], min(_RESULT_BYTES, room // 4)
-    )
-    kept: dict[NodeState, NodeStatus] = {}
-    room -= min(_RESULT_BYTES, room // 4)
-    for node, row in zip(chosen, rows, strict=True):
+    places = ((node, offset) for node in _by_interest(table) for offset in range(node.length))
+    chosen = list(islice(places, MAX_ROWS))
+    for_results = min(_RESULT_BYTES, room // 4)
+    rows, whole = _cut_results(chosen, [_row(waits, node, offset) for node, offset in chosen], for_results)
+    kept: dict[tuple[tuple[int, ...], int], NodeStatus] = {}
+    room -= for_results
+    for (node, offset), row in zip(chosen, rows, strict=True):
         if row.inbox and len(row.inbox.encode()) > _INBOX_BYTES:
             row, whole = row.model_copy(update={"inbox": clip(row.inbox, _INBOX_BYTES)}), False
         room -= _ROW_BYTES + stored_size(f"{row.name}{row.message}{row.inbox}")
         room -= _EARLIER_ATTEMPT_BYTES * len(row.earlier_attempts or ())
         if room < 0:
             break
-        kept[node] = row
-    if len(kept) < len(nodes):
+        kept[node.order, offset] = row
+    if len(kept) < len(table):
         return Shown(list(kept.values()), whole=False)
-    return Shown([kept[node] for node in nodes], whole)
+    return Shown([kept[place] for place in sorted(kept)], whole)
 
 
-def _row(namespace_state: NamespaceState, frontier: Frontier, node: NodeState) -> NodeStatus:
-    if node.items is not None and node.phase in (NodePhase.SUCCEEDED, NodePhase.FAILED):
-        return node.row.model_copy(update=fan_out_result_fields([item.row for item in node.items]))
+def _by_interest(table: NodeTable) -> Iterator[NodeState]:
+    for phases in _BY_INTEREST:
+        yield from heapq.nsmallest(MAX_ROWS, table.in_phases(*phases), key=lambda n: (n.row.ticket or 0, n.order))
+    yield from (node for node in table if node.phase in _UNEVENTFUL)
+
+
+def _row(waits: Waits, node: NodeState, offset: int) -> NodeStatus:
+    row = node.rows.row(offset)
     if node.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (node.fans_out and not node.phase.ended):
-        return node.row.model_copy(update={"message": node_wait(namespace_state, frontier, node)})
-    return node.row
+        return row.model_copy(update={"message": waits.of_node(node)})
+    return row
 
 
-def _cut_results(rows: Sequence[NodeStatus], budget: int) -> tuple[list[NodeStatus], bool]:
-    """Cuts results to fit the budget, and returns the rows and whether none was cut.
+def _gathered(node: NodeState) -> list[NodeStatus] | None:
+    """Returns the items of a fan-out that shows their results as its own."""
+    if node.items is None or node.phase not in (NodePhase.SUCCEEDED, NodePhase.FAILED):
+        return None
+    return [item.row for item in node.items for _ in range(item.length)]
+
+
+def _json(row: NodeStatus) -> str:
+    return row.result.text if isinstance(row.result, PackedResult) else json.dumps(row.result, ensure_ascii=False)
+
+
+def _result_text(row: NodeStatus, items: list[NodeStatus] | None, enough: int) -> tuple[str, int]:
+    """Returns a result as text, and the bytes that it takes. Of a fan-out's, no more than `enough` is put together."""
+    if items is None:
+        text = row.result if isinstance(row.result, str) else _json(row)
+        return text, stored_size(text + (row.result_text or ""))
+    parts, length = [], 0
+    for item in items:
+        parts.append(_json(item))
+        if (length := length + len(parts[-1])) > max(enough, _CUT_RESULT):
+            break
+    text = f"[{', '.join(parts)}]"
+    written = any(item.result_text for item in items)
+    as_written = (item.result_text or part for item, part in zip(items, parts, strict=False) if written)
+    return text, stored_size(",".join(chain([text], as_written)))
+
+
+def _cut_results(
+    chosen: Sequence[tuple[NodeState, int]], rows: Sequence[NodeStatus], budget: int
+) -> tuple[list[NodeStatus], bool]:
+    """Gives the rows their results within the budget, and returns them and whether none was cut.
 
     Short results stay whole, and the long ones share what is left.
     """
+    gathered = [_gathered(node) for node, _ in chosen]
     texts = {
-        index: row.result if isinstance(row.result, str) else json.dumps(row.result, ensure_ascii=False)
+        index: _result_text(row, gathered[index], budget)
         for index, row in enumerate(rows)
-        if row.result is not None
+        if row.result is not None or gathered[index] is not None
     }
-    sizes = {index: stored_size(text + (rows[index].result_text or "")) for index, text in texts.items()}
     result, whole = list(rows), True
-    for done, index in enumerate(sorted(sizes, key=sizes.__getitem__)):
-        share = budget // (len(sizes) - done)
-        budget -= min(share, sizes[index])
-        if sizes[index] > share:
-            start = texts[index][: min(share, 1024)]
-            while stored_size(start) > max(share, 2):
-                start = start[: len(start) // 2]
-            cut = {"result": start, "result_text": None, "result_truncated": True}
-            result[index], whole = rows[index].model_copy(update=cut), False
+    for done, index in enumerate(sorted(texts, key=lambda index: texts[index][1])):
+        (text, size), row, items = texts[index], rows[index], gathered[index]
+        share = budget // (len(texts) - done)
+        budget -= min(share, size)
+        if size <= share:
+            result[index] = unpacked(row) if items is None else row.model_copy(update=fan_out_result_fields(items))
+            continue
+        start = text[: min(share, _CUT_RESULT)]
+        while stored_size(start) > max(share, 2):
+            start = start[: len(start) // 2]
+        cut = {"result": start, "result_text": None, "result_truncated": True}
+        result[index], whole = row.model_copy(update=cut), False
     return result, whole
-
-
-def as_state(rows: Sequence[NodeStatus]) -> list[NodeStatus]:
-    """Returns shown rows without the wait messages and fan-out results that were added for the reader."""
-
-    def bare(row: NodeStatus) -> NodeStatus:
-        explained = row.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (
-            row.items is not None and not row.phase.ended
-        )
-        changes = ({"message": None} if explained else {}) | ({} if row.items is None else _NO_RESULT)
-        return row.model_copy(update=changes) if changes else row
-
-    return [bare(row) for row in rows]

@@ -1,52 +1,34 @@
 """Captures a run at one moment, as it is to be stored. Nothing in a snapshot changes when the run goes on."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
+from dagrun.api.conditions import conditions
 from dagrun.api.messages import some
 from dagrun.api.phases import NodePhase, RunPhase, RunReason
-from dagrun.api.status import Counts, Failure, FanOutCounts, NodeStatus, RunStatus, StoredState
-from dagrun.definition.model import Definition
-from dagrun.engine.namespace_state import NamespaceState
+from dagrun.api.rows import Rows
+from dagrun.api.status import Counts, Failure, FanOutCounts, RunStatus, StoredState
+from dagrun.engine.effects import Snapshot
 from dagrun.engine.run.amendment import under_way
 from dagrun.engine.run.controls import RunControls
-from dagrun.engine.run.lifecycle import RunLifecycle
-from dagrun.engine.run.outcome import RunEnding, primary_failure
-from dagrun.engine.status.conditions import conditions, run_verdicts
+from dagrun.engine.run.outcome import primary_failure
+from dagrun.engine.run.state import RunStage, RunState
+from dagrun.engine.status.conditions import run_verdicts
 from dagrun.engine.status.rows import shown_rows
-from dagrun.engine.status.wait_reasons import run_wait
+from dagrun.engine.status.wait_reasons import Waits
 
 _OF_NODES = ("counts", "primary_failure", "nodes", "nodes_truncated", "waves")
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    """Holds a run's status, and the definition and rows that are stored with it."""
-
-    status: RunStatus
-    """The status to write. Its `state` does not name the ControllerRevisions yet."""
-    definition: Definition | None
-    rows: Sequence[NodeStatus]
-    paged: bool
-    """The status does not hold the rows whole."""
-    retired: Mapping[str, int]
-    write_barrier: int
-    ending: RunEnding | None
-    outcome_only: bool = False
-    """The run's revisions are lost. Its `state` names them as before, and nothing is stored beside it."""
-
-
-def snapshot(namespace_state: NamespaceState, run: RunLifecycle, previous: RunStatus, room: int) -> Snapshot:
+def snapshot(run: RunState, previous: RunStatus, room: int) -> Snapshot:
     """Captures the run's present state for a status write.
 
     `room` is how many bytes the rows may take in the status, and the events half as many.
     """
-    controls, ending, fields = run.controls, run.ending, _outline(namespace_state, run)
+    controls, ending, fields = run.controls, run.ending, _outline(run)
     paged = False
     if controls:
-        shown = shown_rows(namespace_state, controls.frontier, room)
+        shown = shown_rows(controls.table, Waits(run.namespace_state, run.id, controls.frontier), room)
         paged = not shown.whole
         fields |= _of_nodes(controls) | {"nodes": shown.rows, "waves": run.history.waves.statuses(controls.table)}
         fields["nodes_truncated"] = len(shown.rows) < len(controls.table) or None
@@ -74,20 +56,22 @@ def snapshot(namespace_state: NamespaceState, run: RunLifecycle, previous: RunSt
     )
     verdicts = run_verdicts(status, run.rejection, _pending_change(run))
     status = status.model_copy(
-        update={"conditions": conditions(verdicts, previous.conditions, run.generation, namespace_state.now)}
+        update={"conditions": conditions(verdicts, previous.conditions, run.generation, run.namespace_state.now)}
     )
-    rows, retired = (controls.table.rows(), dict(controls.table.retired)) if controls else ([], run.retired)
+    barrier, events = run.history.write_barrier, tuple(run.event_log.pending_events)
     if run.outcome_only:
-        return Snapshot(status, None, status.nodes or (), False, {}, run.write_barrier, ending, outcome_only=True)
-    return Snapshot(status, run.definition, rows, paged, retired, run.write_barrier, ending)
+        rows = Rows.of(status.nodes or ())
+        return Snapshot(status, None, rows, False, {}, barrier, ending, events, outcome_only=True)
+    rows, retired = (controls.table.rows(), dict(controls.table.retired)) if controls else (Rows(), run.retired)
+    return Snapshot(status, run.definition, rows, paged, retired, barrier, ending, events)
 
 
-def _outline(namespace_state: NamespaceState, run: RunLifecycle) -> JsonObject:
+def _outline(run: RunState) -> JsonObject:
     if run.ending:
         return {"phase": run.ending.phase, "reason": run.ending.reason, "message": run.ending.message}
     if run.controls:
         phase = RunPhase.SUSPENDED if run.controls.mode.suspended else RunPhase.RUNNING
-        return {"phase": phase, "message": run_wait(namespace_state, run.controls.frontier)}
+        return {"phase": phase, "message": Waits(run.namespace_state, run.id, run.controls.frontier).of_run()}
     if run.reused_from:
         return {"phase": RunPhase.RUNNING, "message": f"waiting for {run.reused_from}, which has the same key"}
     message = run.rejection and run.rejection.message
@@ -96,7 +80,7 @@ def _outline(namespace_state: NamespaceState, run: RunLifecycle) -> JsonObject:
 
 def _of_nodes(controls: RunControls) -> JsonObject:
     table = controls.table
-    expanded = (node.phase for node in table.declared.values() if node.items)
+    expanded = (node.phase for node in table.expanded)
     fan_outs = Counter((phase if phase.ended else NodePhase.PENDING).lower() for phase in expanded)
     counts = Counts(
         total=len(table),
@@ -108,21 +92,22 @@ def _of_nodes(controls: RunControls) -> JsonObject:
     return {"counts": counts, "primary_failure": failure}
 
 
-def _pending_change(run: RunLifecycle) -> str | None:
+def _pending_change(run: RunState) -> str | None:
     if run.next is None:
         return None
     if run.desired.cancel:
         return "the changed definition waits until spec.cancel is unset"
     if run.amendment and run.controls:
         table = run.controls.table
-        blockers = [node.name for node in run.amendment.blockers if under_way(table[node.name])]
+        blockers = [name for name in run.amendment.blockers if under_way(table[name])]
         return f"the amendment waits for {some(blockers)} to end"
     return "the changed definition runs when this execution has ended"
 
 
-def _state(run: RunLifecycle) -> StoredState:
+def _state(run: RunState) -> StoredState:
+    expired = run.stage is RunStage.EXPIRED or None
     if run.outcome_only and (stored := run.outcome_only.status.state):
-        return stored.model_copy(update={"expired": run.expired or None, "keep_jobs": run.clean_up.keep_jobs})
+        return stored.model_copy(update={"expired": expired, "keep_jobs": run.clean_up.keep_jobs})
     controls = run.controls
     halt = controls.mode.halt if controls else None
     return StoredState(
@@ -133,6 +118,6 @@ def _state(run: RunLifecycle) -> StoredState:
         halted_at=controls.mode.halted_at if controls and halt else None,
         clock_started_at=controls.clock_started_at if controls else None,
         suspended_at=controls.suspended_at if controls else None,
-        expired=run.expired or None,
+        expired=expired,
         event_count=run.event_log.count,
     )

@@ -1,75 +1,106 @@
-"""Says in words why a node or a run waits. This is worked out when a status is written, and never kept as state."""
+"""Puts in words why a node or a run waits, for its status. The cause itself is in each row's `waitReason`."""
+
+import heapq
+from typing import assert_never
 
 from dagrun.api.base import format_time
 from dagrun.api.messages import clip, first_line, some
-from dagrun.api.phases import Halt, NodePhase
+from dagrun.api.phases import Halt, NodePhase, WaitReason
+from dagrun.engine.facts import RunId
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
-from dagrun.engine.nodes.table import NodeState
+from dagrun.engine.nodes.table import NodeState, in_order
 from dagrun.engine.nodes.triggers import went_wrong
 
 _HALTING = {Halt.CANCEL: "cancelling", Halt.FAIL_FAST: "failing fast", Halt.RUN_TIMEOUT: "timed out"}
 
 
-def node_wait(namespace_state: NamespaceState, frontier: Frontier, node: NodeState) -> str | None:
-    """Says what a pending or queued node, or a running fan-out, waits for."""
-    if entry := frontier.admission.entries.get(node):
-        return namespace_state.queue.explain(entry, namespace_state.caps)
-    if node.items is not None:
-        return f"{len(node.items) - node.unmet} of {len(node.items)} items have ended"
-    dependencies = [] if node.parent else frontier.table.dependencies(node)
-    if unsettled := [each.name for each in dependencies if not each.settled]:
-        return f"waits for {some(unsettled)}"
-    if (node.parent or node).name in frontier.mode.frozen:
-        return "waits for an amendment that changes it"
-    if node.resident:
-        return "waits for its previous attempt to stop"
-    if node in frontier.admission.offered:
-        return _held(frontier, node)
-    if failed := next(filter(went_wrong, dependencies), None):
-        return f"will be skipped once the run is quiet, unless {clip(failed.name, 60)} is revived"
-    return None
+class Waits:
+    """Words the waits of one run at one moment."""
+
+    def __init__(self, namespace_state: NamespaceState, run: RunId, frontier: Frontier) -> None:
+        self._namespace_state = namespace_state
+        self._run = run
+        self._frontier = frontier
+        self._table = frontier.table
+        self._late_partners: dict[str, str] = {}
+
+    def of_node(self, node: NodeState) -> str | None:
+        """Says what a pending or queued node, or a running fan-out, waits for."""
+        if entry := self._frontier.admission.entries.get(node):
+            return self._namespace_state.queue.explain(entry, self._namespace_state.caps)
+        if node.items is not None:
+            return f"{(node.row.items or 0) - node.unmet} of {node.row.items} items have ended"
+        if node.unmet:
+            return f"waits for {some([each.name for each in self._table.dependencies(node) if not each.settled])}"
+        return node.row.wait_reason and self._words(node, node.row.wait_reason)
+
+    def of_run(self) -> str:
+        """Sums up in one line what a live run is doing and waiting for."""
+        mode, table = self._frontier.mode, self._table
+        parts = [_HALTING[mode.halt]] if mode.halt else []
+        parts += ["suspended"] if mode.suspended else []
+        parts += filter(None, [self._under_way(), self._stopping()])
+        if queued := table.by_phase[NodePhase.QUEUED]:
+            cause = first_line(self.of_node(min(queued, key=in_order)), 160)
+            parts.append(f"{table.counts[NodePhase.QUEUED]} queued: {cause}")
+        if backing_off := table.by_phase[NodePhase.BACKOFF]:
+            first = min(backing_off, key=lambda node: (node.row.retry_at or 0, node.order))
+            parts.append(f"{clip(first.name, 60)} retries at {format_time(round(first.row.retry_at or 0))}")
+        return "; ".join(parts) or "starting"
+
+    def _words(self, node: NodeState, reason: WaitReason) -> str:
+        match reason:
+            case WaitReason.AMENDMENT:
+                return "waits for an amendment that changes it"
+            case WaitReason.PREVIOUS_ATTEMPT:
+                return "waits for its previous attempt to stop"
+            case WaitReason.FAILED_DEPENDENCY:
+                failed = next(filter(went_wrong, self._table.dependencies(node)), node)
+                return f"will be skipped once the run is quiet, unless {clip(failed.name, 60)} is revived"
+        if self._frontier.mode.suspended:
+            return "the run is suspended"
+        match reason:
+            case WaitReason.GROUP:
+                return f"waits for its group: {self._late_partners_of(node)}"
+            case WaitReason.FAN_OUT_MAX_PARALLEL:
+                return f"held by maxParallel: {node.definition.max_parallel}"
+            case WaitReason.MAX_PARALLEL:
+                return f"held by maxParallel: {self._frontier.definition.max_parallel}"
+            case WaitReason.READY:
+                return "waits for the Jobs ahead of it to be created"
+            case _:
+                assert_never(reason)
+
+    def _late_partners_of(self, node: NodeState) -> str:
+        group, offered = node.definition.group, self._frontier.admission.offered
+        if group[0] not in self._late_partners:
+            members = (self._table.declared[name] for name in group)
+            self._late_partners[group[0]] = some([m.name for m in members if not (m.phase.ended or m in offered)])
+        return self._late_partners[group[0]]
+
+    def _under_way(self) -> str | None:
+        running = [node for node in self._table.by_phase[NodePhase.RUNNING] if not node.fans_out]
+        starting = list(self._table.by_phase[NodePhase.STARTING])
+        for nodes in (running, starting):
+            if troubled := min((node for node in nodes if node.row.message), key=in_order, default=None):
+                return f"{clip(troubled.name, 60)}: {first_line(troubled.row.message, 160)}"
+        if not (running or starting):
+            return None
+        return f"{'running' if running else 'starting'} {_first_two(running or starting)}"
+
+    def _stopping(self) -> str | None:
+        residents = self._namespace_state.usage.residents(self._run.uid)
+        released = {self._table.find(each.id.node): each for each in residents if not (each.followed or each.exited)}
+        nodes = sorted((node for node, attempt in released.items() if node and node.attempt is attempt), key=in_order)
+        if not nodes:
+            return None
+        pod = next((pod.name for node in nodes for pod in released[node].live_pods), None)
+        holder = f" (pod {pod} holds its slot)" if pod else ""
+        refusal = next(filter(None, (released[node].stop_refusal for node in nodes)), None)
+        cause = f", which the cluster refuses: {first_line(refusal, 400)}" if refusal else ""
+        return f"waiting for {_first_two(nodes)} to stop{holder}{cause}"
 
 
-def _held(frontier: Frontier, node: NodeState) -> str:
-    if frontier.mode.suspended:
-        return "the run is suspended"
-    if (limit := frontier.admission.limit_holding(node)) is not None:
-        return f"held by maxParallel: {limit}"
-    members = [frontier.table[name] for name in node.definition.group]
-    late = [each.name for each in members if not each.phase.ended and each not in frontier.admission.offered]
-    return f"waits for its group: {some(late)}"
-
-
-def run_wait(namespace_state: NamespaceState, frontier: Frontier) -> str:
-    """Sums up in one line what a live run is doing and waiting for."""
-    by_phase: dict[NodePhase, list[NodeState]] = {phase: [] for phase in NodePhase}
-    stopping: list[NodeState] = []
-    for node in frontier.table:
-        by_phase[NodePhase.PENDING if node.fans_out else node.phase].append(node)
-        if node.attempt and not node.attempt.followed and not node.attempt.exited and node.resident:
-            stopping.append(node)
-    parts = [_HALTING[frontier.mode.halt]] if frontier.mode.halt else []
-    parts += ["suspended"] if frontier.mode.suspended else []
-    under_way = by_phase[NodePhase.RUNNING] + by_phase[NodePhase.STARTING]
-    if troubled := next((node for node in under_way if node.row.message), None):
-        parts.append(f"{clip(troubled.name, 60)}: {first_line(troubled.row.message, 160)}")
-    elif under_way:
-        verb = "running" if by_phase[NodePhase.RUNNING] else "starting"
-        parts.append(f"{verb} {some([node.name for node in by_phase[NodePhase.RUNNING] or under_way], 2)}")
-    if stopping:
-        parts.append(_stopping(stopping))
-    if queued := by_phase[NodePhase.QUEUED]:
-        parts.append(f"{len(queued)} queued: {first_line(node_wait(namespace_state, frontier, queued[0]), 160)}")
-    if backing_off := by_phase[NodePhase.BACKOFF]:
-        first = min(backing_off, key=lambda node: node.row.retry_at or 0)
-        parts.append(f"{clip(first.name, 60)} retries at {format_time(round(first.row.retry_at or 0))}")
-    return "; ".join(parts) or "starting"
-
-
-def _stopping(nodes: list[NodeState]) -> str:
-    pods = [pod.name for node in nodes if node.attempt for pod in node.attempt.live_pods]
-    holder = f" (pod {pods[0]} holds its slot)" if pods else ""
-    refusal = next(filter(None, (node.attempt and node.attempt.stop_refusal for node in nodes)), None)
-    cause = f", which the cluster refuses: {first_line(refusal, 400)}" if refusal else ""
-    return f"waiting for {some([node.name for node in nodes], 2)} to stop{holder}{cause}"
+def _first_two(nodes: list[NodeState]) -> str:
+    return some([node.name for node in heapq.nsmallest(2, nodes, key=in_order)], 2, len(nodes))

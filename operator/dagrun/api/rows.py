@@ -1,0 +1,117 @@
+"""Holds the rows of a node table in little memory, however many items and however large the results."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from dagrun.api.base import Json
+from dagrun.api.node_paths import item_path, later_item, parse_item
+from dagrun.api.phases import NodePhase
+from dagrun.api.status import NodeStatus
+
+
+@dataclass(frozen=True, slots=True)
+class PackedResult:
+    """Holds a list or a map as JSON text, which takes a tenth of the memory of its parsed form."""
+
+    text: str
+
+
+def pack_result(result: Json) -> Json:
+    """Returns a result in the form in which the operator keeps it."""
+    return PackedResult(json.dumps(result, ensure_ascii=False)) if isinstance(result, list | dict) else result
+
+
+def unpack_result(result: Json) -> Json:
+    """Returns a result in the form in which it is stored."""
+    return json.loads(result.text) if isinstance(result, PackedResult) else result
+
+
+def unpacked(row: NodeStatus) -> NodeStatus:
+    """Returns the row as it is stored."""
+    packed = isinstance(row.result, PackedResult)
+    return row.model_copy(update={"result": unpack_result(row.result)}) if packed else row
+
+
+class RowRange(NamedTuple):
+    """Stands for consecutive items that never had an attempt, and differ only in their names and tickets.
+
+    Any other row is a range of one.
+    """
+
+    first: NodeStatus
+    length: int = 1
+
+    def row(self, offset: int) -> NodeStatus:
+        """Returns the row that comes `offset` places after the first."""
+        if not offset:
+            return self.first
+        ticket = None if self.first.ticket is None else self.first.ticket + offset
+        return self.first.model_copy(update={"name": later_item(self.first.name, offset), "ticket": ticket})
+
+    def names(self, skipped: int = 0) -> list[str]:
+        """Returns the rows' names, but for the first `skipped`."""
+        if self.length == 1 or (item := parse_item(self.first.name)) is None:
+            return [self.first.name][skipped:]
+        return [item_path(item.fan_out, item.number + offset) for offset in range(skipped, self.length)]
+
+    def continues_with(self, row: NodeStatus) -> bool:
+        """Returns whether the row can be added at the end of the range."""
+        if row.attempt or row.phase is not self.first.phase or parse_item(self.first.name) is None:
+            return False
+        ticket = None if self.first.ticket is None else self.first.ticket + self.length
+        return vars(row) == vars(self.first) | {"name": later_item(self.first.name, self.length), "ticket": ticket}
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Holds rows in order, as ranges with packed results. Iterating gives each row as it is stored."""
+
+    ranges: Sequence[RowRange] = ()
+
+    @classmethod
+    def of(cls, rows: Iterable[NodeStatus]) -> Self:
+        ranges: list[RowRange] = []
+        for row in rows:
+            if ranges and ranges[-1].continues_with(row):
+                ranges[-1] = RowRange(ranges[-1].first, ranges[-1].length + 1)
+            elif isinstance(row.result, list | dict):
+                ranges.append(RowRange(row.model_copy(update={"result": pack_result(row.result)})))
+            else:
+                ranges.append(RowRange(row))
+        return cls(ranges)
+
+    def __len__(self) -> int:
+        return sum(each.length for each in self.ranges)
+
+    def __iter__(self) -> Iterator[NodeStatus]:
+        return (unpacked(each.row(offset)) for each in self.ranges for offset in range(each.length))
+
+    def pages(self, size: int) -> Iterator["Rows"]:
+        """Cuts the rows after every `size`, so that a changed row changes only its own page."""
+        page: list[RowRange] = []
+        room = size
+        for each in self.ranges:
+            done = 0
+            while done < each.length:
+                taken = min(room, each.length - done)
+                page.append(each if taken == each.length else RowRange(each.row(done), taken))
+                done, room = done + taken, room - taken
+                if not room:
+                    yield Rows(page)
+                    page, room = [], size
+        if page:
+            yield Rows(page)
+
+
+def as_state(shown: Iterable[NodeStatus]) -> Rows:
+    """Returns a status's rows without the wait messages and fan-out results that were added for the reader."""
+
+    def bare(row: NodeStatus) -> NodeStatus:
+        expanded = row.items is not None
+        explained = row.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (expanded and not row.phase.ended)
+        added = ["message"] * explained + ["result", "result_text"] * expanded
+        return row.model_copy(update=dict.fromkeys(added)) if added else row
+
+    return Rows.of(map(bare, shown))

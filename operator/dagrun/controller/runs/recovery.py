@@ -1,0 +1,151 @@
+"""Paces what a new leader reads of the runs that it finds in one namespace, so that no run waits for all the others.
+
+A run is loaded as soon as its own objects are read. Only two things wait for the whole namespace: a slot under a cap,
+since stored places in the queue go first, and a run with a key, since another run may hold it.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+
+from dagrun.adapters.run_facts import RunDocument, RunSummary
+from dagrun.api.base import JsonObject
+from dagrun.api.names import LABEL_RUN_UID
+from dagrun.api.phases import RunPhase
+from dagrun.controller.runs.services import Services
+from dagrun.controller.runtime.tasks import persist, wait_for
+from dagrun.controller.runtime.turns import FairLimit
+from dagrun.controller.runtime.unreadable import skipping_unreadable
+from dagrun.kube.kinds import JOB, POD, RUN, Kind
+
+# How long a new leader waits for the runs that may have a place in the queue, before it admits without them.
+PATIENCE = 60.0
+RUNS_PER_LISTING = 100
+# A run may have a megabyte, so the first page is short.
+_FIRST_PAGE = 20
+_PATIENCE_WITH_EARLIER_RUN = 5.0
+
+
+def of_runs(uids: Sequence[str]) -> str:
+    """Returns the label selector for the Jobs and pods of these runs."""
+    return f"{LABEL_RUN_UID} in ({','.join(uids)})"
+
+
+class _Lane:
+    """Lists the Jobs and pods of the runs that ask for it, many runs at a time."""
+
+    def __init__(self, services: Services, limit: FairLimit, report: Callable[[Kind, JsonObject, int], None]) -> None:
+        self.limit = limit
+        self._services = services
+        self._report = report
+        self._waiting: list[tuple[str, asyncio.Event]] = []
+        self._serving = False
+
+    async def list_jobs(self, run_uid: str) -> None:
+        self._waiting.append((run_uid, listed := asyncio.Event()))
+        if not self._serving:
+            self._serving = True
+            self._services.tasks.spawn(self._serve())
+        await listed.wait()
+
+    async def _serve(self) -> None:
+        while batch := self._waiting[:RUNS_PER_LISTING]:
+            del self._waiting[: len(batch)]
+            for kind in (JOB, POD):
+                await persist(partial(self._list, kind, of_runs([uid for uid, _ in batch])))
+            for _, listed in batch:
+                listed.set()
+        self._serving = False
+
+    async def _list(self, kind: Kind, labels: str) -> None:
+        services = self._services
+        async with self.limit.slot(services.namespace):
+            async for page in services.api.pages(kind, services.namespace, labels=labels):
+                for item in page["items"]:
+                    await services.leadership.turns.take()
+                    self._report(kind, item, int(page["metadata"]["resourceVersion"]))
+
+
+class Recovery:
+    """Holds the limits and the waits of one namespace's recovery."""
+
+    def __init__(self, services: Services, report: Callable[[Kind, JsonObject, int], None]) -> None:
+        """`report` takes each listed Job and pod, with the version of its listing."""
+        self._services = services
+        # Runs without a status have a lane of their own: they are cheap to read, and someone waits for them.
+        self._new = _Lane(services, services.leadership.new_run_reads, report)
+        self._stored = _Lane(services, services.leadership.stored_run_reads, report)
+        self._last_new_run: asyncio.Event | None = None
+        self._unknown_keys: set[str] = set()
+        self._runs_listed = asyncio.Event()
+        self._new_runs_read = asyncio.Event()
+
+    def begin(self, runs: Sequence[RunSummary], see_listed: Callable[[RunDocument], None]) -> None:
+        """Holds back the queue for the runs that may have a place in it, and lists all runs for `see_listed`."""
+        expected = [run.owner.uid for run in runs if run.phase in (None, RunPhase.RUNNING)]
+        for uid in expected:
+            self._services.scheduler.expect(uid)
+        self._unknown_keys = {run.owner.uid for run in runs if run.phase is None}
+        self.note_key_known("")
+        if runs:
+            self._services.tasks.spawn(self._list_runs(see_listed))
+            self._services.tasks.spawn(self._give_up_on(expected))
+        else:
+            self._runs_listed.set()
+
+    async def list_jobs(self, run: RunSummary) -> None:
+        """Reports all of the run's Jobs and pods. The leader's first listing has left out the finished ones."""
+        await self._lane(run).list_jobs(run.owner.uid)
+
+    @asynccontextmanager
+    async def reading(self, run: RunSummary) -> AsyncIterator[None]:
+        """Surrounds the reading of a run and its revisions. Runs without a status leave in the order they came."""
+        earlier, read = None, asyncio.Event()
+        if run.phase is None:
+            earlier, self._last_new_run = self._last_new_run, read
+        try:
+            async with self._lane(run).limit.slot(self._services.namespace):
+                yield
+            if earlier:
+                await wait_for(earlier, _PATIENCE_WITH_EARLIER_RUN)
+        finally:
+            read.set()
+
+    def note_key_known(self, run_uid: str) -> None:
+        """Records that the scheduler has the key of a run without a status, if its Jobs tell of one."""
+        self._unknown_keys.discard(run_uid)
+        if not self._unknown_keys:
+            self._new_runs_read.set()
+
+    async def wait_for_keys(self) -> None:
+        """Waits until the scheduler knows every key that a run of the namespace holds."""
+        await self._runs_listed.wait()
+        await self._new_runs_read.wait()
+
+    def _lane(self, run: RunSummary) -> _Lane:
+        return self._new if run.phase is None else self._stored
+
+    async def _list_runs(self, see_listed: Callable[[RunDocument], None]) -> None:
+        services = self._services
+
+        async def list_once() -> None:
+            pages = services.api.pages(RUN, services.namespace, first_limit=_FIRST_PAGE)
+            while True:
+                async with services.leadership.run_listings.slot(services.namespace):
+                    if (page := await anext(pages, None)) is None:
+                        return
+                    for item in page["items"]:
+                        await services.leadership.turns.take()
+                        with skipping_unreadable(RUN, item):
+                            see_listed(RunDocument.of(item))
+
+        await persist(list_once)
+        self._runs_listed.set()
+
+    async def _give_up_on(self, expected: Sequence[str]) -> None:
+        await asyncio.sleep(PATIENCE)
+        for uid in expected:
+            self._services.scheduler.stop_expecting(uid)
+        self._new_runs_read.set()
+        self._services.wake()

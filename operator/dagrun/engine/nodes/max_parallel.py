@@ -1,0 +1,65 @@
+"""Enforces one `maxParallel`, of a run or of a fan-out. Nodes pass in order, so single ones cannot starve a group."""
+
+import bisect
+import math
+from dataclasses import dataclass
+
+from dagrun.engine.nodes.table import NodeState
+
+
+@dataclass(slots=True, eq=False)
+class Candidate:
+    """Holds what asks for slots as one: a node, a group that gets all its slots or none, or a range of items."""
+
+    nodes: tuple[NodeState, ...]
+    place: tuple[int, int] = (0, 0)
+    """The lowest passes first, and equal ones pass in declaration order."""
+    limit: "ParallelismLimit | None" = None
+    """The limit at which it waits."""
+
+
+def _rank(candidate: Candidate) -> tuple[tuple[int, int], tuple[int, ...]]:
+    return candidate.place, candidate.nodes[0].order
+
+
+class ParallelismLimit:
+    """Counts the nodes that have passed a limit, and keeps in order those that wait at it."""
+
+    def __init__(self, limit: int | None) -> None:
+        self.limit = limit
+        self.waiting: list[Candidate] = []
+        self._inside: dict[NodeState, int] = {}
+        self._used = 0
+
+    @property
+    def room(self) -> float:
+        return math.inf if self.limit is None else self.limit - self._used
+
+    def next(self) -> Candidate | None:
+        """Returns the first candidate if it fits, or for a range if its first item does."""
+        return self.waiting[0] if self.waiting and len(self.waiting[0].nodes) <= self.room else None
+
+    def wait(self, candidate: Candidate) -> None:
+        candidate.limit = self
+        bisect.insort(self.waiting, candidate, key=_rank)
+
+    def stop_waiting(self, candidate: Candidate) -> None:
+        candidate.limit = None
+        del self.waiting[bisect.bisect_left(self.waiting, _rank(candidate), key=_rank)]
+
+    def sort_by_declaration(self) -> None:
+        for candidate in self.waiting:
+            candidate.place = (1, 0)
+        self.waiting.sort(key=_rank)
+
+    def count(self, node: NodeState, occupies: bool) -> None:
+        """Sets whether the node, or each item of the range, counts against the limit."""
+        self._used -= self._inside.pop(node, 0)
+        if occupies and self.limit is not None:
+            self._inside[node] = node.length
+            self._used += node.length
+
+    def note_split(self, head: NodeState, rest: NodeState) -> None:
+        if rest in self._inside:
+            self.count(head, True)
+            self.count(rest, True)

@@ -1,0 +1,118 @@
+"""Makes one pass over a namespace: fires timers, reviews attempts, gives runs their turns, and admits from the queue.
+
+Each stage has a budget. What does not fit in it is left for the next pass, and the runs that are awake share it evenly.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+
+from dagrun.engine.budget import SMALLEST_SHARE, Budget
+from dagrun.engine.effects import Crashed, Load
+from dagrun.engine.facts import RunId, StopCause
+from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.queueing.order import Entry
+from dagrun.engine.queueing.resources import Amounts
+from dagrun.engine.run.lifecycle import RunLifecycle
+from dagrun.engine.timers import Subject
+
+_REVIEW = 0.5
+_TURN = 3.0
+
+
+class SchedulingPass:
+    """Holds one pass while it is made."""
+
+    def __init__(
+        self,
+        namespace_state: NamespaceState,
+        runs: Mapping[str, RunLifecycle],
+        unloaded: Mapping[str, RunId],
+        unload: Callable[[str], None],
+        units: float,
+    ) -> None:
+        self._namespace_state = namespace_state
+        self._runs = runs
+        self._unloaded = unloaded
+        self._unload = unload
+        self._units = units
+        self._touched: dict[str, None] = {}
+
+    def run(self) -> bool:
+        """Makes the pass, and returns whether the queue has been looked at to its end."""
+        self._fire_timers()
+        if not self._review_attempts():
+            return False  # The usage is not known yet.
+        self._advance_runs()
+        admitted_all = not self._namespace_state.changed and self._admit()
+        for uid in self._touched:
+            if (run := self._runs.get(uid)) and run.whole:
+                with self._isolated(run):
+                    run.close_pass()
+        return admitted_all
+
+    def _fire_timers(self) -> None:
+        namespace_state = self._namespace_state
+        for subject, name, node in namespace_state.timers.expire(namespace_state.now):
+            if subject is Subject.NODE:
+                self._notice(name, node)
+            elif subject is Subject.RUN and name in self._unloaded:
+                namespace_state.effects.append(Load(self._unloaded[name]))
+            elif subject is Subject.RUN:
+                namespace_state.wake(name)
+            elif attempt := namespace_state.usage.find(name):
+                namespace_state.changed[attempt] = None
+
+    def _review_attempts(self) -> bool:
+        """Counts the changed attempts against the quota and tells their runs. Returns whether none is left."""
+        changed = self._namespace_state.changed
+        for attempt in list(islice(changed, max(int(self._units / _REVIEW), 1))):
+            del changed[attempt]
+            if attempt.id.run.uid in self._unloaded and attempt.resident and not attempt.exited:
+                attempt.stop_cause = attempt.stop_cause or StopCause.LEFTOVER
+            self._namespace_state.review(attempt)
+            self._notice(attempt.id.run.uid, attempt.id.node)
+        return not changed
+
+    def _advance_runs(self) -> None:
+        """Gives each run that is awake its share. One that has more to do goes to the back."""
+        awake, budget = self._namespace_state.awake, Budget(self._units)
+        share = max(self._units / max(len(awake), 1), min(SMALLEST_SHARE, self._units))
+        for uid in list(islice(awake, int(self._units / _TURN) + 1)):
+            del awake[uid]
+            if run := self._runs.get(uid):
+                self._touched[uid], own = None, Budget(share)
+                with self._isolated(run):
+                    run.work(own)
+                budget.spend(_TURN + min(own.spent, share))
+            if budget.exhausted:
+                return
+
+    def _admit(self) -> bool:
+        """Admits what fits from the queue, and returns whether nothing more does."""
+        namespace_state, budget = self._namespace_state, Budget(self._units)
+        used = namespace_state.usage.used
+        for entry in namespace_state.queue.admit(namespace_state.caps, used, budget, self._may_start):
+            run = self._runs[entry.run.uid]
+            self._touched[run.id.uid] = None
+            with self._isolated(run):
+                run.admit(entry, budget)
+            if run.id.uid not in self._runs:
+                return False  # Its other entries have left the queue.
+        return not budget.exhausted
+
+    def _may_start(self, entry: Entry, needs: Amounts) -> bool:
+        return self._runs[entry.run.uid].up_to_date and not (needs and self._namespace_state.unsettled_claims)
+
+    def _notice(self, run_uid: str, node: str) -> None:
+        if run := self._runs.get(run_uid):
+            run.notice(node)
+
+    @contextmanager
+    def _isolated(self, run: RunLifecycle) -> Iterator[None]:
+        """Confines an exception to one run, which is unloaded and reported as `Crashed`."""
+        try:
+            yield
+        except Exception as error:
+            self._unload(run.id.uid)
+            self._namespace_state.effects.append(Crashed(run.id, error))
