@@ -208,3 +208,8 @@ def test_a_fan_out_shows_neither_the_attempts_from_before_it_was_one_nor_a_resul
 def test_an_attempt_that_the_row_has_forgotten_reads_as_its_pod_ended():
     item = row("a", "Running", attempt=2, queued_at=1, admitted_at=2)
     assert re.match("1 .*Succeeded", plain(node_report(view(item), item, [attempt(state=ENDED)], 0, None))[-2])
+
+
+def test_a_name_that_no_item_can_have_starts_no_range():
+    rows = [row(f"f[{index:02}]", "Skipped") for index in range(10)]
+    assert len(node_table(rows, {}, 0, None, None)) == 11

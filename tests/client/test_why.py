@@ -1,4 +1,7 @@
+import pytest
+
 from dagrun.api.node import Trigger
+from dagrun.api.phases import WaitReason
 from dagrun.client.graph import Vertex
 from dagrun.client.queue import Quota, build_queue
 from dagrun.client.why import Cause, why_run
@@ -41,22 +44,43 @@ def test_a_skip_names_its_cause():
 
 def test_a_ready_member_names_the_partner_that_holds_its_group():
     shape = graph(a=Vertex(group=("a", "b")), b=Vertex(("slow",), group=("a", "b")))
-    found = texts(view(row("slow", "Running"), row("a"), row("b", wave=1), shape=shape))
+    found = texts(view(row("slow", "Running"), row("a", wait_reason="Group"), row("b", wave=1), shape=shape))
     assert found == {"a": "starts together with b, still waiting for slow", "b": "waits for slow"}
 
 
 def test_suspend_explains_only_nodes_that_are_otherwise_ready():
-    shown = view(row("a"), row("b", wave=1), shape=graph(b="a"), spec={"suspend": True})
+    shown = view(row("a", wait_reason="Ready"), row("b", wave=1), shape=graph(b="a"), spec={"suspend": True})
     assert texts(shown) == {"a": "the run is suspended", "b": "waits for a"}
 
 
 def test_a_held_node_names_the_max_parallel_that_holds_it():
-    rows = [row("f", "Running", items=2), row("f[0]", "Running"), row("f[1]"), row("x", "Running"), row("y")]
+    rows = [row("f", "Running", items=2), row("f[0]", "Running"), row("f[1]", wait_reason="FanOutMaxParallel")]
+    rows += [row("x", "Running"), row("y", wait_reason="MaxParallel")]
     assert texts(view(*rows, shape=graph(2, f=Vertex(max_parallel=1)))) == {
         "f": "0 of 2 items have ended",
         "f[1]": "held by maxParallel of f: 1 of 1 in use",
         "y": "held by the run's maxParallel: 2 of 2 in use",
     }
+
+
+def test_the_stored_reason_decides_also_where_a_limit_is_reached():
+    rows = [row("x", "Running"), row("y", wait_reason="Amendment"), row("z", wait_reason="PreviousAttempt")]
+    assert texts(view(*rows, shape=graph(1), spec={"suspend": True})) == {
+        "y": "waits for an amendment that changes it",
+        "z": "waits for its previous attempt to stop",
+    }
+
+
+def test_a_row_without_a_reason_is_explained_by_its_message_and_not_by_counts():
+    shown = view(row("x", "Running"), row("y", message="waits for its group: z"), shape=graph(1))
+    assert texts(shown) == {"y": "waits for its group: z"}
+
+
+@pytest.mark.parametrize("reason", WaitReason)
+def test_a_reason_has_words_without_the_accepted_graph_and_the_message_is_preferred(reason):
+    found = texts(view(row("bare", wait_reason=reason), row("told", wait_reason=reason, message="its words")))
+    assert found["bare"].startswith(("waits for", "held by", "will be skipped"))
+    assert found["told"] == "its words"
 
 
 def test_a_queued_node_has_its_place_across_runs_and_the_holders():

@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from dagrun.api.base import JsonObject
 from dagrun.api.names import LABEL_ATTEMPT, LABEL_NODE, MAIN_CONTAINER, job_name, label_value
+from dagrun.api.node_paths import item_path
 from dagrun.client.containers import container_of
 from dagrun.client.errors import ClientError, Trouble, explain, unless_denied
 from dagrun.client.runs import find
@@ -28,7 +29,9 @@ async def find_job(client: Client, view: RunView, node: str, attempt: int | None
     """Returns the Job of the numbered attempt, or else of the latest that still has one."""
     row, run = view.node(node), view.origin
     if row.items:
-        raise ClientError(Trouble.BAD_INPUT, f"{node} is a fan-out; name one of its items, such as '{node}[0]'")
+        raise ClientError(
+            Trouble.BAD_INPUT, f"{node} is a fan-out; name one of its items, such as '{item_path(node, 0)}'"
+        )
     jobs = {}
     for job in await client.api.items(
         JOB, run.namespace, labels=f"{run.owner.selector},{LABEL_NODE}={label_value(node)}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import some
 from dagrun.api.names import LABEL_NODE, MAIN_CONTAINER, label_value
+from dagrun.api.node_paths import parse_item
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
 from dagrun.client.attempts import Attempt, attempts_of
@@ -147,8 +148,8 @@ def _is_set_aside(attempt: Attempt, rows: Mapping[str, NodeStatus], *, is_whole:
 
 def _may_come(name: str, rows: Mapping[str, NodeStatus]) -> bool:
     """Returns whether the name may be that of an item whose row is still to be written."""
-    fan_out = rows.get(name.rpartition("[")[0])
-    return fan_out is not None and fan_out.phase is NodePhase.PENDING
+    item = parse_item(name)
+    return item is not None and item.fan_out in rows and rows[item.fan_out].phase is NodePhase.PENDING
 
 
 async def _pods(client: Client, view: RunView, selection: Selection) -> AsyncGenerator[JsonObject, None]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from dagrun.api.node_paths import item_path
 from dagrun.api.status import NodeStatus, StoredState
 from dagrun.client.errors import ClientError, Trouble, explain, unless_denied
 from dagrun.client.graph import Graph, accepted_graph, declared_graph
@@ -62,7 +63,7 @@ def fan_outs(rows: Sequence[NodeStatus]) -> dict[str, list[NodeStatus]]:
     """Returns the items of each fan-out. They are found by name, since a table that was cut has gaps."""
     by_name = {row.name: row for row in rows}
     return {
-        row.name: [item for index in range(row.items) if (item := by_name.get(f"{row.name}[{index}]"))]
+        row.name: [item for index in range(row.items) if (item := by_name.get(item_path(row.name, index)))]
         for row in rows
         if row.items is not None
     }

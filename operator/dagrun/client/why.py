@@ -10,8 +10,9 @@ from enum import StrEnum
 from dagrun.api.base import format_duration
 from dagrun.api.messages import counted, some
 from dagrun.api.node import Trigger
-from dagrun.api.phases import NodePhase, NodeReason, RunPhase
+from dagrun.api.phases import NodePhase, NodeReason, RunPhase, WaitReason
 from dagrun.api.status import NodeStatus
+from dagrun.api.waits import SUSPENDED, Wait
 from dagrun.client.graph import Graph, Vertex
 from dagrun.client.liveness import Liveness
 from dagrun.client.nodes import fan_outs
@@ -56,6 +57,14 @@ class Cause(StrEnum):
     NO_OPERATOR = "NoOperator"
     ENDED = "Ended"
     OTHER = "Other"
+
+
+_CAUSES = {
+    WaitReason.FAILED_DEPENDENCY: Cause.FAILED_DEPENDENCY,
+    WaitReason.GROUP: Cause.PARTNER,
+    WaitReason.FAN_OUT_MAX_PARALLEL: Cause.MAX_PARALLEL,
+    WaitReason.MAX_PARALLEL: Cause.MAX_PARALLEL,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,12 +163,11 @@ class _Explainer:
         self._items = fan_outs(rows)
         self._parents = {item.name: name for name, items in self._items.items() for item in items}
         taken = [row.name for row in rows if row.items is None and row.phase in (NodePhase.QUEUED, *RESIDENT)]
-        self._taken = len(taken)
         self._taken_by = Counter(self._parents.get(name) for name in taken)
         waiters = queue.waiters if queue else ()
         self._waiters = {node: waiter for waiter in waiters if waiter.run == run.name for node in waiter.nodes}
         self._hold, self._holders = self._name_hold(), self._name_holders()
-        self._late_partners: dict[str, Why | None] = {}
+        self._late_partners: dict[str, tuple[Sequence[str], Sequence[str]]] = {}
         self._failed_ancestor: dict[str, str] = {}
         for row in sorted(rows, key=lambda row: row.wave):
             self._trace_failure(row)
@@ -170,7 +178,7 @@ class _Explainer:
             return Why(Cause.ITEMS, f"{ended} of {row.items} items have ended")
         match row.phase:
             case NodePhase.PENDING:
-                return self._dependency(row) or self._partner(row) or self._held(row)
+                return self._pending(row)
             case NodePhase.QUEUED:
                 return self._queued(row)
             case NodePhase.STARTING:
@@ -205,34 +213,45 @@ class _Explainer:
         dependencies = self._vertex(name).depends_on
         return [each for each in dependencies if each in self._rows and not self._rows[each].phase.ended]
 
-    def _dependency(self, row: NodeStatus) -> Why | None:
-        if failed := self._failed_ancestor.get(row.name):
-            return Why(Cause.FAILED_DEPENDENCY, f"{failed} failed; retry it, or this node will be skipped", (failed,))
+    def _pending(self, row: NodeStatus) -> Why:
+        """Explains a Pending node by its `waitReason`, which it lacks while a dependency has not ended."""
+        if row.wait_reason:
+            return self._words(row, self._wait(row, row.wait_reason))
+        if row.name in self._failed_ancestor:
+            return self._words(row, self._wait(row, WaitReason.FAILED_DEPENDENCY))
         if awaited := self._unended(row.name):
             return Why(Cause.DEPENDENCY, f"waits for {some(awaited)}", tuple(awaited))
-        return None
-
-    def _partner(self, row: NodeStatus) -> Why | None:
-        group = self._vertex(row.name).group
-        if group and group[0] not in self._late_partners:
-            pending = [name for name in group if name in self._rows and self._rows[name].phase is NodePhase.PENDING]
-            late = [name for name in pending if self._unended(name)]
-            awaited = list(dict.fromkeys(each for name in late for each in self._unended(name)))
-            text = f"starts together with {some(late)}, still waiting for {some(awaited)}"
-            self._late_partners[group[0]] = Why(Cause.PARTNER, text, tuple(late)) if late else None
-        return self._late_partners[group[0]] if group else None
-
-    def _held(self, row: NodeStatus) -> Why:
-        if self._run.suspend:
-            return Why(Cause.SUSPENDED, "the run is suspended")
-        parent = self._parents.get(row.name)
-        if parent and (limit := self._vertex(parent).max_parallel) and self._taken_by[parent] >= limit:
-            return Why(
-                Cause.MAX_PARALLEL, f"held by maxParallel of {parent}: {self._taken_by[parent]} of {limit} in use"
-            )
-        if (limit := self._graph.max_parallel) and self._taken >= limit:
-            return Why(Cause.MAX_PARALLEL, f"held by the run's maxParallel: {self._taken} of {limit} in use")
+        # The operators of earlier releases give the cause only in the message.
         return Why(Cause.OTHER, _first_line(row) or "ready; waits for the operator to admit it")
+
+    def _words(self, row: NodeStatus, wait: Wait) -> Why:
+        text = wait.explanation() or _first_line(row) or wait.message()
+        cause = Cause.SUSPENDED if text == SUSPENDED else _CAUSES.get(wait.reason, Cause.OTHER)
+        return Why(cause, text, tuple(wait.nodes))
+
+    def _wait(self, row: NodeStatus, reason: WaitReason) -> Wait:
+        """Adds to the reason what the other rows and the graph tell about it."""
+        suspended = self._run.suspend or self._run.status.phase is RunPhase.SUSPENDED
+        match reason:
+            case WaitReason.FAILED_DEPENDENCY if failed := self._failed_ancestor.get(row.name):
+                return Wait(reason, suspended, (failed,))
+            case WaitReason.GROUP if group := self._vertex(row.name).group:
+                return Wait(reason, suspended, *self._late_partners_of(group))
+            case WaitReason.FAN_OUT_MAX_PARALLEL if parent := self._parents.get(row.name):
+                limit = self._vertex(parent).max_parallel
+                return Wait(reason, suspended, limit=limit, in_use=self._taken_by[parent], fan_out=parent)
+            case WaitReason.MAX_PARALLEL:
+                return Wait(reason, suspended, limit=self._graph.max_parallel, in_use=self._taken_by.total())
+        return Wait(reason, suspended)
+
+    def _late_partners_of(self, group: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+        """Returns the members that still wait for a dependency, and those dependencies."""
+        if group[0] not in self._late_partners:
+            pending = [name for name in group if name in self._rows and self._rows[name].phase is NodePhase.PENDING]
+            late = tuple(name for name in pending if self._unended(name))
+            awaited = tuple(dict.fromkeys(each for name in late for each in self._unended(name)))
+            self._late_partners[group[0]] = late, awaited
+        return self._late_partners[group[0]]
 
     def _name_hold(self) -> str | None:
         """Returns what keeps the whole queue waiting however many slots are free, if anything does."""

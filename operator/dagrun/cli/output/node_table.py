@@ -4,12 +4,12 @@ If not all fit, those that need attention stay and the others are counted.
 """
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
+from dagrun.api.node_paths import parse_item
 from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.status import NodeStatus
 from dagrun.cli.output.terminal import columns, heading, span, words
@@ -34,7 +34,6 @@ LOOKS = {
 _URGENCY = {phase: rank for rank, phase in enumerate(LOOKS)}
 _UNEVENTFUL = (NodePhase.QUEUED, NodePhase.PENDING, NodePhase.CANCELLED, NodePhase.SKIPPED, NodePhase.SUCCEEDED)
 _FEW = 4
-_ITEM = re.compile(r"(.*)\[([0-9]+)]")
 _SHORTEST_RANGE = 10
 _RESULT_LENGTH = 80
 
@@ -167,13 +166,13 @@ class _Table:
 
         def likeness(placed: tuple[int, NodeStatus]) -> object:
             place, row = placed
-            item = _ITEM.fullmatch(row.name) if self._ranges else None
-            return item and (item[1], int(item[2]) - place, row.phase, detail(row, self._why.get(row.name)))
+            item = parse_item(row.name) if self._ranges else None
+            return item and (item.fan_out, item.number - place, row.phase, detail(row, self._why.get(row.name)))
 
         for alike, group in itertools.groupby(enumerate(rows), likeness):
             stretch = [row for _, row in group]
-            if alike and len(stretch) >= _SHORTEST_RANGE:
-                yield f"{stretch[0].name[:-1]}..{stretch[-1].name.rpartition('[')[2]}", stretch[0]
+            if alike and len(stretch) >= _SHORTEST_RANGE and (first := parse_item(stretch[0].name)):
+                yield f"{first.fan_out}[{first.number}..{first.number + len(stretch) - 1}]", stretch[0]
             else:
                 yield from ((row.name, row) for row in stretch)
 

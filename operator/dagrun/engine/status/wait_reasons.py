@@ -1,11 +1,11 @@
 """Puts in words why a node or a run waits, for its status. The cause itself is in each row's `waitReason`."""
 
 import heapq
-from typing import assert_never
 
 from dagrun.api.base import format_time
 from dagrun.api.messages import clip, first_line, some
 from dagrun.api.phases import Halt, NodePhase, WaitReason
+from dagrun.api.waits import Wait
 from dagrun.engine.facts import RunId
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
@@ -23,7 +23,7 @@ class Waits:
         self._run = run
         self._frontier = frontier
         self._table = frontier.table
-        self._late_partners: dict[str, str] = {}
+        self._late_partners: dict[str, list[str]] = {}
 
     def of_node(self, node: NodeState) -> str | None:
         """Says what a pending or queued node, or a running fan-out, waits for."""
@@ -33,7 +33,7 @@ class Waits:
             return f"{(node.row.items or 0) - node.unmet} of {node.row.items} items have ended"
         if node.unmet:
             return f"waits for {some([each.name for each in self._table.dependencies(node) if not each.settled])}"
-        return node.row.wait_reason and self._words(node, node.row.wait_reason)
+        return node.row.wait_reason and self._wait(node, node.row.wait_reason).message()
 
     def of_run(self) -> str:
         """Sums up in one line what a live run is doing and waiting for."""
@@ -49,34 +49,25 @@ class Waits:
             parts.append(f"{clip(first.name, 60)} retries at {format_time(round(first.row.retry_at or 0))}")
         return "; ".join(parts) or "starting"
 
-    def _words(self, node: NodeState, reason: WaitReason) -> str:
+    def _wait(self, node: NodeState, reason: WaitReason) -> Wait:
+        suspended = self._frontier.mode.suspended
         match reason:
-            case WaitReason.AMENDMENT:
-                return "waits for an amendment that changes it"
-            case WaitReason.PREVIOUS_ATTEMPT:
-                return "waits for its previous attempt to stop"
             case WaitReason.FAILED_DEPENDENCY:
                 failed = next(filter(went_wrong, self._table.dependencies(node)), node)
-                return f"will be skipped once the run is quiet, unless {clip(failed.name, 60)} is revived"
-        if self._frontier.mode.suspended:
-            return "the run is suspended"
-        match reason:
+                return Wait(reason, suspended, [failed.name])
             case WaitReason.GROUP:
-                return f"waits for its group: {self._late_partners_of(node)}"
+                return Wait(reason, suspended, self._late_partners_of(node))
             case WaitReason.FAN_OUT_MAX_PARALLEL:
-                return f"held by maxParallel: {node.definition.max_parallel}"
+                return Wait(reason, suspended, limit=node.definition.max_parallel)
             case WaitReason.MAX_PARALLEL:
-                return f"held by maxParallel: {self._frontier.definition.max_parallel}"
-            case WaitReason.READY:
-                return "waits for the Jobs ahead of it to be created"
-            case _:
-                assert_never(reason)
+                return Wait(reason, suspended, limit=self._frontier.definition.max_parallel)
+        return Wait(reason, suspended)
 
-    def _late_partners_of(self, node: NodeState) -> str:
+    def _late_partners_of(self, node: NodeState) -> list[str]:
         group, offered = node.definition.group, self._frontier.admission.offered
         if group[0] not in self._late_partners:
             members = (self._table.declared[name] for name in group)
-            self._late_partners[group[0]] = some([m.name for m in members if not (m.phase.ended or m in offered)])
+            self._late_partners[group[0]] = [m.name for m in members if not (m.phase.ended or m in offered)]
         return self._late_partners[group[0]]
 
     def _under_way(self) -> str | None:
