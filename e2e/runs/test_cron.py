@@ -126,11 +126,12 @@ def test_the_latest_missed_time_is_the_one_that_a_cronjob_runs(ns):
         ours = cron(f"s{number}", node("a"), schedule=schedule, suspend=True)
         ours["spec"]["runTemplate"]["spec"]["suspend"] = True
         ns.apply(job, ours)
-        # A CronJob finds the latest time by a guess, which holds only if it has not missed many.
-        last = format_time(time.time() // 1 - 9 * 86400)
-        for kind in ("cronjob", "crondagrun"):
-            miss_a_time(ns, f"s{number}", kind, last)
-        name = f"s{number}"
-        ns.wait_all("jobs", lambda jobs, count=number + 1: len(jobs) == count, "the CronJob's Job")
+        name, last = f"s{number}", time.time() // 1 - 9 * 86400
+        miss_a_time(ns, name, "crondagrun", format_time(last))
         [active] = answered(ns, name, lambda status: status["active"])["active"]
+        # A CronJob finds the latest time by a guess, which on some days fails if it has missed several. So it starts
+        # just before our time, and must agree that this is one and that none follows.
+        last = last if schedule.startswith("@every") else 60 * (int(active.rpartition("-")[2]) - 1)
+        miss_a_time(ns, name, "cronjob", format_time(last))
+        ns.wait_all("jobs", lambda jobs, count=number + 1: len(jobs) == count, "the CronJob's Job")
         assert active in [job["metadata"]["name"] for job in ns.get("jobs")["items"]], schedule

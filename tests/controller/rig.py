@@ -20,10 +20,18 @@ class Rig(Api):
         self.calls = []
         """Each as its method, its resource (`jobs`, `dagruns/status`) and its time."""
         self._failures = {}
-        self._session = LeaderSession(Leadership(self, "leader", self.loop.wall_time), [NAMESPACE])
-        self.server.listeners.append(lambda *event: self.loop.call_later(0.05, self._session.report, *event))
-        self._task = self.loop.create_task(self._session.run())
+        self.lead()
+
+    def lead(self):
+        session = LeaderSession(Leadership(self, f"leader-{self.loop.time()}", self.loop.wall_time), [NAMESPACE])
+        self.server.listeners = [lambda *event: self.loop.call_later(0.05, session.report, *event)]
+        self._task = self.loop.create_task(session.run())
         self.wait(1)
+
+    def stop(self):
+        self.server.listeners = []
+        self._task.cancel()
+        self.loop.run_until_complete(asyncio.wait([self._task]))
 
     def fail(self, method, resource, *errors, takes_effect=False):
         """The next such calls raise these errors."""

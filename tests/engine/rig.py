@@ -35,6 +35,7 @@ class Rig:
         self.scheduler = Scheduler()
         self.launched = []
         self.effects = []
+        self.creates_jobs = True
         self._launches = {}
         self._desired = {}
         self._facts = {}
@@ -111,12 +112,15 @@ class Rig:
             if crashed := [each.error for each in effects if isinstance(each, Crashed)]:
                 raise crashed[0]
             for effect in effects:
-                if isinstance(effect, Launch):
+                if isinstance(effect, Launch) and self.creates_jobs:
                     self._create(effect)
                 elif isinstance(effect, Evaluate):
-                    self.scheduler.evaluated(effect, effect.evaluation.decide(Tally()))
+                    self.answer(effect)
             if not self.scheduler.busy:
                 return
+
+    def answer(self, effect):
+        self.scheduler.evaluated(effect, effect.evaluation.decide(Tally()))
 
     def _create(self, launch):
         attempt, requests = launch.attempt, pod_requests(launch.work.pod["spec"])

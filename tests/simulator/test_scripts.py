@@ -180,7 +180,12 @@ def test_a_job_asks_for_the_resources_that_were_admitted():
 
 def test_an_expensive_condition_is_paid_for_once_and_not_for_each_item(monkeypatch):
     evaluate, texts = Expression.evaluate, []
-    monkeypatch.setattr(Expression, "evaluate", lambda self, *args: texts.append(self.text) or evaluate(self, *args))
+
+    def counted(expression, bindings, tally):
+        texts.extend([expression.text] * (tally.allowance > 1))  # A try on the event loop is cut short.
+        return evaluate(expression, bindings, tally)
+
+    monkeypatch.setattr(Expression, "evaluate", counted)
     costly = "lists.range(999).all(a, lists.range(999).all(b, lists.range(999).all(c, index >= 0)))"
     world = simulate(
         Scenario([Submission("r", {"nodes": [node("a", forEach="300", condition=costly)], "timeout": "1h"})])
@@ -314,3 +319,19 @@ def test_a_second_pod_that_comes_after_the_node_has_succeeded_is_stopped_and_cha
     [job] = run.jobs["a"]
     assert (len(job.late_pods), job.body["metadata"]["annotations"]["dagrun.dev/stopped"]) == (1, "Leftover")
     assert (run.status["phase"], len(run.jobs["b"])) == ("Succeeded", 1)
+
+
+def test_no_pass_overruns_its_budget_on_a_large_run_through_every_action_and_a_restart():
+    skipped = [node(f"s{index}", "gate", condition=False) for index in range(150)]
+    nodes = [node("gate", failures=1), node("fan", forEach="40", seconds=0.1), *skipped]
+    script = [
+        (3, change(suspend=True)),
+        (4, change(suspend=False)),
+        (5, crash),
+        (12, change(cancel=True)),
+        (30, change(cancel=False, requests=[{"id": "1", "action": "Retry"}])),
+    ]
+    world = simulate(
+        Scenario([Submission("r", {"nodes": nodes})], {"a": {"nodes": 2}}, storm=30, script=script, budget=5)
+    )
+    assert (world.run_named("r").status["phase"], world.work.most > 5) == ("Succeeded", True)

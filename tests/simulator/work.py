@@ -15,7 +15,7 @@ _INDIVISIBLE = 12
 class Work:
     def __init__(self):
         self.most = 0.0
-        self._done = 0.0
+        self.done = 0.0
 
     def patches(self):
         yield self._counting(Frontier, "_step", 1)
@@ -23,18 +23,18 @@ class Work:
         yield self._counting(NodeTable, "_add", 0.3)
 
     def begin_pass(self):
-        self._done = 0.0
+        self.done = 0.0
 
     def check_pass(self, budget):
-        self.most = max(self.most, self._done)
+        self.most = max(self.most, self.done)
         allowed = _OVERDRAFT * budget + _INDIVISIBLE
-        require(self._done <= allowed, "Budget", f"a pass did {self._done:.0f} units of work on a budget of {budget:g}")
+        require(self.done <= allowed, "Budget", f"a pass did {self.done:.0f} units of work on a budget of {budget:g}")
 
     def _counting(self, owner, name, units):
         original = getattr(owner, name)
 
         def counted(*args):
-            self._done += units
+            self.done += units
             return original(*args)
 
         return patch.object(owner, name, counted)

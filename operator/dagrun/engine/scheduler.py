@@ -72,6 +72,7 @@ class Scheduler:
         self._state.unsettled_claims.add(run_uid)
 
     def stop_expecting(self, run_uid: str) -> None:
+        """Stops waiting for a run that has turned out to have no place in the queue, or that cannot be read."""
         if run_uid not in self._runs:
             self._state.unsettled_claims.discard(run_uid)
 

@@ -48,7 +48,7 @@ class SchedulingPass:
         for uid in self._touched:
             if (run := self._runs.get(uid)) and run.whole:
                 with self._isolated(run):
-                    run.close_pass()
+                    run.close_pass(admitted_all)
         return admitted_all
 
     def _fire_timers(self) -> None:
@@ -90,7 +90,7 @@ class SchedulingPass:
 
     def _admit(self) -> bool:
         """Admits what fits from the queue, and returns whether nothing more does."""
-        namespace_state, budget = self._namespace_state, Budget(self._units)
+        namespace_state, budget = self._namespace_state, Budget(2 * self._units)
         used = namespace_state.usage.used
         for entry in namespace_state.queue.admit(namespace_state.caps, used, budget, self._may_start):
             run = self._runs[entry.run.uid]

@@ -47,6 +47,8 @@ class Admission:
         self.offered: dict[NodeState, Candidate | None] = {}
         """The nodes that are ready and not yet in the queue, with their candidate once they wait at a limit."""
         self.entries: dict[NodeState, Entry] = {}
+        self.newly_queued: list[NodeState] = []
+        """The nodes that have joined the queue since `report_queued`."""
         self.groups = Groups(table)
         self._namespace_state = namespace_state
         self._history = history
@@ -56,7 +58,6 @@ class Admission:
         self._changed_fan_out_limits: dict[ParallelismLimit, None] = {}
         self._new: dict[object, dict[NodeState, None]] = {}
         self._places = count(1)
-        self._newly_queued: list[NodeState] = []
 
     def __contains__(self, node: NodeState) -> bool:
         return node in self.offered or node in self.entries
@@ -198,10 +199,10 @@ class Admission:
         return self._members_leaving(entry)
 
     def report_queued(self) -> None:
-        """Records a NodeQueued event for each node or group that was queued in this pass and not admitted."""
+        """Records a NodeQueued event for each node or group that has joined the queue and is still there."""
         namespace_state, run, event_log = self._namespace_state, self._history.run, self._history.event_log
-        waiting = [(node, self.entries[node]) for node in dict.fromkeys(self._newly_queued) if node in self.entries]
-        self._newly_queued.clear()
+        waiting = [(node, self.entries[node]) for node in dict.fromkeys(self.newly_queued) if node in self.entries]
+        self.newly_queued.clear()
         if not (waiting and (namespace_state.caps.hard or namespace_state.caps.hold)):
             return
         residents = namespace_state.usage.count()
@@ -318,7 +319,7 @@ class Admission:
             self._history.run, names, tuple(pods), namespace_state.now, ticket, first.length
         )
         if ticket is None:
-            self._newly_queued.append(first)
+            self.newly_queued.append(first)
         elif first.row.queued_at is not None:
             entry.since = first.row.queued_at
         for node in members:

@@ -87,13 +87,18 @@ class RunLifecycle:
         self._namespace_state.unsettled_claims.add(self.id.uid)
         self._carry_on(self.state.controls.frontier.admit(entry), budget)
 
-    def close_pass(self) -> None:
-        """Records the events of the pass's admissions, and asks for the status to be written."""
+    def close_pass(self, admitted_all: bool) -> None:
+        """Records the events of the pass's admissions, and asks for the status to be written.
+
+        A node counts as denied a slot only once a pass has admitted all that fits.
+        """
         run, namespace_state = self.state, self._namespace_state
         run.history.waves.report_started(namespace_state.now)
         if run.controls:
-            run.controls.frontier.admission.report_queued()
-            if run.controls.frontier.busy or (run.controls.frontier.endings.halt and run.ending is None):
+            frontier = run.controls.frontier
+            if admitted_all:
+                frontier.admission.report_queued()
+            if frontier.busy or frontier.admission.newly_queued or (frontier.endings.halt and run.ending is None):
                 self._wake()
         has_events = bool(run.event_log.pending_events)
         namespace_state.effects.append(

@@ -1,0 +1,54 @@
+"""Namespaces take turns at the event loop and at whatever else they share."""
+
+import asyncio
+import itertools
+
+from dagrun.controller.runtime.turns import FairLimit, Turns
+from tests.simulator.clock import VirtualLoop
+
+
+def rounds_of(seconds_each):
+    """Has five callers each work for so long, and returns in which round of the loop each did."""
+    loop, turns, rounds, seen = VirtualLoop(), Turns(), [0], []
+
+    def count_round():
+        rounds[0] += 1
+        loop.call_soon(count_round)
+
+    async def work(name):
+        await turns.take()
+        seen.append((name, rounds[0]))
+        loop._time += seconds_each
+
+    async def all_at_once():
+        loop.call_soon(count_round)
+        await asyncio.gather(*map(work, "abcde"))
+
+    loop.run_until_complete(all_at_once())
+    loop.close()
+    assert [name for name, _ in seen] == list("abcde")
+    return [number for _, number in seen]
+
+
+def test_short_work_goes_on_without_waiting():
+    assert len(set(rounds_of(0.0005))) == 1
+
+
+def test_long_work_goes_in_order_with_polls_of_the_sockets_between():
+    rounds = rounds_of(0.02)
+    assert all(later - earlier > 3 for earlier, later in itertools.pairwise(rounds))
+
+
+def test_a_namespace_with_much_waiting_does_not_stand_before_one_with_little():
+    limit, order = FairLimit(total=1, each=1), []
+
+    async def work(namespace):
+        async with limit.slot(namespace):
+            order.append(namespace)
+            await asyncio.sleep(0)
+
+    async def all_at_once():
+        await asyncio.gather(*map(work, ["busy"] * 20 + ["quiet"]))
+
+    asyncio.run(all_at_once())
+    assert order.index("quiet") == 1
