@@ -222,6 +222,10 @@ class Scheduler:
         return self._state.usage.count() > 0
 
     @property
+    def has_caps(self) -> bool:
+        return bool(self._state.caps.hard)
+
+    @property
     def caps_requests(self) -> bool:
         """Returns whether a DagQuota caps anything but the number of nodes, so that LimitRanges matter."""
         return bool(self._state.caps.hard.keys() - {NODES})

@@ -1,8 +1,7 @@
 """Runs the namespaces' loops for as long as this operator leads.
 
-A session starts with no knowledge, and admits nothing before it has listed the runs' names and all that holds a slot.
-Each namespace then reads its own runs. The session lists again now and then, because a watch that expires does not tell
-which objects were deleted meanwhile.
+A session starts with no knowledge. It lists the runs' names and the quotas, and each namespace then reads its own runs.
+It lists everything now and then, because a watch that expires does not tell which objects were deleted meanwhile.
 """
 
 import asyncio
@@ -14,19 +13,20 @@ from dagrun.api.base import JsonObject
 from dagrun.api.names import LABEL_RUN_UID
 from dagrun.controller.leader.migration import migrate
 from dagrun.controller.runs.namespace_loop import NamespaceLoop
-from dagrun.controller.runs.recovery import RUNS_PER_LISTING, of_runs
+from dagrun.controller.runs.recovery import FIRST_PAGE, RUNS_PER_LISTING, UNFINISHED, of_runs
 from dagrun.controller.runs.services import Leadership
 from dagrun.controller.runtime.tasks import Tasks, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
+from dagrun.kube.api import PAGE_SIZE
 from dagrun.kube.kinds import EVENT, JOB, LIMIT_RANGE, POD, QUOTA, RUN, TEMPLATE, Kind
 
 # Runs first and pods last: whatever an earlier listing refers to, a later one has.
-LISTED = (RUN, QUOTA, LIMIT_RANGE, JOB, POD)
+_LISTED_FIRST = (RUN, QUOTA, LIMIT_RANGE)
+LISTED = (*_LISTED_FIRST, JOB, POD)
 WATCHED = (*LISTED, TEMPLATE, EVENT)
 LABEL_SELECTORS = {JOB: LABEL_RUN_UID, POD: LABEL_RUN_UID}
 FIELD_SELECTORS = {EVENT: "type=Warning"}
 
-_UNFINISHED = {JOB: "status.successful=0", POD: "status.phase!=Succeeded,status.phase!=Failed"}
 _SHORTEST_RELIST = 20.0
 # Listing again takes at most this share of the time, however much there is to list.
 _RELIST_SHARE = 1 / 150
@@ -49,6 +49,7 @@ class LeaderSession:
         self._leadership = leadership
         self._scopes: list[str | None] = scopes(namespaces)
         self._listed: dict[str | None, dict[Kind, int]] = {scope: {} for scope in self._scopes}
+        self._usage_listed = False
         self._relist = asyncio.Event()
         self._tasks = Tasks(self._fail)
         self._failure: BaseException | None = None
@@ -57,16 +58,8 @@ class LeaderSession:
         """Lists, starts the loops and keeps listing, until it is cancelled or one of its loops has failed."""
         loop = asyncio.get_running_loop()
         try:
+            took = await self._begin()
             while True:
-                self._relist.clear()
-                took = sum([await persist(partial(self._list, scope)) for scope in self._scopes])
-                if not self.ready.is_set():
-                    self.ready.set()
-                    for each in self.loops.values():
-                        each.start()
-                    for scope in self._scopes:
-                        self._tasks.spawn(persist(partial(self._list_warnings, scope)))
-                        self._tasks.spawn(migrate(self._leadership.api, scope))
                 self._drop_vacant_loops()
                 ended_at = loop.time()
                 await wait_for(self._relist, max(_SHORTEST_RELIST, took / _RELIST_SHARE))
@@ -75,6 +68,8 @@ class LeaderSession:
                 await asyncio.sleep(max(_AFTER_WATCH_RESTART, ended_at + 5 * took - loop.time()))
                 if self._failure:
                     raise self._failure
+                self._relist.clear()
+                took = sum([await persist(partial(self._list, scope, LISTED)) for scope in self._scopes])
         finally:
             self._tasks.cancel()
             for each in self.loops.values():
@@ -108,30 +103,56 @@ class LeaderSession:
             else:
                 known.see_template(metadata["name"])
 
+    async def _begin(self) -> float:
+        """Starts the loops as soon as the runs are known, then lists what holds slots. Returns the seconds it took."""
+        began_at = asyncio.get_running_loop().time()
+        for scope in self._scopes:
+            await persist(partial(self._list, scope, _LISTED_FIRST))
+        self.ready.set()
+        for each in list(self.loops.values()):
+            each.start()
+        for scope in self._scopes:
+            for kind, fields in UNFINISHED.items():
+                await persist(partial(self._report_listing, kind, scope, LABEL_RUN_UID, fields))
+        self._usage_listed = True
+        for each in self.loops.values():
+            each.recovery.note_usage_listed()
+        for scope in self._scopes:
+            self._tasks.spawn(persist(partial(self._list_warnings, scope)))
+            self._tasks.spawn(migrate(self._leadership.api, scope))
+        return asyncio.get_running_loop().time() - began_at
+
     def _loop(self, namespace: str) -> NamespaceLoop:
         if namespace not in self.loops:
             listed = self._listed.get(namespace) or self._listed.get(None) or {}
             self.loops[namespace] = NamespaceLoop(namespace, self._leadership, listed, self._fail)
+            if self._usage_listed:
+                self.loops[namespace].recovery.note_usage_listed()
             if self.ready.is_set():
                 self.loops[namespace].start()
         return self.loops[namespace]
 
-    async def _list(self, scope: str | None) -> float:
-        """Lists every kind in the scope, reports the objects to their loops, and returns the seconds it took."""
+    async def _list(self, scope: str | None, kinds: Sequence[Kind]) -> float:
+        """Lists these kinds in the scope, tells the loops what is there and what is gone, and returns the seconds."""
         began_at = asyncio.get_running_loop().time()
-        for kind in LISTED:
-            uids: set[str] = set()
-            versions: list[int] = []
-            for labels, fields in self._selectors(kind, scope):
-                async for page in self._leadership.api.pages(
-                    kind, scope, labels=labels, fields=fields, table=kind is RUN
-                ):
-                    versions.append(int(page["metadata"]["resourceVersion"]))
-                    uids.update(await self._report_page(kind, page, versions[-1]))
-            self._listed[scope][kind] = min(versions)
+        for kind in kinds:
+            listings = [await self._report_listing(kind, scope, *each) for each in self._selectors(kind, scope)]
+            self._listed[scope][kind] = version = min(version for version, _ in listings)
+            uids = set[str]().union(*(uids for _, uids in listings))
             for loop in self._loops_in(scope):
-                loop.listed(kind, min(versions), uids)
+                loop.listed(kind, version, uids)
         return asyncio.get_running_loop().time() - began_at
+
+    async def _report_listing(self, kind: Kind, scope: str | None, labels: str, fields: str) -> tuple[int, set[str]]:
+        """Hands the objects that match to their loops, and returns the listing's version and their UIDs."""
+        version, uids, table = 0, set[str](), kind is RUN
+        pages = self._leadership.api.pages(
+            kind, scope, labels=labels, fields=fields, table=table, first_limit=PAGE_SIZE if table else FIRST_PAGE
+        )
+        async for page in pages:
+            version = int(page["metadata"]["resourceVersion"])
+            uids.update(await self._report_page(kind, page, version))
+        return version, uids
 
     async def _report_page(self, kind: Kind, page: JsonObject, version: int) -> list[str]:
         """Hands each object of a page to its loop, and returns their UIDs."""
@@ -151,8 +172,8 @@ class LeaderSession:
 
         Ended runs keep their Jobs and pods for days. Those hold no slot and tell nothing new, so they are not listed.
         """
-        yield LABEL_SELECTORS.get(kind, ""), _UNFINISHED.get(kind, "")
-        if kind in _UNFINISHED:
+        yield LABEL_SELECTORS.get(kind, ""), UNFINISHED.get(kind, "")
+        if kind in UNFINISHED:
             live = [uid for loop in self._loops_in(scope) for uid in loop.live_runs()]
             for start in range(0, len(live), RUNS_PER_LISTING):
                 yield of_runs(live[start : start + RUNS_PER_LISTING]), ""

@@ -54,7 +54,7 @@ class NamespaceLoop:
         """The attempt of each Job and pod, by the object's UID."""
         self._templates: dict[str, FreshRead[JsonObject | None]] = {}
         self._reads = FreshReads(FreshRead(self._read_caps, self._tasks), self._read_template)
-        self._recovery = Recovery(self._services, self.see)
+        self.recovery = Recovery(self._services, self.see)
         self._started = False
 
     @property
@@ -72,7 +72,7 @@ class NamespaceLoop:
         run_controllers = sorted(
             self._run_controllers.values(), key=lambda each: (each.summary.created_at, each.summary.version)
         )
-        self._recovery.begin([each.summary for each in run_controllers], self._see_listed_run)
+        self.recovery.begin([each.summary for each in run_controllers], self._see_listed_run)
         for run_controller in run_controllers:
             run_controller.start(inherited=True)
         self._tasks.spawn(self._run())
@@ -108,7 +108,7 @@ class NamespaceLoop:
             if run.deleting:
                 self._drop(RUN, uid)
             else:
-                self._run_controllers[uid] = RunController(self._services, self._reads, self._recovery, run)
+                self._run_controllers[uid] = RunController(self._services, self._reads, self.recovery, run)
 
     def _dispatch(self, kind: Kind, body: JsonObject) -> None:
         metadata = body["metadata"]
@@ -159,9 +159,7 @@ class NamespaceLoop:
             self._run_controllers[uid].see(RunDocument.of(body))
             return
         summary = RunSummary.of(body["metadata"], (body.get("status") or {}).get("phase"))
-        run_controller = self._run_controllers[uid] = RunController(
-            self._services, self._reads, self._recovery, summary
-        )
+        run_controller = self._run_controllers[uid] = RunController(self._services, self._reads, self.recovery, summary)
         if self._started:
             run_controller.see(RunDocument.of(body))
             run_controller.start(inherited=False)

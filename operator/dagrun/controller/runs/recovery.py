@@ -1,7 +1,7 @@
 """Paces what a new leader reads of the runs that it finds in one namespace, so that no run waits for all the others.
 
 A run is loaded as soon as its own objects are read. Only two things wait for the whole namespace: a slot under a cap,
-since stored places in the queue go first, and a run with a key, since another run may hold it.
+since residents and stored places in the queue come first, and a run with a key, since another run may hold it.
 """
 
 import asyncio
@@ -22,8 +22,13 @@ from dagrun.kube.kinds import JOB, POD, RUN, Kind
 # How long a new leader waits for the runs that may have a place in the queue, before it admits without them.
 PATIENCE = 60.0
 RUNS_PER_LISTING = 100
-# A run may have a megabyte, so the first page is short.
-_FIRST_PAGE = 20
+# One object may have a megabyte, so the first page of a listing is short.
+FIRST_PAGE = 50
+UNFINISHED = {JOB: "status.successful=0", POD: "status.phase!=Succeeded,status.phase!=Failed"}
+"""The field selectors for the Jobs and pods that may hold a slot."""
+
+# Stands among the expected runs for the Jobs and pods that have not been listed.
+_USAGE = "usage"
 _PATIENCE_WITH_EARLIER_RUN = 5.0
 
 
@@ -53,15 +58,17 @@ class _Lane:
         while batch := self._waiting[:RUNS_PER_LISTING]:
             del self._waiting[: len(batch)]
             for kind in (JOB, POD):
-                await persist(partial(self._list, kind, of_runs([uid for uid, _ in batch])))
+                await persist(partial(self.report_listing, kind, of_runs([uid for uid, _ in batch])))
             for _, listed in batch:
                 listed.set()
         self._serving = False
 
-    async def _list(self, kind: Kind, labels: str) -> None:
+    async def report_listing(self, kind: Kind, labels: str, fields: str = "") -> None:
         services = self._services
         async with self.limit.slot(services.namespace):
-            async for page in services.api.pages(kind, services.namespace, labels=labels):
+            async for page in services.api.pages(
+                kind, services.namespace, labels=labels, fields=fields, first_limit=FIRST_PAGE
+            ):
                 for item in page["items"]:
                     await services.leadership.turns.take()
                     self._report(kind, item, int(page["metadata"]["resourceVersion"]))
@@ -80,6 +87,8 @@ class Recovery:
         self._unknown_keys: set[str] = set()
         self._runs_listed = asyncio.Event()
         self._new_runs_read = asyncio.Event()
+        self._usage_listed = False
+        services.scheduler.expect(_USAGE)
 
     def begin(self, runs: Sequence[RunSummary], see_listed: Callable[[RunDocument], None]) -> None:
         """Holds back the queue for the runs that may have a place in it, and lists all runs for `see_listed`."""
@@ -87,15 +96,24 @@ class Recovery:
         for uid in expected:
             self._services.scheduler.expect(uid)
         self._unknown_keys = {run.owner.uid for run in runs if run.phase is None}
-        self.note_key_known("")
+        if not self._unknown_keys:
+            self._new_runs_read.set()
+        if self._services.scheduler.has_caps and not self._usage_listed:
+            self._services.tasks.spawn(self._list_usage())
         if runs:
             self._services.tasks.spawn(self._list_runs(see_listed))
             self._services.tasks.spawn(self._give_up_on(expected))
         else:
             self._runs_listed.set()
 
+    def note_usage_listed(self) -> None:
+        """Records that every Job and pod which may hold a slot has been reported."""
+        self._usage_listed = True
+        self._services.scheduler.stop_expecting(_USAGE)
+        self._services.wake()
+
     async def list_jobs(self, run: RunSummary) -> None:
-        """Reports all of the run's Jobs and pods. The leader's first listing has left out the finished ones."""
+        """Reports all of the run's Jobs and pods. The leader's first listing leaves out the finished ones."""
         await self._lane(run).list_jobs(run.owner.uid)
 
     @asynccontextmanager
@@ -126,11 +144,17 @@ class Recovery:
     def _lane(self, run: RunSummary) -> _Lane:
         return self._new if run.phase is None else self._stored
 
+    async def _list_usage(self) -> None:
+        """Lists what holds the namespace's slots, which may be much sooner done than for the whole cluster."""
+        for kind, fields in UNFINISHED.items():
+            await persist(partial(self._stored.report_listing, kind, LABEL_RUN_UID, fields))
+        self.note_usage_listed()
+
     async def _list_runs(self, see_listed: Callable[[RunDocument], None]) -> None:
         services = self._services
 
         async def list_once() -> None:
-            pages = services.api.pages(RUN, services.namespace, first_limit=_FIRST_PAGE)
+            pages = services.api.pages(RUN, services.namespace, first_limit=FIRST_PAGE)
             while True:
                 async with services.leadership.run_listings.slot(services.namespace):
                     if (page := await anext(pages, None)) is None:
