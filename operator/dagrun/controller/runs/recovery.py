@@ -87,7 +87,7 @@ class Recovery:
         self._unknown_keys: set[str] = set()
         self._runs_listed = asyncio.Event()
         self._new_runs_read = asyncio.Event()
-        self._usage_listed = False
+        self.usage_listed = asyncio.Event()
         services.scheduler.expect(_USAGE)
 
     def begin(self, runs: Sequence[RunSummary], see_listed: Callable[[RunDocument], None]) -> None:
@@ -98,7 +98,7 @@ class Recovery:
         self._unknown_keys = {run.owner.uid for run in runs if run.phase is None}
         if not self._unknown_keys:
             self._new_runs_read.set()
-        if self._services.scheduler.has_caps and not self._usage_listed:
+        if self._services.scheduler.has_caps and not self.usage_listed.is_set():
             self._services.tasks.spawn(self._list_usage())
         if runs:
             self._services.tasks.spawn(self._list_runs(see_listed))
@@ -108,7 +108,7 @@ class Recovery:
 
     def note_usage_listed(self) -> None:
         """Records that every Job and pod which may hold a slot has been reported."""
-        self._usage_listed = True
+        self.usage_listed.set()
         self._services.scheduler.stop_expecting(_USAGE)
         self._services.wake()
 

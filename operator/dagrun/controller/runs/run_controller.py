@@ -231,6 +231,8 @@ class RunController:
     async def _load(self) -> RunDocument | None:
         """Brings the run into memory unless it needs nothing, and returns the version that it has dealt with."""
         services = self._services
+        if self.summary.ended and not self._inherited:
+            await self._recovery.usage_listed.wait()  # Its own Jobs were not listed, and one of them may still run.
         async with self._recovery.reading(self.summary) if self._inherited else nullcontext():
             document = await self._latest()
             if document is None or (self._inherited and self._stays_unloaded(document)):

@@ -154,7 +154,7 @@ class Admission:
             else:
                 joined += members
         for node in (node for candidate in moved if candidate.limit for node in candidate.nodes):
-            self._hold(node)
+            self._hold(node, suspended=suspended)
             yield 0.3
         self.groups.begun.clear()
         return joined, denied
@@ -169,7 +169,7 @@ class Admission:
                 for member in candidate.nodes:
                     self.offered[member] = candidate
                     self._run_limit.count(member, False)
-                    self._hold(member)
+                    self._hold(member, suspended=True)
                     yield 0.6
 
     def resume(self) -> None:
@@ -268,13 +268,15 @@ class Admission:
             limit.count(node, True)
         return candidate
 
-    def _hold(self, node: NodeState) -> None:
+    def _hold(self, node: NodeState, *, suspended: bool) -> None:
         """Shows a ready node as Pending, with the limit that it waits at."""
         candidate = self.offered[node]
         if candidate and candidate.limit is not self._run_limit:
             reason = WaitReason.FAN_OUT_MAX_PARALLEL
+        elif self._run_limit.limit is None or (self._run_limit.next() and not suspended):
+            reason = WaitReason.READY
         else:
-            reason = WaitReason.READY if self._run_limit.limit is None else WaitReason.MAX_PARALLEL
+            reason = WaitReason.MAX_PARALLEL
         self._table.update(node, phase=NodePhase.PENDING, wait_reason=reason, ticket=None, queued_at=None)
 
     def _creates_ahead(self, refilling: bool) -> float:
