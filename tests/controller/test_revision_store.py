@@ -7,7 +7,7 @@ from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.rows import Rows
 from dagrun.api.status import NodeStatus, RunStatus, StoredState
 from dagrun.controller.runs.revision_store import PAGE_ROWS, RevisionStore
-from dagrun.controller.runtime.turns import Turns
+from dagrun.controller.runtime.fair_share import Turns
 from dagrun.engine.effects import Snapshot
 from dagrun.engine.facts import RunEnding
 from dagrun.kube import storage

@@ -6,13 +6,13 @@ import pytest
 
 from dagrun.api.phases import NodePhase
 from dagrun.controller.runs.status_writer import StatusWriter
-from dagrun.engine.budget import Budget
 from dagrun.engine.nodes import frontier, waves
 from dagrun.engine.nodes.admission import Admission
 from dagrun.engine.queueing.queue import AdmissionQueue
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduler import Scheduler
 from dagrun.engine.scheduling_pass import SchedulingPass
+from dagrun.engine.work_budget import Budget
 from tests.simulator.violation import Violation
 from tests.simulator.world import simulate_seed
 

@@ -11,8 +11,6 @@ from dagrun.engine.facts import Ending, PodFact
 from dagrun.engine.queueing.resources import pod_requests
 from dagrun.kube.kinds import JOB
 
-# dagrun ends a pod by giving it this deadline, which unlike a deletion keeps its logs.
-STOP_DEADLINE = 1
 _DEFAULT_GRACE = 30
 _MESSAGE_BYTES = 4096
 _POD_MESSAGE_BYTES = 12 * 1024
@@ -152,7 +150,7 @@ class _Pod:
             if before_exit(asked_at):
                 return Ending(NodeReason.DISRUPTED, "its pod was deleted")
         if self.status.get("reason") == "DeadlineExceeded":
-            if self.spec.get("activeDeadlineSeconds") == STOP_DEADLINE:
+            if self.spec.get("activeDeadlineSeconds") == names.STOP_DEADLINE:
                 return None
             return Ending(NodeReason.TIMEOUT, "ran longer than the pod's activeDeadlineSeconds")
         return Ending(NodeReason.DISRUPTED, _cause(self.status)) if self.terminal and "reason" in self.status else None

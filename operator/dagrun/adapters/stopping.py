@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 
 from dagrun.adapters.job_facts import EXPIRED_DEADLINE
-from dagrun.adapters.pod_facts import STOP_DEADLINE
 from dagrun.api import names
 from dagrun.api.base import JsonObject
 from dagrun.engine.effects import Stop
@@ -39,7 +38,7 @@ async def stop_attempt(api: Api, namespace: str, stop: Stop, on_refusal: Callabl
 
     if not stop.whole_job:
         recorded = await patch(JOB, job, cause)
-        deadline = {"spec": {"activeDeadlineSeconds": STOP_DEADLINE}} | ({} if recorded else cause)
+        deadline = {"spec": {"activeDeadlineSeconds": names.STOP_DEADLINE}} | ({} if recorded else cause)
         if all([await patch(POD, pod, deadline) for pod in stop.pods]):
             return
     if await patch(JOB, job, cause | {"spec": _DISABLED}):

@@ -25,6 +25,8 @@ ANNOTATION_STOPPED = f"{GROUP}/stopped"
 
 MAIN_CONTAINER = "main"
 WORKSPACE_PATH = "/workspace"
+# dagrun ends a pod by giving it this `activeDeadlineSeconds`, which unlike a deletion keeps its logs.
+STOP_DEADLINE = 1
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 # A pod's name is its Job's and six more characters; past this length Kubernetes would cut the Job's part.

@@ -6,13 +6,18 @@ from datetime import datetime
 from typing import Self
 
 from dagrun.api.base import JsonObject
-from dagrun.api.names import ANNOTATION_NODE, LABEL_ATTEMPT, LABEL_NODE, MAIN_CONTAINER, job_name, label_value
+from dagrun.api.names import (
+    ANNOTATION_NODE,
+    LABEL_ATTEMPT,
+    LABEL_NODE,
+    MAIN_CONTAINER,
+    STOP_DEADLINE,
+    job_name,
+    label_value,
+)
 from dagrun.client.runs import Run
 from dagrun.client.session import Client
 from dagrun.kube.kinds import POD
-
-# The operator stops a pod by giving it this deadline.
-_STOP_DEADLINE = 1
 
 
 def _time(text: str | None) -> float | None:
@@ -27,7 +32,7 @@ def _is_interrupted(pod: JsonObject) -> bool:
         "deletionTimestamp" in pod["metadata"]
         or bool(status.get("reason"))
         or conditions.get("DisruptionTarget") == "True"
-        or pod.get("spec", {}).get("activeDeadlineSeconds") == _STOP_DEADLINE
+        or pod.get("spec", {}).get("activeDeadlineSeconds") == STOP_DEADLINE
     )
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from dagrun.engine.attempt_state import AttemptState
-from dagrun.engine.budget import Budget
 from dagrun.engine.effects import Abandon, Effect, Read, Stop
 from dagrun.engine.facts import StopCause
 from dagrun.engine.queueing.caps import Caps
@@ -11,6 +10,7 @@ from dagrun.engine.queueing.queue import AdmissionQueue
 from dagrun.engine.queueing.usage import Usage
 from dagrun.engine.run.keys import Keys
 from dagrun.engine.timers import Subject, Timers
+from dagrun.engine.work_budget import Budget
 
 
 @dataclass(slots=True)

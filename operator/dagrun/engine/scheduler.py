@@ -11,7 +11,6 @@ from dagrun.api.status import RunStatus
 from dagrun.definition.model import Definition
 from dagrun.definition.node_expressions import Decision
 from dagrun.engine.attempt_state import AttemptPhase, AttemptState
-from dagrun.engine.budget import PASS_BUDGET
 from dagrun.engine.effects import Effect, Evaluate, Launch, Snapshot, Stop
 from dagrun.engine.facts import AttemptId, Checkpoint, DesiredRun, Ending, JobFact, PodFact, QuotaFact, RunId
 from dagrun.engine.namespace_state import NamespaceState
@@ -22,6 +21,7 @@ from dagrun.engine.scheduling_pass import SchedulingPass
 from dagrun.engine.status.quota import quota_status
 from dagrun.engine.status.snapshot import snapshot
 from dagrun.engine.timers import Subject
+from dagrun.engine.work_budget import PASS_BUDGET
 
 
 @dataclass(frozen=True, slots=True)

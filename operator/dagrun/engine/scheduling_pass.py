@@ -3,18 +3,19 @@
 Each stage has a budget. What does not fit in it is left for the next pass, and the runs that are awake share it evenly.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from itertools import islice
 
-from dagrun.engine.budget import SMALLEST_SHARE, Budget
-from dagrun.engine.effects import Crashed, Load
+from dagrun.engine.effects import Load
 from dagrun.engine.facts import RunId, StopCause
+from dagrun.engine.fault_isolation import isolated
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.queueing.order import Entry
 from dagrun.engine.queueing.resources import Amounts
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.timers import Subject
+from dagrun.engine.work_budget import SMALLEST_SHARE, Budget
 
 _REVIEW = 0.5
 _TURN = 3.0
@@ -108,11 +109,5 @@ class SchedulingPass:
         if run := self._runs.get(run_uid):
             run.notice(node)
 
-    @contextmanager
-    def _isolated(self, run: RunLifecycle) -> Iterator[None]:
-        """Confines an exception to one run, which is unloaded and reported as `Crashed`."""
-        try:
-            yield
-        except Exception as error:
-            self._unload(run.id.uid)
-            self._namespace_state.effects.append(Crashed(run.id, error))
+    def _isolated(self, run: RunLifecycle) -> AbstractContextManager[None]:
+        return isolated(run.id, self._unload, self._namespace_state.effects)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 from dagrun.api.rows import RowRange, Rows
 from dagrun.api.status import NodeStatus, StoredState
+from dagrun.controller.runtime.fair_share import Turns
 from dagrun.controller.runtime.tasks import outlast
-from dagrun.controller.runtime.turns import Turns
 from dagrun.definition.model import Definition
 from dagrun.engine.effects import Snapshot
 from dagrun.kube import refusals, storage

@@ -8,8 +8,8 @@ from dagrun.api.base import JsonObject
 from dagrun.controller.runs.backoff import SharedBackoff
 from dagrun.controller.runs.pending_creates import PendingCreates
 from dagrun.controller.runs.write_limiter import WriteLimiter
+from dagrun.controller.runtime.fair_share import FairLimit, Turns
 from dagrun.controller.runtime.tasks import Tasks
-from dagrun.controller.runtime.turns import FairLimit, Turns
 from dagrun.controller.runtime.workers import Workers
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import Api

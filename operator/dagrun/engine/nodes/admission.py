@@ -9,7 +9,6 @@ from itertools import count, islice
 from dagrun.api.messages import some
 from dagrun.api.phases import EventType, NodePhase, WaitReason
 from dagrun.definition.model import Definition, NodeDefinition
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.groups import Groups
 from dagrun.engine.nodes.max_parallel import Candidate, ParallelismLimit
@@ -17,6 +16,7 @@ from dagrun.engine.nodes.table import NodeState, NodeTable, in_order
 from dagrun.engine.queueing.order import FRONT, Entry
 from dagrun.engine.queueing.resources import PodRequests, pod_requests
 from dagrun.engine.run.history import History
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 CLEARED_FIELDS = dict.fromkeys(
     ("job", "reason", "message", "result", "result_text", "result_lost", "started_at", "finished_at", "retry_at")

@@ -13,11 +13,11 @@ from dagrun.definition.node_expressions import (
     expressions_of,
     has_item_condition,
 )
-from dagrun.engine.budget import GLANCE
 from dagrun.engine.effects import Evaluate
 from dagrun.engine.facts import RunId
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.work_budget import GLANCE
 
 # A whole budget of one expression takes as long as this many steps of a node.
 _UNITS_PER_BUDGET = 12_000

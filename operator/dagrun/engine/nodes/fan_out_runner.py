@@ -7,11 +7,11 @@ from dagrun.api.node_paths import item_path
 from dagrun.api.phases import Halt, NodePhase, NodeReason
 from dagrun.api.spec import MAX_NAME_LENGTH, MAX_NODES
 from dagrun.definition.node_expressions import Decision
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.job_runner import JobRunner
 from dagrun.engine.nodes.runner import Endings
 from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 
 class FanOutRunner:

@@ -12,7 +12,6 @@ from dagrun.api.phases import NodePhase, NodeReason, WaitReason
 from dagrun.api.rows import Rows
 from dagrun.api.spec import FailurePolicy
 from dagrun.definition.model import Definition
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.admission import Admission
 from dagrun.engine.nodes.expressions import Expressions
@@ -26,6 +25,7 @@ from dagrun.engine.nodes.worklist import Worklist
 from dagrun.engine.queueing.order import Entry
 from dagrun.engine.run.history import History, Mode
 from dagrun.engine.timers import Subject
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 # A group of up to this many starts within one pass, whatever is left of the budget.
 _MEMBERS_AT_ONCE = 50

@@ -3,8 +3,8 @@
 from collections.abc import Container
 
 from dagrun.api.phases import NodePhase
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 
 class Groups:

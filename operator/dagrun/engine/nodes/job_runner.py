@@ -10,7 +10,6 @@ from dagrun.api.rows import pack_result
 from dagrun.definition.node_expressions import Decision
 from dagrun.definition.results import result_fields
 from dagrun.engine.attempt_state import AttemptPhase, AttemptState
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.effects import Abandon, Launch, ReadLog
 from dagrun.engine.facts import AttemptId, Ending, Limits, StopCause
 from dagrun.engine.namespace_state import NamespaceState
@@ -24,6 +23,7 @@ from dagrun.engine.nodes.triggers import skip_reason
 from dagrun.engine.queueing.order import FRONT
 from dagrun.engine.queueing.resources import PodRequests
 from dagrun.engine.run.history import History
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 _SUSPENDED = "suspended, by a user or by a controller such as Kueue"
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dagrun.api.node_paths import parse_item
 from dagrun.api.phases import NodePhase
 from dagrun.engine.attempt_state import AttemptState
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.facts import RunId, StopCause
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.job_runner import JobRunner
 from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 
 class Orphans:

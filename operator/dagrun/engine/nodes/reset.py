@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from dagrun.api.phases import NodePhase
 from dagrun.api.status import NodeStatus
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.nodes.frontier import Frontier
 from dagrun.engine.nodes.table import NodeState, earlier_attempts
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 
 def reset_nodes(frontier: Frontier, nodes: Collection[NodeState]) -> Sliced[None]:

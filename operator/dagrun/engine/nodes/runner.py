@@ -8,10 +8,10 @@ from typing import Protocol
 from dagrun.api.messages import clip, first_line
 from dagrun.api.phases import EventType, Halt, NodePhase, NodeReason
 from dagrun.definition.node_expressions import Decision
-from dagrun.engine.budget import Sliced
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
 from dagrun.engine.run.history import History
+from dagrun.engine.work_budget import Sliced
 
 MESSAGE_BYTES = 1024
 

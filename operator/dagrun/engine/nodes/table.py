@@ -18,7 +18,7 @@ from dagrun.api.status import EarlierAttempt, NodeStatus
 from dagrun.definition.model import Definition, NodeDefinition
 from dagrun.definition.node_expressions import NodeOutcome, Scope
 from dagrun.engine.attempt_state import AttemptState
-from dagrun.engine.budget import GLANCE, Sliced
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 _EARLIER_ATTEMPTS = 8
 _NEW_NODE = 0.4

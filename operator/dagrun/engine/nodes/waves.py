@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from dagrun.api.phases import EventType, NodePhase
 from dagrun.api.status import NodeStatus, WaveStatus
-from dagrun.engine.budget import Sliced
 from dagrun.engine.events import EventLog
 from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.work_budget import Sliced
 
 _MAX_WAVES = 100
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from dagrun.api.phases import NodePhase
 from dagrun.definition.model import Definition
-from dagrun.engine.budget import Sliced
 from dagrun.engine.nodes.table import NodeState, NodeTable, in_order, with_items
+from dagrun.engine.work_budget import Sliced
 
 
 @dataclass(frozen=True, slots=True)

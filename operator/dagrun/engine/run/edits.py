@@ -10,15 +10,15 @@ from dagrun.api.spec import OnChange
 from dagrun.api.status import StoredState
 from dagrun.definition.model import Definition
 from dagrun.engine.attempt_state import AttemptPhase
-from dagrun.engine.budget import Sliced
 from dagrun.engine.facts import Rejection, RunEnding
 from dagrun.engine.nodes.table import NodeState, names_of
 from dagrun.engine.nodes.waves import Waves
 from dagrun.engine.run import conflicts
 from dagrun.engine.run.amendment import amendment, under_way
-from dagrun.engine.run.controls import RunControls
+from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.outcome import ending_of
 from dagrun.engine.run.state import RunStage, RunState
+from dagrun.engine.work_budget import Sliced
 
 
 class Edits:

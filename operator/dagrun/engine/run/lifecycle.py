@@ -7,17 +7,17 @@ A run that is paused in the middle of a turn is neither stored nor admitted, so 
 from dagrun.api.phases import Halt, RunPhase, RunReason
 from dagrun.api.status import StoredState
 from dagrun.definition.node_expressions import Decision, Evaluation
-from dagrun.engine.budget import Budget, Sliced
 from dagrun.engine.effects import Purge, Snapshot, Store
 from dagrun.engine.facts import AttemptId, Checkpoint, DesiredRun, Rejection, RunEnding, RunId
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.queueing.order import Entry
-from dagrun.engine.run.controls import RunControls
+from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.edits import Edits
 from dagrun.engine.run.outcome import ending_of
 from dagrun.engine.run.requests import answer_requests
 from dagrun.engine.run.state import RunStage, RunState
 from dagrun.engine.timers import Subject
+from dagrun.engine.work_budget import Budget, Sliced
 
 
 class RunLifecycle:

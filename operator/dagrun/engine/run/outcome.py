@@ -3,11 +3,11 @@
 from dagrun.api.base import format_duration
 from dagrun.api.messages import clip, counted, first_line, some
 from dagrun.api.phases import Halt, NodePhase, RunPhase, RunReason
-from dagrun.engine.budget import GLANCE
 from dagrun.engine.facts import RunEnding
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
 from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.work_budget import GLANCE
 
 
 def primary_failure(table: NodeTable) -> NodeState | None:

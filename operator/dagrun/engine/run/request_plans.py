@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from dagrun.api.messages import clip, counted, some
 from dagrun.api.phases import NodePhase, Refusal
 from dagrun.api.spec import MAX_TEXT_BYTES, Action, Request
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.nodes.table import NodeState, NodeTable, in_order, names_of, with_items
 from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_reason
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 _REVIVABLE = (NodePhase.FAILED, NodePhase.CANCELLED)
 

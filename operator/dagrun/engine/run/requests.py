@@ -4,12 +4,12 @@ from dagrun.api.messages import clip
 from dagrun.api.phases import EventType, Outcome, Refusal
 from dagrun.api.spec import Request
 from dagrun.api.status import Answer
-from dagrun.engine.budget import Sliced
 from dagrun.engine.nodes.table import names_of
-from dagrun.engine.run.controls import RunControls
+from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.edits import Edits
 from dagrun.engine.run.request_plans import RefusedError, check_shape, plan
 from dagrun.engine.run.state import RunState
+from dagrun.engine.work_budget import Sliced
 
 
 def answer_requests(run: RunState, edits: Edits) -> Sliced[None]:

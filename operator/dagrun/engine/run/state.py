@@ -7,15 +7,15 @@ from dagrun.api.messages import clip
 from dagrun.api.phases import EventType, RunPhase, RunReason
 from dagrun.api.status import StoredState
 from dagrun.definition.model import CleanUp, Definition
-from dagrun.engine.budget import Sliced
 from dagrun.engine.events import EventLog
 from dagrun.engine.facts import Checkpoint, DesiredRun, Rejection, RunEnding, RunId
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.waves import Waves
 from dagrun.engine.run.amendment import Amendment
-from dagrun.engine.run.controls import RunControls
+from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.history import History
 from dagrun.engine.run.outcome_only import OutcomeOnly
+from dagrun.engine.work_budget import Sliced
 
 
 class RunStage(Enum):

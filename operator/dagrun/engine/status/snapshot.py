@@ -10,7 +10,7 @@ from dagrun.api.rows import Rows
 from dagrun.api.status import Counts, Failure, FanOutCounts, RunStatus, StoredState
 from dagrun.engine.effects import Snapshot
 from dagrun.engine.run.amendment import under_way
-from dagrun.engine.run.controls import RunControls
+from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.outcome import primary_failure
 from dagrun.engine.run.state import RunStage, RunState
 from dagrun.engine.status.conditions import run_verdicts

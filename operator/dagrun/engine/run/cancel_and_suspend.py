@@ -10,12 +10,12 @@ from dagrun.api.phases import Halt, NodePhase
 from dagrun.api.rows import Rows
 from dagrun.api.status import StoredState
 from dagrun.definition.model import Definition
-from dagrun.engine.budget import GLANCE, Sliced
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
 from dagrun.engine.nodes.reset import reset_nodes
 from dagrun.engine.nodes.table import NodeState, NodeTable, with_items
 from dagrun.engine.run.history import History, Mode
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 
 class RunControls:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 
-from dagrun.controller.runtime.turns import FairLimit, Turns
+from dagrun.controller.runtime.fair_share import FairLimit, Turns
 from tests.simulator.clock import VirtualLoop
 
 
