@@ -191,6 +191,8 @@ class AttemptState:
         """
         if self.pod is None or self.job is None or self.job.spent or not self.job_present:
             return False
+        if any(pod.live and not pod.interrupted for pod in self.other_pods):
+            return False
         return (
             self.pod_interrupted or _disrupted(self.ending) or (not self.ending and self.pod_missing_since is not None)
         )
