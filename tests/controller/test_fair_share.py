@@ -16,7 +16,7 @@ def rounds_of(seconds_each):
         loop.call_soon(count_round)
 
     async def work(name):
-        await turns.take()
+        await turns.take(name)
         seen.append((name, rounds[0]))
         loop._time += seconds_each
 
@@ -37,6 +37,29 @@ def test_short_work_goes_on_without_waiting():
 def test_long_work_goes_in_order_with_polls_of_the_sockets_between():
     rounds = rounds_of(0.02)
     assert all(later - earlier > 3 for earlier, later in itertools.pairwise(rounds))
+
+
+def test_whoever_has_used_little_goes_before_those_who_have_used_much():
+    loop, turns, order = VirtualLoop(), Turns(), []
+
+    async def heavy(name):
+        for _ in range(5):
+            await turns.take(name)
+            order.append(name)
+            loop._time += 0.05
+
+    async def light():
+        while len(order) < 12:
+            await asyncio.sleep(0)
+        await turns.take("light")
+        order.append("light")
+
+    async def all_at_once():
+        await asyncio.gather(*map(heavy, "abcdefgh"), light())
+
+    loop.run_until_complete(all_at_once())
+    loop.close()
+    assert order.index("light") <= 13
 
 
 def test_a_namespace_with_much_waiting_does_not_stand_before_one_with_little():

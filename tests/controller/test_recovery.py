@@ -1,5 +1,7 @@
 """A new leader loads each run by itself. Only a capped slot and a key wait for the rest of the namespace."""
 
+import asyncio
+
 import pytest
 from prometheus_client import REGISTRY
 
@@ -79,3 +81,27 @@ def test_a_status_that_cannot_be_read_is_counted_and_affects_no_other_run(rig):
     rig.apply(A, name="new")
     rig.lead()
     assert (count() - before, len(rig.jobs), "changed by hand" in rig.status["message"]) == (1, 2, True)
+
+
+def test_a_report_that_comes_after_the_leader_has_stopped_starts_nothing(rig):
+    rig.apply(A)
+    rig.stop()
+    rig.calls.clear()
+    rig.loop.run_until_complete(asyncio.sleep(5))
+    assert rig.calls == []
+
+
+def test_a_run_that_the_cache_of_the_api_server_lacks_is_found_by_the_listing_of_its_namespace(rig, monkeypatch):
+    rig.apply(A, key="k")
+    rig.wait(5)
+    rig.stop()
+    rig.apply(A, name="new", key="k")
+    serve = rig.server.serve
+
+    def lack_the_first_run(method, path, query, body):
+        answer = serve(method, path, query, body)
+        return answer | {"rows": answer["rows"][:1]} if (query or {}).get("resourceVersion") == "0" else answer
+
+    monkeypatch.setattr(rig.server, "serve", lack_the_first_run)
+    rig.lead()
+    assert (len(rig.jobs), status_of(rig, "new")["reusedFrom"]) == (1, "r")

@@ -7,7 +7,6 @@ from dagrun.api.phases import NodePhase, RunPhase
 from dagrun.api.rows import Rows
 from dagrun.api.status import NodeStatus, RunStatus, StoredState
 from dagrun.controller.runs.revision_store import PAGE_ROWS, RevisionStore
-from dagrun.controller.runtime.fair_share import Turns
 from dagrun.engine.effects import Snapshot
 from dagrun.engine.facts import RunEnding
 from dagrun.kube import storage
@@ -16,11 +15,6 @@ from tests.controller.objects import Objects
 
 ROWS = [NodeStatus(name=f"n{index}", phase=NodePhase.PENDING) for index in range(3 * PAGE_ROWS)]
 CHANGED = [*ROWS[:PAGE_ROWS], ROWS[PAGE_ROWS].model_copy(update={"phase": NodePhase.RUNNING}), *ROWS[PAGE_ROWS + 1 :]]
-
-
-class NoWaiting(Turns):
-    async def take(self):
-        pass
 
 
 def store(revisions, rows, retired=None):
@@ -33,7 +27,7 @@ def store(revisions, rows, retired=None):
 
 def new_revision_store():
     api = Objects()
-    return api, RevisionStore(api, Owner("ns", "run", "uid"), None, NoWaiting())
+    return api, RevisionStore(api, Owner("ns", "run", "uid"), None, lambda: asyncio.sleep(0))
 
 
 def test_a_changed_row_encodes_and_replaces_only_its_own_page():

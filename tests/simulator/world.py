@@ -198,11 +198,11 @@ class World(logging.Handler):
                 raise BrokenRunError(run.id.name)
             return advance(run)
 
-        async def slow_turn(turns):
+        async def slow_turn(*args):
             """Lets anything happen between two slices of a run's work."""
             if self.strikes("small budget", 0.3):
                 await self._wait_up_to(0.05)
-            await take(turns)
+            await take(*args)
 
         async def slow_thread(*args, **options):
             if self.strikes("costly expressions", 0.7):

@@ -20,6 +20,7 @@ from dagrun.controller.cron.reconciler import Schedules
 from dagrun.controller.leader.lease import LeaderApi, Lease, lease_name
 from dagrun.controller.leader.session import WATCHED, LeaderSession, scopes
 from dagrun.controller.runs.services import Leadership
+from dagrun.controller.runtime.garbage_collection import keep_pauses_short
 from dagrun.controller.runtime.health import Health
 from dagrun.controller.runtime.metrics import Gauges
 from dagrun.controller.runtime.servers import Address, listening, monitoring_routes
@@ -27,7 +28,7 @@ from dagrun.controller.watch.kopf_handlers import start_watching
 from dagrun.controller.webhook.certificate import Certificate
 from dagrun.controller.webhook.validation import Webhook
 from dagrun.engine.scheduler import Scheduler
-from dagrun.kube.api import ApiError
+from dagrun.kube.api import FROM_CACHE, ApiError
 from dagrun.kube.connection import Connection, authenticate
 from dagrun.kube.kinds import CRON, Kind
 
@@ -83,7 +84,11 @@ class Operator:
         async with AsyncExitStack() as servers:
             chores = await self._listen(servers)
             watching, leading = asyncio.create_task(self._watch()), asyncio.create_task(self._lead())
-            tasks = [watching, leading, *map(asyncio.create_task, [*chores, self._stopping.wait()])]
+            tasks = [
+                watching,
+                leading,
+                *map(asyncio.create_task, [*chores, keep_pauses_short(), self._stopping.wait()]),
+            ]
             try:
                 ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 if self.session:
@@ -139,8 +144,8 @@ class Operator:
         A missing CRD or permission ends the process with its cause; Kopf would wait for ever in silence.
         """
         for scope in scopes(self._options.namespaces):
-            # By a name that nothing has, so that it is cheap however much there is.
-            query = {"fieldSelector": "metadata.name=dagrun-checks-its-access"}
+            # By a name that nothing has, and from the server's cache, so that it is cheap however much there is.
+            query = {"fieldSelector": "metadata.name=dagrun-checks-its-access", **FROM_CACHE}
             calls = [self._connection.request("GET", kind.path(scope), query=query) for kind in _KINDS]
             for answer in await asyncio.gather(*calls, return_exceptions=True):
                 if isinstance(answer, BaseException):

@@ -118,7 +118,8 @@ class Scheduler:
     def unload(self, run_uid: str) -> None:
         """Drops the run from memory and from the queue. Its attempts still count against the quota."""
         state = self._state
-        self._runs.pop(run_uid, None)
+        if (run := self._runs.pop(run_uid, None)) and run.state.controls:
+            run.state.controls.table.release()
         state.queue.leave_all(run_uid)
         state.unsettled_claims.discard(run_uid)
         state.timers.set((Subject.RUN, run_uid, ""), None)

@@ -13,6 +13,8 @@ MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
+FROM_CACHE = {"resourceVersion": "0"}
+"""Has a listing come from the API server's cache. It may be a moment old, and comes in one page."""
 PAGE_SIZE = 500
 REQUEST_TIMEOUT = 10.0
 NO_CREDENTIALS = "NoCredentials"

@@ -50,7 +50,6 @@ def operator(
       dagrun operator --metrics-address :8080  with probes and metrics
     """
     import asyncio
-    import gc
     import logging
     import sys
 
@@ -60,10 +59,6 @@ def operator(
     from dagrun.controller.runtime.batching import batching_loop
     from dagrun.controller.runtime.servers import Address, ListenError
 
-    # A full collection holds up every run, and need not walk the modules. A batch of events is mostly gone before
-    # this many objects have been made.
-    gc.freeze()
-    gc.set_threshold(10_000, 3, 3)
     # While a worker thread computes, the event loop waits this long after each of its system calls.
     sys.setswitchinterval(0.0002)
 

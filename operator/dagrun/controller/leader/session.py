@@ -13,20 +13,21 @@ from dagrun.api.base import JsonObject
 from dagrun.api.names import LABEL_RUN_UID
 from dagrun.controller.leader.migration import migrate
 from dagrun.controller.runs.namespace_loop import NamespaceLoop
-from dagrun.controller.runs.recovery import FIRST_PAGE, RUNS_PER_LISTING, UNFINISHED, of_runs
+from dagrun.controller.runs.recovery import FIRST_PAGE, RUNS_PER_LISTING, UNFINISHED, by_job, of_runs
 from dagrun.controller.runs.services import Leadership
 from dagrun.controller.runtime.tasks import Tasks, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
-from dagrun.kube.api import PAGE_SIZE
+from dagrun.kube.api import FROM_CACHE, PAGE_SIZE, TABLE, TOO_LONG, ApiError
 from dagrun.kube.kinds import EVENT, JOB, LIMIT_RANGE, POD, QUOTA, RUN, TEMPLATE, Kind
 
 # Runs first and pods last: whatever an earlier listing refers to, a later one has.
-_LISTED_FIRST = (RUN, QUOTA, LIMIT_RANGE)
-LISTED = (*_LISTED_FIRST, JOB, POD)
+LISTED = (RUN, QUOTA, LIMIT_RANGE, JOB, POD)
 WATCHED = (*LISTED, TEMPLATE, EVENT)
 LABEL_SELECTORS = {JOB: LABEL_RUN_UID, POD: LABEL_RUN_UID}
 FIELD_SELECTORS = {EVENT: "type=Warning"}
 
+_MOST_CACHED_BYTES = 16 * 2**20
+_LISTING = "the cluster's listing"
 _SHORTEST_RELIST = 20.0
 # Listing again takes at most this share of the time, however much there is to list.
 _RELIST_SHARE = 1 / 150
@@ -45,11 +46,12 @@ class LeaderSession:
     def __init__(self, leadership: Leadership, namespaces: Sequence[str]) -> None:
         """Serves the given namespaces, or all if none is given."""
         self.loops: dict[str, NamespaceLoop] = {}
-        self.ready = asyncio.Event()
+        self._leading = False
         self._leadership = leadership
         self._scopes: list[str | None] = scopes(namespaces)
         self._listed: dict[str | None, dict[Kind, int]] = {scope: {} for scope in self._scopes}
         self._usage_listed = False
+        self._began_at_version = 0
         self._relist = asyncio.Event()
         self._tasks = Tasks(self._fail)
         self._failure: BaseException | None = None
@@ -71,6 +73,7 @@ class LeaderSession:
                 self._relist.clear()
                 took = sum([await persist(partial(self._list, scope, LISTED)) for scope in self._scopes])
         finally:
+            self._leading = False  # A late report must start no loop.
             self._tasks.cancel()
             for each in self.loops.values():
                 each.cancel()
@@ -107,10 +110,12 @@ class LeaderSession:
         """Starts the loops as soon as the runs are known, then lists what holds slots. Returns the seconds it took."""
         began_at = asyncio.get_running_loop().time()
         for scope in self._scopes:
-            await persist(partial(self._list, scope, _LISTED_FIRST))
-        self.ready.set()
+            await persist(partial(self._list, scope, (QUOTA, LIMIT_RANGE)))
+            await persist(partial(self._list_cached_runs, scope))
+        self._began_at_version = max(listed[QUOTA] for listed in self._listed.values())
+        self._leading = True
         for each in list(self.loops.values()):
-            each.start()
+            each.start(self._began_at_version)
         for scope in self._scopes:
             for kind, fields in UNFINISHED.items():
                 await persist(partial(self._report_listing, kind, scope, LABEL_RUN_UID, fields))
@@ -128,8 +133,8 @@ class LeaderSession:
             self.loops[namespace] = NamespaceLoop(namespace, self._leadership, listed, self._fail)
             if self._usage_listed:
                 self.loops[namespace].recovery.note_usage_listed()
-            if self.ready.is_set():
-                self.loops[namespace].start()
+            if self._leading:
+                self.loops[namespace].start(self._began_at_version)
         return self.loops[namespace]
 
     async def _list(self, scope: str | None, kinds: Sequence[Kind]) -> float:
@@ -142,6 +147,23 @@ class LeaderSession:
             for loop in self._loops_in(scope):
                 loop.listed(kind, version, uids)
         return asyncio.get_running_loop().time() - began_at
+
+    async def _list_cached_runs(self, scope: str | None) -> None:
+        """Lists the runs' names from the API server's cache, which is many times as fast as reading every run.
+
+        A run that the cache still lacks is found by its namespace's own listing, by a watch, or by the next listing.
+        """
+        query = {"includeObject": "Metadata", **FROM_CACHE}
+        try:
+            page = await self._leadership.api.request(
+                "GET", RUN.path(scope), query=query, accept=TABLE, timeout=60, most_bytes=_MOST_CACHED_BYTES
+            )
+        except ApiError as error:
+            if error.reason != TOO_LONG:
+                raise
+            await self._list(scope, [RUN])
+        else:
+            await self._report_page(RUN, page, int(page["metadata"]["resourceVersion"]))
 
     async def _report_listing(self, kind: Kind, scope: str | None, labels: str, fields: str) -> tuple[int, set[str]]:
         """Hands the objects that match to their loops, and returns the listing's version and their UIDs."""
@@ -159,12 +181,13 @@ class LeaderSession:
         if kind is RUN:
             runs = run_summaries(page)
             for run in runs:
-                await self._leadership.turns.take()
+                await self._leadership.turns.take(_LISTING)
                 self._loop(run.owner.namespace).see_summary(run, version)
             return [run.owner.uid for run in runs]
-        for item in page["items"]:
-            await self._leadership.turns.take()
-            self._loop(item["metadata"]["namespace"]).see(kind, item)
+        for items in by_job(page["items"]):
+            await self._leadership.turns.take(_LISTING)
+            for item in items:
+                self._loop(item["metadata"]["namespace"]).see(kind, item)
         return [item["metadata"]["uid"] for item in page["items"]]
 
     def _selectors(self, kind: Kind, scope: str | None) -> Iterator[tuple[str, str]]:

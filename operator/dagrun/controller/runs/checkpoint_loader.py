@@ -28,15 +28,15 @@ async def read_stored(services: Services, document: RunDocument) -> tuple[Checkp
 
     The checkpoint has no definition yet: `with_definition` makes that from the source.
     """
-    await services.leadership.turns.take()
+    await services.take_turn(document.owner.uid)
     status = document.status()
     if (name := definition_name(services, document.owner.uid, status)) is None:
         return Checkpoint(status, lost=status.message if status.reason is RunReason.STATE_LOST else None), None
     state, source = status.state or StoredState(), None
     try:
         source = await _read_source(services, document, name, status)
-        paged = await _read_rows(services, state.pages, state)
-        retired = await _read_rows(services, state.retired, state)
+        paged = await _read_rows(services, document, state.pages, state)
+        retired = await _read_rows(services, document, state.retired, state)
     except StateLostError as error:
         return _lost(status, str(error)), source if status.finished_at else None
     rows = paged if paged.ranges else as_state(status.nodes or ())
@@ -45,7 +45,7 @@ async def read_stored(services: Services, document: RunDocument) -> tuple[Checkp
 
 async def with_definition(services: Services, run_uid: str, checkpoint: Checkpoint, source: Source) -> Checkpoint:
     """Returns the checkpoint with the definition that it has stored."""
-    definition = await resolve_source(services, source)
+    definition = await resolve_source(services, run_uid, source)
     if isinstance(definition, Rejection):
         name = definition_name(services, run_uid, checkpoint.status)
         return _lost(checkpoint.status, f"ControllerRevision {name} holds no valid definition")
@@ -56,11 +56,11 @@ def _lost(status: RunStatus, cause: str) -> Checkpoint:
     return Checkpoint(status, lost=f"{cause}, so the run cannot go on; delete it and apply it again")
 
 
-async def _read_rows(services: Services, pages: list[str] | None, state: StoredState) -> Rows:
+async def _read_rows(services: Services, document: RunDocument, pages: list[str] | None, state: StoredState) -> Rows:
     ranges: list[RowRange] = []
     for name in pages or ():
         packed = await storage.fetch(services.api, services.namespace, name, state.embedded)
-        await services.leadership.turns.take()
+        await services.take_turn(document.owner.uid)
         ranges += Rows.of(storage.parse_page(name, packed)).ranges
     return Rows(ranges)
 
@@ -68,13 +68,13 @@ async def _read_rows(services: Services, pages: list[str] | None, state: StoredS
 async def _read_source(services: Services, document: RunDocument, name: str, status: RunStatus) -> Source:
     try:
         packed = await storage.fetch(services.api, services.namespace, name, (status.state or StoredState()).embedded)
-        await services.leadership.turns.take()
+        await services.take_turn(document.owner.uid)
         return storage.parse_source(name, packed)
     except StateLostError:
         # The spec serves as well, if it still says the same.
         spec = document.definition_spec
         source = Source(spec, await read_template(services, spec["from"]) if spec.get("from") else None)
-        resolved = await resolve_source(services, source)
+        resolved = await resolve_source(services, document.owner.uid, source)
         if isinstance(resolved, Rejection) or status.fingerprint not in (None, resolved.fingerprint):
             raise
     try:

@@ -100,7 +100,7 @@ class JobCreator:
         if launch.inputs is None:
             return {}
         leadership = self._services.leadership
-        await leadership.turns.take()
+        await self._services.take_turn(self._owner.uid)
         try:
             return launch.inputs.inputs(Tally(allowance=QUICK))
         except UnfinishedError:
@@ -163,7 +163,7 @@ class JobCreator:
             return
         stored_definition = await self._writer.revisions.put_definition(definition)
         volume = await self._workspace(definition.workspace) if definition.workspace else None
-        await services.leadership.turns.take()
+        await services.take_turn(self._owner.uid)
         if not scheduler.wants(launch):
             return
         if launch in self._unanswered_creates and scheduler.has_taken_effect(launch):

@@ -17,7 +17,7 @@ from dagrun.adapters.stopping import stop_attempt
 from dagrun.api.base import JsonObject
 from dagrun.controller.runs.definitions import read_template
 from dagrun.controller.runs.quotas import Quotas
-from dagrun.controller.runs.recovery import Recovery
+from dagrun.controller.runs.recovery import RECOVERY, Recovery
 from dagrun.controller.runs.run_controller import FreshReads, RunController
 from dagrun.controller.runs.seen_versions import SeenVersions
 from dagrun.controller.runs.services import Leadership, Services
@@ -56,6 +56,7 @@ class NamespaceLoop:
         self._reads = FreshReads(FreshRead(self._read_caps, self._tasks), self._read_template)
         self.recovery = Recovery(self._services, self.see)
         self._started = False
+        self._began_at_version = 0
 
     @property
     def vacant(self) -> bool:
@@ -66,15 +67,12 @@ class NamespaceLoop:
         """Returns the UIDs of the runs whose finished Jobs may still matter."""
         return [uid for uid, run_controller in self._run_controllers.items() if run_controller.live]
 
-    def start(self) -> None:
-        """Starts the loop, and begins to load the runs. Everything that holds a slot must have been listed first."""
-        self._started = True
-        run_controllers = sorted(
-            self._run_controllers.values(), key=lambda each: (each.summary.created_at, each.summary.version)
-        )
-        self.recovery.begin([each.summary for each in run_controllers], self._see_listed_run)
-        for run_controller in run_controllers:
-            run_controller.start(inherited=True)
+    def start(self, began_at_version: int) -> None:
+        """Starts the loop, and begins to load the runs. `began_at_version` is the cluster's when this leader began."""
+        self._started, self._began_at_version = True, began_at_version
+        found = sorted(self._run_controllers.values(), key=lambda each: (each.summary.created_at, each.summary.version))
+        self.recovery.begin([each.summary for each in found], self._see_listed_run)
+        self._tasks.spawn(self._start_runs(found))
         self._tasks.spawn(self._run())
 
     async def drain(self) -> None:
@@ -108,7 +106,7 @@ class NamespaceLoop:
             if run.deleting:
                 self._drop(RUN, uid)
             else:
-                self._run_controllers[uid] = RunController(self._services, self._reads, self.recovery, run)
+                self._add_run(run, inherited=True)
 
     def _dispatch(self, kind: Kind, body: JsonObject) -> None:
         metadata = body["metadata"]
@@ -159,14 +157,30 @@ class NamespaceLoop:
             self._run_controllers[uid].see(RunDocument.of(body))
             return
         summary = RunSummary.of(body["metadata"], (body.get("status") or {}).get("phase"))
-        run_controller = self._run_controllers[uid] = RunController(self._services, self._reads, self.recovery, summary)
+        is_new = self._started and summary.phase is None and summary.version > self._began_at_version
+        run_controller = self._add_run(summary, inherited=not is_new)
         if self._started:
+            if not is_new:
+                self.recovery.expect(summary)
             run_controller.see(RunDocument.of(body))
-            run_controller.start(inherited=False)
+            run_controller.start()
 
-    def _see_listed_run(self, document: RunDocument) -> None:
-        if run_controller := self._run_controllers.get(document.owner.uid):
-            run_controller.see_listed(document)
+    def _add_run(self, run: RunSummary, *, inherited: bool) -> RunController:
+        run_controller = RunController(self._services, self._reads, self.recovery, run, inherited=inherited)
+        self._run_controllers[run.owner.uid] = run_controller
+        return run_controller
+
+    async def _start_runs(self, run_controllers: list[RunController]) -> None:
+        for run_controller in run_controllers:
+            await self._services.take_turn(RECOVERY)
+            if self._run_controllers.get(run_controller.owner.uid) is run_controller:
+                run_controller.start()
+
+    def _see_listed_run(self, body: JsonObject, listed_at: int) -> None:
+        if body["metadata"]["uid"] not in self._run_controllers:
+            self.see(RUN, body, listed_at)
+        if run_controller := self._run_controllers.get(body["metadata"]["uid"]):
+            run_controller.see_listed(RunDocument.of(body))
 
     async def _read_run(self, name: str, listed_at: int) -> None:
         async with self._services.other_calls:
@@ -187,7 +201,7 @@ class NamespaceLoop:
         services, scheduler, busy = self._services, self.scheduler, self._services.leadership.busy_namespaces
         self._tasks.spawn(self._quotas.keep_statuses())
         while True:
-            await services.leadership.turns.take()
+            await services.take_turn("passes")
             if services.leadership.draining.is_set():
                 return
             self._woken.clear()

@@ -72,7 +72,7 @@ class Quotas:
 
     async def _write(self, uid: str) -> None:
         services = self._services
-        await services.leadership.turns.take()
+        await services.take_turn("quotas")
         quota = self._quotas.get(uid)
         if quota is None or (status := services.scheduler.quota_status(quota.fact, quota.status)) == quota.status:
             return

@@ -5,11 +5,12 @@ since residents and stored places in the queue come first, and a run with a key,
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import groupby
 
-from dagrun.adapters.run_facts import RunDocument, RunSummary
+from dagrun.adapters.run_facts import RunSummary
 from dagrun.api.base import JsonObject
 from dagrun.api.names import LABEL_RUN_UID
 from dagrun.api.phases import RunPhase
@@ -27,6 +28,9 @@ FIRST_PAGE = 50
 UNFINISHED = {JOB: "status.successful=0", POD: "status.phase!=Succeeded,status.phase!=Failed"}
 """The field selectors for the Jobs and pods that may hold a slot."""
 
+RECOVERY = "recovery"
+"""Whose turns at the event loop the reading of a namespace takes."""
+
 # Stands among the expected runs for the Jobs and pods that have not been listed.
 _USAGE = "usage"
 _PATIENCE_WITH_EARLIER_RUN = 5.0
@@ -35,6 +39,15 @@ _PATIENCE_WITH_EARLIER_RUN = 5.0
 def of_runs(uids: Sequence[str]) -> str:
     """Returns the label selector for the Jobs and pods of these runs."""
     return f"{LABEL_RUN_UID} in ({','.join(uids)})"
+
+
+def by_job(items: Iterable[JsonObject]) -> Iterator[Iterator[JsonObject]]:
+    """Splits a listing into single objects, but keeps the pods of one Job together.
+
+    A pass between two pods of a Job could take the first one's deletion for a disruption.
+    """
+    groups = groupby(items, lambda item: item["metadata"].get("generateName") or item["metadata"]["name"])
+    return (group for _, group in groups)
 
 
 class _Lane:
@@ -69,9 +82,10 @@ class _Lane:
             async for page in services.api.pages(
                 kind, services.namespace, labels=labels, fields=fields, first_limit=FIRST_PAGE
             ):
-                for item in page["items"]:
-                    await services.leadership.turns.take()
-                    self._report(kind, item, int(page["metadata"]["resourceVersion"]))
+                for items in by_job(page["items"]):
+                    await services.take_turn(RECOVERY)
+                    for item in items:
+                        self._report(kind, item, int(page["metadata"]["resourceVersion"]))
 
 
 class Recovery:
@@ -84,27 +98,33 @@ class Recovery:
         self._new = _Lane(services, services.leadership.new_run_reads, report)
         self._stored = _Lane(services, services.leadership.stored_run_reads, report)
         self._last_new_run: asyncio.Event | None = None
+        self._expected: list[str] = []
+        self._gave_up = False
         self._unknown_keys: set[str] = set()
         self._runs_listed = asyncio.Event()
         self._new_runs_read = asyncio.Event()
         self.usage_listed = asyncio.Event()
         services.scheduler.expect(_USAGE)
 
-    def begin(self, runs: Sequence[RunSummary], see_listed: Callable[[RunDocument], None]) -> None:
+    def begin(self, runs: Sequence[RunSummary], see_listed: Callable[[JsonObject, int], None]) -> None:
         """Holds back the queue for the runs that may have a place in it, and lists all runs for `see_listed`."""
-        expected = [run.owner.uid for run in runs if run.phase in (None, RunPhase.RUNNING)]
-        for uid in expected:
-            self._services.scheduler.expect(uid)
-        self._unknown_keys = {run.owner.uid for run in runs if run.phase is None}
-        if not self._unknown_keys:
-            self._new_runs_read.set()
+        self._new_runs_read.set()
+        for run in runs:
+            self.expect(run)
         if self._services.scheduler.has_caps and not self.usage_listed.is_set():
             self._services.tasks.spawn(self._list_usage())
-        if runs:
-            self._services.tasks.spawn(self._list_runs(see_listed))
-            self._services.tasks.spawn(self._give_up_on(expected))
-        else:
-            self._runs_listed.set()
+        self._services.tasks.spawn(self._list_runs(see_listed))
+        self._services.tasks.spawn(self._give_up_later())
+
+    def expect(self, run: RunSummary) -> None:
+        """Holds back the queue and the keyed runs for an inherited run, unless the namespace's listing is over."""
+        if self._runs_listed.is_set() or self._gave_up or run.phase not in (None, RunPhase.RUNNING):
+            return
+        self._expected.append(run.owner.uid)
+        self._services.scheduler.expect(run.owner.uid)
+        if run.phase is None:
+            self._unknown_keys.add(run.owner.uid)
+            self._new_runs_read.clear()
 
     def note_usage_listed(self) -> None:
         """Records that every Job and pod which may hold a slot has been reported."""
@@ -150,7 +170,7 @@ class Recovery:
             await persist(partial(self._stored.report_listing, kind, LABEL_RUN_UID, fields))
         self.note_usage_listed()
 
-    async def _list_runs(self, see_listed: Callable[[RunDocument], None]) -> None:
+    async def _list_runs(self, see_listed: Callable[[JsonObject, int], None]) -> None:
         services = self._services
 
         async def list_once() -> None:
@@ -160,16 +180,17 @@ class Recovery:
                     if (page := await anext(pages, None)) is None:
                         return
                     for item in page["items"]:
-                        await services.leadership.turns.take()
+                        await services.take_turn(RECOVERY)
                         with skipping_unreadable(RUN, item):
-                            see_listed(RunDocument.of(item))
+                            see_listed(item, int(page["metadata"]["resourceVersion"]))
 
         await persist(list_once)
         self._runs_listed.set()
 
-    async def _give_up_on(self, expected: Sequence[str]) -> None:
+    async def _give_up_later(self) -> None:
         await asyncio.sleep(PATIENCE)
-        for uid in expected:
-            self._services.scheduler.stop_expecting(uid)
+        self._gave_up = True
+        while self._expected:
+            self._services.scheduler.stop_expecting(self._expected.pop())
         self._new_runs_read.set()
         self._services.wake()

@@ -4,12 +4,11 @@ Each is created once, and deleted when no status names it.
 """
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from dagrun.api.rows import RowRange, Rows
 from dagrun.api.status import NodeStatus, StoredState
-from dagrun.controller.runtime.fair_share import Turns
 from dagrun.controller.runtime.tasks import outlast
 from dagrun.definition.model import Definition
 from dagrun.engine.effects import Snapshot
@@ -28,9 +27,11 @@ def _named_by(state: StoredState) -> set[str]:
 class RevisionStore:
     """Creates and deletes one run's ControllerRevisions, and embeds refused ones in the status."""
 
-    def __init__(self, api: Api, owner: Owner, state: StoredState | None, turns: Turns) -> None:
+    def __init__(
+        self, api: Api, owner: Owner, state: StoredState | None, take_turn: Callable[[], Awaitable[None]]
+    ) -> None:
         self._api = api
-        self._turns = turns
+        self._take_turn = take_turn
         self._owner = owner
         self.refusal: ApiError | None = None
         """Why the latest `put` had to embed content in the status."""
@@ -48,7 +49,7 @@ class RevisionStore:
         """Stores the definition for a Job to name. A refusal is raised, since only a status can embed it."""
         async with self._lock:
             if self._definition is None or self._definition[0] is not definition:
-                await self._turns.take()
+                await self._take_turn()
                 blob = storage.definition_blob(self._owner, definition.source)
                 await self._create(blob)
                 self._definition = definition, blob.name
@@ -88,7 +89,7 @@ class RevisionStore:
         for number, part in enumerate(rows.pages(PAGE_ROWS)):
             stored, names = self._parts.get((table, number), (Rows(), []))
             if part != stored or not self._names.issuperset(names):
-                await self._turns.take()
+                await self._take_turn()
                 names = await self._put(storage.page_blobs(self._owner, list(part)))
             self._parts[table, number] = part, names
             pages += names
@@ -98,7 +99,7 @@ class RevisionStore:
         if retired != self._retired[0]:
             ranges = []
             for name, attempt in sorted(retired.items()):
-                await self._turns.take()
+                await self._take_turn()
                 ranges.append(RowRange(NodeStatus(name=name, attempt=attempt)))
             self._retired = retired, Rows(ranges)
         return self._retired[1]
@@ -124,7 +125,7 @@ class RevisionStore:
 
     async def _create(self, blob: storage.Blob) -> None:
         if blob.name not in self._names:
-            await self._turns.take()
+            await self._take_turn()
             await storage.put(self._api, self._owner, blob)
             self._names.add(blob.name)
 

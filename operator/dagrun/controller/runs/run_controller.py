@@ -61,7 +61,9 @@ class Loaded:
 class RunController:
     """Loads and unloads one DagRun, and owns the tasks that work for it."""
 
-    def __init__(self, services: Services, reads: FreshReads, recovery: Recovery, summary: RunSummary) -> None:
+    def __init__(
+        self, services: Services, reads: FreshReads, recovery: Recovery, summary: RunSummary, *, inherited: bool
+    ) -> None:
         self.summary = summary
         """The run as it was first seen."""
         self.owner = summary.owner
@@ -76,7 +78,7 @@ class RunController:
         self._unread: RunDocument | None = None
         self._outdated = False
         """The run must be read again before it is loaded."""
-        self._inherited = False
+        self._inherited = inherited
         """It was there before this leader, who has yet to read it and its finished Jobs."""
         self._loading: asyncio.Task[None] | None = None
         self._started = False
@@ -90,13 +92,12 @@ class RunController:
         """Returns whether the run's finished Jobs may hold outcomes that are not stored, or be due for deletion."""
         return bool(self.loaded or self._loading or self._faulted or self._inherited)
 
-    def start(self, *, inherited: bool) -> None:
+    def start(self) -> None:
         """Begins to load the run. An inherited one that has ended is left until `see_listed` tells more."""
-        self._started, self._inherited = True, inherited
-        if not inherited:
+        self._started = True
+        self._outdated |= self._unread is None and not self.summary.ended
+        if self._outdated or self._unread:
             self._load_changes()
-        elif not self.summary.ended:
-            self.read_again()
 
     def see(self, document: RunDocument) -> None:
         """Takes in a new version of the DagRun, and hands a new generation of its spec to the engine."""
@@ -115,7 +116,11 @@ class RunController:
         with suppress(UnreadableStatusError):
             status = document.status(outline=True)
             self._services.scheduler.note_key(self._id, status)
-            if document.settled and not (self._loading or self._faulted) and self._may_unload(document, status):
+            if (
+                document.settled
+                and not (self._loading or self._faulted or self._unread)
+                and self._may_unload(document, status)
+            ):
                 self._inherited, self._generation = False, document.generation
                 self._services.scheduler.unload_ended(self._id, status)
                 self._services.wake()
@@ -247,7 +252,7 @@ class RunController:
             return None
         await self._take_part_in_recovery(checkpoint)
         desired = await self._desired(document, checkpoint.definition)
-        await services.leadership.turns.take()
+        await services.take_turn(self.owner.uid)
         services.scheduler.load(self._id, checkpoint, desired)
         writer = StatusWriter(services, document, checkpoint.status, self._log_reads, self.warnings)
         self.loaded = Loaded(writer, JobCreator(services, self.owner, writer))
@@ -292,10 +297,10 @@ class RunController:
                 return document.desired_run(Rejection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for DagTemplate {name}"))
             self.awaited_template = None
         source = Source(spec, template)
-        await self._services.leadership.turns.take()
+        await self._services.take_turn(self.owner.uid)
         if accepted and accepted.source == source:
             return document.desired_run(accepted)
-        proposal, warnings = await propose(self._services, source)
+        proposal, warnings = await propose(self._services, self.owner.uid, source)
         if isinstance(proposal, Definition) and proposal.key:
             await self._recovery.wait_for_keys()
         return replace(document.desired_run(proposal), warnings=warnings)

@@ -68,3 +68,7 @@ class Services:
 
     def now(self) -> float:
         return self.leadership.clock()
+
+    async def take_turn(self, user: str) -> None:
+        """Waits for a turn at the event loop, on behalf of a run by its UID or of some work of the namespace."""
+        await self.leadership.turns.take(f"{self.namespace}/{user}")

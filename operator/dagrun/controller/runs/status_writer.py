@@ -7,6 +7,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from dagrun.adapters import actions
 from dagrun.adapters.run_facts import RunDocument
@@ -64,7 +65,9 @@ class StatusWriter:
         log_reads: Tasks,
         warnings: WarningEvents,
     ) -> None:
-        self.revisions = RevisionStore(services.api, document.owner, stored.state, services.leadership.turns)
+        self.revisions = RevisionStore(
+            services.api, document.owner, stored.state, partial(services.take_turn, document.owner.uid)
+        )
         self.stored = stored
         self.stored_barrier = 0
         self.written = asyncio.Event()
@@ -166,7 +169,7 @@ class StatusWriter:
         """Writes the run's status and does what follows from it. Returns None if the run cannot be stored just now."""
         services, scheduler = self._services, self._services.scheduler
         async with services.writes:
-            await services.leadership.turns.take()
+            await services.take_turn(self._id.uid)
             while self._purge_due:
                 await self._purge()
             self._changed.clear()
@@ -212,7 +215,7 @@ class StatusWriter:
             state = state.model_copy(update={"embedded": None}) if too_large else state
             message += f"; {clip(cause, 500)}"
         status = status.model_copy(update={"message": message or None})
-        await self._services.leadership.turns.take()
+        await self._services.take_turn(self._id.uid)
         if self._in_doubt or status.model_copy(update={"state": state}) != stored:
             state = state.model_copy(update={"writer": self._services.leadership.identity})
             status = status.model_copy(update={"state": state})

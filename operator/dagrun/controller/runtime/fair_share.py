@@ -1,7 +1,8 @@
 """Shares the event loop fairly between all namespaces, and keeps any round of it short.
 
 Work that takes CPU, such as a pass or the encoding of a status, first takes a turn. While the loop has time to spare
-that costs nothing. Otherwise turns are given in order, with a few polls of the sockets between them.
+that costs nothing. Otherwise the next turn goes to whoever has used the least of late, with a few polls of the
+sockets between turns. So a small run waits for one turn of a large one, however many of those wait.
 """
 
 import asyncio
@@ -11,6 +12,8 @@ from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 _SLICE = 0.005
+_NEGLIGIBLE = 0.03
+_HALF_LIFE = 3.0
 # An answer from the API server takes about this many rounds of the loop to reach its caller.
 _POLLS_BETWEEN = 6
 
@@ -20,20 +23,30 @@ class Turns:
 
     def __init__(self) -> None:
         self._began_at: float | None = None
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
+        self._used: dict[str, float] = {}
+        """The seconds that each user's turns have taken, halved now and then."""
+        self._halved_at = 0.0
 
-    async def take(self) -> None:
+    async def take(self, user: str) -> None:
         """Waits until the caller may work. Its turn lasts until it next awaits."""
         loop = asyncio.get_running_loop()
         if self._began_at is None:
-            self._begin(loop)
+            self._begin(loop, user)
         elif self._waiting or loop.time() - self._began_at > _SLICE:
-            self._waiting.append(loop.create_future())
-            await self._waiting[-1]
+            self._waiting.setdefault(user, deque()).append(turn := loop.create_future())
+            await turn
 
-    def _begin(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._began_at = began_at = loop.time()
-        loop.call_soon(lambda: self._pass_on(loop, _POLLS_BETWEEN if loop.time() - began_at > _SLICE else 0))
+    def _begin(self, loop: asyncio.AbstractEventLoop, user: str) -> None:
+        self._began_at = loop.time()
+        loop.call_soon(self._end, loop, user, self._began_at)
+
+    def _end(self, loop: asyncio.AbstractEventLoop, user: str, began_at: float) -> None:
+        if (now := loop.time()) > self._halved_at + _HALF_LIFE:
+            self._used = {each: seconds / 2 for each, seconds in self._used.items() if seconds > _SLICE}
+            self._halved_at = now
+        self._used[user] = self._used.get(user, 0) + now - began_at
+        self._pass_on(loop, _POLLS_BETWEEN if now - began_at > _SLICE else 0)
 
     def _pass_on(self, loop: asyncio.AbstractEventLoop, polls: int) -> None:
         if polls:
@@ -41,9 +54,15 @@ class Turns:
             return
         self._began_at = None
         while self._waiting and self._began_at is None:
-            if not (turn := self._waiting.popleft()).done():
+            # Those who have used about the same go in order.
+            user = min(self._waiting, key=lambda each: self._used.get(each, 0) // _NEGLIGIBLE)
+            line = self._waiting.pop(user)
+            turn = line.popleft()
+            if line:
+                self._waiting[user] = line
+            if not turn.done():
                 turn.set_result(None)
-                self._begin(loop)
+                self._begin(loop, user)
 
 
 class FairLimit:

@@ -15,10 +15,10 @@ from typing import cast
 import aiohttp
 
 from dagrun.controller.watch.event_filter import EventFilter
-from dagrun.kube.api import ApiError
+from dagrun.kube.api import FROM_CACHE, ApiError
 from dagrun.kube.connection import Connection
 
-_NOTHING = {"fieldSelector": "metadata.name=dagrun-lists-for-itself"}
+_NOTHING = {"fieldSelector": "metadata.name=dagrun-lists-for-itself", **FROM_CACHE}
 _TIMEOUT = 60
 
 log = logging.getLogger(__name__)

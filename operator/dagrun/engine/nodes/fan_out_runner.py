@@ -1,7 +1,5 @@
 """Runs a node with `forEach`: gives it its items, and ends it when they have all ended."""
 
-from collections.abc import Callable
-
 from dagrun.api.messages import counted, first_line
 from dagrun.api.node_paths import item_path
 from dagrun.api.phases import Halt, NodePhase, NodeReason
@@ -23,14 +21,11 @@ class FanOutRunner:
         table: NodeTable,
         endings: Endings,
         job_runner: JobRunner,
-        take_up_items: Callable[[NodeState], Sliced[None]],
     ) -> None:
-        """`take_up_items` has the frontier look at a fan-out's new items."""
         self._namespace_state = namespace_state
         self._table = table
         self._endings = endings
         self._job_runner = job_runner
-        self._take_up_items = take_up_items
 
     def restore(self, node: NodeState) -> None:
         self._job_runner.link_attempt(node)  # It may have had Jobs before an amendment gave it a `forEach`.
@@ -45,7 +40,6 @@ class FanOutRunner:
             return
         self._table.update(node, phase=NodePhase.RUNNING, items=count, started_at=self._namespace_state.now)
         yield from self._table.expand(node)
-        yield from self._take_up_items(node)
 
     def observe(self, node: NodeState) -> None:
         """Ends a fan-out once all its items are settled, with a phase that follows from theirs."""

@@ -50,7 +50,7 @@ class Frontier:
         self.admission = Admission(namespace_state, history, table, definition.max_parallel)
         self.job_runner = JobRunner(namespace_state, history, table, self.endings, self.admission, self.expressions)
         self.orphans = Orphans(namespace_state, history.run, table, self.job_runner)
-        self._fan_out_runner = FanOutRunner(namespace_state, table, self.endings, self.job_runner, self._take_up_items)
+        self._fan_out_runner = FanOutRunner(namespace_state, table, self.endings, self.job_runner)
         self._namespace_state = namespace_state
         self._history = history
         self._unsettled = len(definition.nodes)
@@ -290,6 +290,8 @@ class Frontier:
             self.endings.fail(node, *decision.failure)
         elif decision.runs:
             yield from self._runner(node).start(node, decision)
+            if node.items:
+                yield from self._take_up_items(node)
         else:
             self.endings.skip(node, NodeReason.CONDITION_FALSE, "its condition is false")
 

@@ -244,6 +244,11 @@ class NodeTable:
         self.expanded.pop(parent, None)
         parent.items = None
 
+    def release(self) -> None:
+        """Unlinks the fan-outs from their items, so that a table that is no longer used is freed at once."""
+        for parent in self.expanded:
+            parent.items = None
+
     def _open_items(self, parent: NodeState) -> int:
         count, parent.items = parent.row.items or 0, []
         parent.unmet += count

@@ -125,7 +125,9 @@ class RunControls:
         namespace_state.queue.leave_all(uid)
         self.frontier = Frontier(namespace_state, self._history, definition, old.table.retired, old.mode)
         self.frontier.endings.halt = old.endings.halt
-        yield from self.frontier.build(old.table.rows())
+        rows = old.table.rows()
+        old.table.release()
+        yield from self.frontier.build(rows)
         yield from self.frontier.advance(whole=True)
 
     def reopen(
