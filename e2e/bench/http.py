@@ -1,5 +1,6 @@
 """Bare HTTP to the API server, so that neither the floor nor the witness pays for a client library."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -41,6 +42,9 @@ class Http:
         query = dict(FROM_THE_START)
         while True:
             async with self._session.get(path, params=query, headers={"Accept": accept}) as response:
+                if response.status == 429:  # The server is still filling its cache of this kind.
+                    await asyncio.sleep(0.2)
+                    continue
                 response.raise_for_status()
                 async for line in response.content:
                     event = json.loads(line)

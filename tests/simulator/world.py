@@ -8,7 +8,7 @@ from random import Random
 from unittest.mock import patch
 
 from dagrun.controller.runs import revision_store
-from dagrun.controller.runtime.fair_share import Turns
+from dagrun.controller.runtime.turn_taking import Turns
 from dagrun.controller.runtime.workers import Workers
 from dagrun.engine import scheduler as scheduling
 from dagrun.engine.effects import Launch

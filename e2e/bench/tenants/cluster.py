@@ -31,6 +31,8 @@ class Cluster:
         self.kubeconfig = kubeconfig
         self._jobs: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
         """When each Job was first seen, by namespace and run."""
+        self.announced_at: dict[str, float] = {}
+        """When the API server first told a watch of each run, by name."""
         self._namespaces: list[str] = []
 
     async def watch_jobs(self) -> None:
@@ -38,6 +40,10 @@ class Cluster:
             metadata = job["metadata"]
             run = metadata["namespace"], metadata["labels"][LABEL_RUN]
             self._jobs[run].setdefault(metadata["name"], time.monotonic())
+
+    async def watch_runs(self) -> None:
+        async for run in self.http.watch(RUN.path(None), accept=METADATA_ONLY):
+            self.announced_at.setdefault(run["metadata"]["name"], time.monotonic())
 
     def job_times(self, namespace: str, run: str) -> list[float]:
         return list(self._jobs[namespace, run].values())

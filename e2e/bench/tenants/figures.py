@@ -59,6 +59,8 @@ class Figures:
     megabytes: float = 0
     beside: dict[str, list[float]] = field(default_factory=dict)
     """Each small run's time to its Job, by SAME and OTHER."""
+    after_announcement: float = 0
+    """The slowest of those, counted from when the API server told a watch of the run."""
     after_start: dict[str, float] = field(default_factory=dict)
     controls: list[ControlCost] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)

@@ -23,13 +23,15 @@ async def _run(
     """Returns the scenario's figures, and whether the cluster can serve another one."""
     async with open_http(kubeconfig) as http, asyncio.TaskGroup() as tasks:
         cluster = Cluster(http, kubeconfig)
-        trial, watch = Trial(cluster, size), tasks.create_task(cluster.watch_jobs())
+        trial = Trial(cluster, size)
+        watches = [tasks.create_task(cluster.watch_jobs()), tasks.create_task(cluster.watch_runs())]
         await cluster.add_namespaces(TENANT, NEIGHBOUR)
         try:
             await scenario(trial)
         except (GaveUpError, ApiError, RefusedError) as error:
             trial.figures.gave_up = str(error)
-        watch.cancel()
+        for watch in watches:
+            watch.cancel()
         return trial.figures, not last and await cluster.clean()
 
 

@@ -67,8 +67,10 @@ class Trial:
         namespace = self._namespaces[place]
         while True:
             run = await self._submit(namespace)
-            seconds = await self._time_to_job(namespace, run, time.monotonic())
+            seconds = await self._time_to_job(namespace, run, created_at := time.monotonic())
             self.figures.beside.setdefault(place, []).append(seconds)
+            unannounced = max(self.cluster.announced_at.get(run, created_at) - created_at, 0)
+            self.figures.after_announcement = max(self.figures.after_announcement, seconds - unannounced)
             if done.is_set():
                 return
             await asyncio.wait([asyncio.create_task(done.wait())], timeout=_PAUSE)

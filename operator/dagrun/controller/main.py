@@ -20,9 +20,9 @@ from dagrun.controller.cron.reconciler import Schedules
 from dagrun.controller.leader.lease import LeaderApi, Lease, lease_name
 from dagrun.controller.leader.session import WATCHED, LeaderSession, scopes
 from dagrun.controller.runs.services import Leadership
-from dagrun.controller.runtime.garbage_collection import keep_pauses_short
 from dagrun.controller.runtime.health import Health
 from dagrun.controller.runtime.metrics import Gauges
+from dagrun.controller.runtime.python_gc import keep_pauses_short
 from dagrun.controller.runtime.servers import Address, listening, monitoring_routes
 from dagrun.controller.watch.kopf_handlers import start_watching
 from dagrun.controller.webhook.certificate import Certificate

@@ -11,7 +11,7 @@ from dagrun.engine.effects import Load
 from dagrun.engine.facts import RunId, StopCause
 from dagrun.engine.fault_isolation import isolated
 from dagrun.engine.namespace_state import NamespaceState
-from dagrun.engine.queueing.order import Entry
+from dagrun.engine.queueing.queue_order import Entry
 from dagrun.engine.queueing.resources import Amounts
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.timers import Subject

@@ -28,8 +28,8 @@ from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import JOB
 from dagrun.kube.owner import Owner
 
-# Less than the namespace's limit, so that a wide fan-out takes turns with the other runs.
-_CREATES_AT_ONCE = 16
+# This already makes Jobs faster than the Job controller makes pods. More would only slow the other runs' calls.
+_CREATES_AT_ONCE = 4
 _LOOK_UP_EVERY = 0.5
 _FINISHED_JOBS_COUNT = "; finished Jobs count too, until keepJobs or retention deletes them"
 _NOT_YET = "its Job cannot be created yet: "

@@ -20,7 +20,7 @@ from dagrun.controller.runs.quotas import Quotas
 from dagrun.controller.runs.recovery import RECOVERY, Recovery
 from dagrun.controller.runs.run_controller import FreshReads, RunController
 from dagrun.controller.runs.seen_versions import SeenVersions
-from dagrun.controller.runs.services import Leadership, Services
+from dagrun.controller.runs.services import PASSES, Leadership, Services
 from dagrun.controller.runtime.log_records import about_attempt
 from dagrun.controller.runtime.tasks import FreshRead, Tasks, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
@@ -201,7 +201,7 @@ class NamespaceLoop:
         services, scheduler, busy = self._services, self.scheduler, self._services.leadership.busy_namespaces
         self._tasks.spawn(self._quotas.keep_statuses())
         while True:
-            await services.take_turn("passes")
+            await services.take_turn(PASSES)
             if services.leadership.draining.is_set():
                 return
             self._woken.clear()

@@ -15,8 +15,8 @@ from dagrun.api.base import JsonObject
 from dagrun.api.names import LABEL_RUN_UID
 from dagrun.api.phases import RunPhase
 from dagrun.controller.runs.services import Services
-from dagrun.controller.runtime.fair_share import FairLimit
 from dagrun.controller.runtime.tasks import persist, wait_for
+from dagrun.controller.runtime.turn_taking import FairLimit
 from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.kube.kinds import JOB, POD, RUN, Kind
 

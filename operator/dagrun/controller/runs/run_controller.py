@@ -257,6 +257,8 @@ class RunController:
         writer = StatusWriter(services, document, checkpoint.status, self._log_reads, self.warnings)
         self.loaded = Loaded(writer, JobCreator(services, self.owner, writer))
         self._tasks.spawn(self._keep(writer))
+        if checkpoint.never_stored:
+            services.hurry()
         return document
 
     def _stays_unloaded(self, document: RunDocument) -> bool:

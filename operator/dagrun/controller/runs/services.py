@@ -8,12 +8,15 @@ from dagrun.api.base import JsonObject
 from dagrun.controller.runs.backoff import SharedBackoff
 from dagrun.controller.runs.pending_creates import PendingCreates
 from dagrun.controller.runs.write_limiter import WriteLimiter
-from dagrun.controller.runtime.fair_share import FairLimit, Turns
 from dagrun.controller.runtime.tasks import Tasks
+from dagrun.controller.runtime.turn_taking import FairLimit, Turns
 from dagrun.controller.runtime.workers import Workers
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import Api
 from dagrun.kube.kinds import Kind
+
+PASSES = "passes"
+"""Whose turns at the event loop the scheduler's passes take."""
 
 _CREATES_AT_ONCE = 32
 _WRITES_AT_ONCE = 4
@@ -72,3 +75,8 @@ class Services:
     async def take_turn(self, user: str) -> None:
         """Waits for a turn at the event loop, on behalf of a run by its UID or of some work of the namespace."""
         await self.leadership.turns.take(f"{self.namespace}/{user}")
+
+    def hurry(self) -> None:
+        """Asks for a pass ahead of the namespaces that are as busy as this one, since a new run waits for it."""
+        self.leadership.turns.forget(f"{self.namespace}/{PASSES}")
+        self.wake()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from dagrun.controller.runtime.fair_share import FairLimit
+from dagrun.controller.runtime.turn_taking import FairLimit
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.groups import Groups
 from dagrun.engine.nodes.max_parallel import Candidate, ParallelismLimit
 from dagrun.engine.nodes.table import NodeState, NodeTable, in_order
-from dagrun.engine.queueing.order import FRONT, Entry
+from dagrun.engine.queueing.queue_order import FRONT, Entry
 from dagrun.engine.queueing.resources import PodRequests, pod_requests
 from dagrun.engine.run.history import History
 from dagrun.engine.work_budget import GLANCE, Sliced

@@ -22,7 +22,7 @@ from dagrun.engine.nodes.runner import Endings, Runner
 from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
 from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_message, skip_reason, spared
 from dagrun.engine.nodes.worklist import Worklist
-from dagrun.engine.queueing.order import Entry
+from dagrun.engine.queueing.queue_order import Entry
 from dagrun.engine.run.history import History, Mode
 from dagrun.engine.timers import Subject
 from dagrun.engine.work_budget import GLANCE, Sliced

@@ -20,7 +20,7 @@ from dagrun.engine.nodes.retry import backoff, budget_of, may_retry
 from dagrun.engine.nodes.runner import MESSAGE_BYTES, Endings
 from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
 from dagrun.engine.nodes.triggers import skip_reason
-from dagrun.engine.queueing.order import FRONT
+from dagrun.engine.queueing.queue_order import FRONT
 from dagrun.engine.queueing.resources import PodRequests
 from dagrun.engine.run.history import History
 from dagrun.engine.work_budget import GLANCE, Sliced

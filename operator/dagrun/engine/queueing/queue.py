@@ -15,7 +15,7 @@ from dagrun.api.node_paths import later_item
 from dagrun.api.quota import NODES
 from dagrun.engine.facts import RunId
 from dagrun.engine.queueing.caps import Caps
-from dagrun.engine.queueing.order import Entry, FirstInFirstOut
+from dagrun.engine.queueing.queue_order import Entry, FirstInFirstOut
 from dagrun.engine.queueing.resources import Amounts, PodRequests, demand_of
 from dagrun.engine.work_budget import GLANCE, Budget
 

@@ -10,7 +10,7 @@ from dagrun.definition.node_expressions import Decision, Evaluation
 from dagrun.engine.effects import Purge, Snapshot, Store
 from dagrun.engine.facts import AttemptId, Checkpoint, DesiredRun, Rejection, RunEnding, RunId
 from dagrun.engine.namespace_state import NamespaceState
-from dagrun.engine.queueing.order import Entry
+from dagrun.engine.queueing.queue_order import Entry
 from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.edits import Edits
 from dagrun.engine.run.outcome import ending_of

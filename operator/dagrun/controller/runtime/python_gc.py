@@ -9,8 +9,8 @@ import gc
 
 _LOOK_EVERY = 30.0
 _THAW_AT_LEAST_EVERY = 3600.0
-# Walking this many objects takes about a tenth of a second.
-_FEW_OBJECTS = 500_000
+# Walking this many objects takes at most about a tenth of a second.
+_FEW_OBJECTS = 150_000
 _MOST_GROWTH = 2_000_000
 
 

@@ -12,8 +12,8 @@ from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 _SLICE = 0.005
-_NEGLIGIBLE = 0.03
-_HALF_LIFE = 3.0
+_NEGLIGIBLE = 0.02
+_HALF_LIFE = 30.0
 # An answer from the API server takes about this many rounds of the loop to reach its caller.
 _POLLS_BETWEEN = 6
 
@@ -25,28 +25,35 @@ class Turns:
         self._began_at: float | None = None
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
         self._used: dict[str, float] = {}
-        """The seconds that each user's turns have taken, halved now and then."""
+        """The seconds that each user has taken in turns that it waited for, halved now and then."""
         self._halved_at = 0.0
 
     async def take(self, user: str) -> None:
         """Waits until the caller may work. Its turn lasts until it next awaits."""
         loop = asyncio.get_running_loop()
         if self._began_at is None:
-            self._begin(loop, user)
+            self._begin(loop)
+            loop.call_soon(self._end, loop, None)
         elif self._waiting or loop.time() - self._began_at > _SLICE:
             self._waiting.setdefault(user, deque()).append(turn := loop.create_future())
             await turn
 
-    def _begin(self, loop: asyncio.AbstractEventLoop, user: str) -> None:
-        self._began_at = loop.time()
-        loop.call_soon(self._end, loop, user, self._began_at)
+    def forget(self, user: str) -> None:
+        """Counts the user's next turn as its first."""
+        self._used.pop(user, None)
 
-    def _end(self, loop: asyncio.AbstractEventLoop, user: str, began_at: float) -> None:
-        if (now := loop.time()) > self._halved_at + _HALF_LIFE:
+    def _begin(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._began_at = loop.time()
+
+    def _end(self, loop: asyncio.AbstractEventLoop, user: str | None) -> None:
+        assert self._began_at is not None
+        took = (now := loop.time()) - self._began_at
+        if now > self._halved_at + _HALF_LIFE:
             self._used = {each: seconds / 2 for each, seconds in self._used.items() if seconds > _SLICE}
             self._halved_at = now
-        self._used[user] = self._used.get(user, 0) + now - began_at
-        self._pass_on(loop, _POLLS_BETWEEN if now - began_at > _SLICE else 0)
+        if user:
+            self._used[user] = self._used.get(user, 0) + took
+        self._pass_on(loop, _POLLS_BETWEEN if took > _SLICE else 0)
 
     def _pass_on(self, loop: asyncio.AbstractEventLoop, polls: int) -> None:
         if polls:
@@ -61,8 +68,11 @@ class Turns:
             if line:
                 self._waiting[user] = line
             if not turn.done():
+                # The caller wakes between these two calls, so it is charged for no one else's work.
+                self._begin(loop)
+                loop.call_soon(self._begin, loop)
                 turn.set_result(None)
-                self._begin(loop, user)
+                loop.call_soon(self._end, loop, user)
 
 
 class FairLimit:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 
-from dagrun.controller.runtime.fair_share import FairLimit, Turns
+from dagrun.controller.runtime.turn_taking import FairLimit, Turns
 from tests.simulator.clock import VirtualLoop
 
 
@@ -60,6 +60,25 @@ def test_whoever_has_used_little_goes_before_those_who_have_used_much():
     loop.run_until_complete(all_at_once())
     loop.close()
     assert order.index("light") <= 13
+
+
+def test_a_user_that_was_forgotten_goes_before_others_that_have_used_as_much():
+    loop, turns, order = VirtualLoop(), Turns(), []
+
+    async def heavy(name):
+        for _ in range(3):
+            await turns.take(name)
+            order.append(name)
+            loop._time += 0.05
+            if len(order) == 16:
+                turns.forget("f")
+
+    async def all_at_once():
+        await asyncio.gather(*map(heavy, "abcdefgh"))
+
+    loop.run_until_complete(all_at_once())
+    loop.close()
+    assert order[16] == "f"
 
 
 def test_a_namespace_with_much_waiting_does_not_stand_before_one_with_little():
