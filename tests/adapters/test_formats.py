@@ -34,7 +34,7 @@ def launches(scheduler, now):
 
 
 async def read_checkpoint(services, document):
-    return await with_definition(services, document.owner.uid, *await read_stored(services, document))
+    return await with_definition(services, document.owner.uid, *await read_stored(services, document, "test"))
 
 
 def test_a_run_in_format_1_opens_whole_and_goes_on():

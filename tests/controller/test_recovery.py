@@ -6,6 +6,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from dagrun.controller.runs.recovery import PATIENCE
+from dagrun.definition.resolve import resolve
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import QUOTA, RUN
 from tests.controller.rig import NAMESPACE
@@ -105,3 +106,21 @@ def test_a_run_that_the_cache_of_the_api_server_lacks_is_found_by_the_listing_of
     monkeypatch.setattr(rig.server, "serve", lack_the_first_run)
     rig.lead()
     assert (len(rig.jobs), status_of(rig, "new")["reusedFrom"]) == (1, "r")
+
+
+def test_runs_that_are_applied_together_start_in_order_although_the_turns_of_one_are_slow(rig, monkeypatch):
+    def slow_resolve(spec, template):
+        asyncio.get_running_loop()._time += 0.1 * (spec["params"]["name"] == "second")
+        return resolve(spec, template)
+
+    rig.server.create(QUOTA, NAMESPACE, {"metadata": {"name": "default"}, "spec": {"hard": {}, "suspend": True}})
+    rig.apply(A, name="earlier")
+    rig.wait(5)
+    monkeypatch.setattr("dagrun.controller.runs.definitions.resolve", slow_resolve)
+    monkeypatch.setattr("dagrun.controller.runtime.turn_taking._SLICE", -1)
+    names = ["first", "second", "third", "fourth"]
+    for name in names:
+        rig.apply(A, name=name, params={"name": name})
+        rig.wait(0.001)
+    rig.wait(10)
+    assert sorted(names, key=lambda name: status_of(rig, name)["nodes"][0]["ticket"]) == names

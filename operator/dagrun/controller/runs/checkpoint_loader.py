@@ -23,12 +23,12 @@ def definition_name(services: Services, run_uid: str, status: RunStatus) -> str 
     return max(jobs, key=lambda job: job.created_at).definition if jobs else None
 
 
-async def read_stored(services: Services, document: RunDocument) -> tuple[Checkpoint, Source | None]:
+async def read_stored(services: Services, document: RunDocument, user: str) -> tuple[Checkpoint, Source | None]:
     """Reads a run's status and ControllerRevisions. If some are lost, the checkpoint says so in `lost`.
 
-    The checkpoint has no definition yet: `with_definition` makes that from the source.
+    The checkpoint has no definition yet: `with_definition` makes that from the source. `user` takes the first turn.
     """
-    await services.take_turn(document.owner.uid)
+    await services.take_turn(user)
     status = document.status()
     if (name := definition_name(services, document.owner.uid, status)) is None:
         return Checkpoint(status, lost=status.message if status.reason is RunReason.STATE_LOST else None), None

@@ -20,19 +20,19 @@ _TINY_BYTES = 2048
 _SMALL_BYTES = 32 * 1024
 
 
-async def resolve_source(services: Services, run_uid: str, source: Source) -> Definition | Rejection:
+async def resolve_source(services: Services, user: str, source: Source) -> Definition | Rejection:
     """Returns the definition that a spec and its template give, or why they give none."""
-    return await _by_size(services, run_uid, source, partial(_resolve, source))
+    return await _by_size(services, user, source, partial(_resolve, source))
 
 
-async def propose(services: Services, run_uid: str, source: Source) -> tuple[Definition | Rejection, list[str]]:
+async def propose(services: Services, user: str, source: Source) -> tuple[Definition | Rejection, list[str]]:
     """Returns what `resolve_source` does, and the definition's warnings."""
 
     def work() -> tuple[Definition | Rejection, list[str]]:
         proposal = _resolve(source)
         return proposal, [] if isinstance(proposal, Rejection) else list(map(str, proposal.warnings))
 
-    return await _by_size(services, run_uid, source, work)
+    return await _by_size(services, user, source, work)
 
 
 async def read_template(services: Services, name: str) -> JsonObject | None:
@@ -48,8 +48,8 @@ def _resolve(source: Source) -> Definition | Rejection:
         return Rejection(RunReason.INVALID_DEFINITION, str(error))
 
 
-async def _by_size(services: Services, run_uid: str, source: Source, work: Callable[[], T]) -> T:
-    await services.take_turn(run_uid)
+async def _by_size(services: Services, user: str, source: Source, work: Callable[[], T]) -> T:
+    await services.take_turn(user)
     size = len(json.dumps([source.spec, source.template]))
     if size <= _TINY_BYTES:
         return work()

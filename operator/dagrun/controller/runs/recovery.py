@@ -179,7 +179,8 @@ class Recovery:
                 async with services.leadership.run_listings.slot(services.namespace):
                     if (page := await anext(pages, None)) is None:
                         return
-                    for item in page["items"]:
+                    # Runs that the watch has yet to report start in the order they came, and not by name.
+                    for item in sorted(page["items"], key=lambda each: int(each["metadata"]["resourceVersion"])):
                         await services.take_turn(RECOVERY)
                         with skipping_unreadable(RUN, item):
                             see_listed(item, int(page["metadata"]["resourceVersion"]))

@@ -20,7 +20,7 @@ from dagrun.controller.runs.checkpoint_loader import read_stored, with_definitio
 from dagrun.controller.runs.definitions import propose
 from dagrun.controller.runs.job_creator import JobCreator
 from dagrun.controller.runs.recovery import Recovery
-from dagrun.controller.runs.services import Services
+from dagrun.controller.runs.services import NEW_RUNS, Services
 from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.controller.runs.warning_events import WarningEvents
 from dagrun.controller.runtime import metrics
@@ -178,6 +178,10 @@ class RunController:
         self._recovery.note_key_known(self.owner.uid)
         self._unload(_AFTER_FAULT, f"the operator cannot go on with this run, and will try again: {error}")
 
+    @property
+    def _turn_user(self) -> str:
+        return NEW_RUNS if self.summary.phase is None and not self.loaded else self.owner.uid
+
     def _may_unload(self, document: RunDocument, status: RunStatus) -> bool:
         rejection, state = Rejection.stored_in(status), status.state
         if not (state and status.phase and status.phase.ended and status.observed_generation == document.generation):
@@ -244,7 +248,7 @@ class RunController:
                 self._recovery.note_key_known(self.owner.uid)
                 services.scheduler.stop_expecting(self.owner.uid)
                 return document
-            checkpoint, source = await persist(partial(read_stored, services, document))
+            checkpoint, source = await persist(partial(read_stored, services, document, self._turn_user))
         if source:
             checkpoint = await with_definition(services, self.owner.uid, checkpoint, source)
         if checkpoint.lost and await self._has_changed_since(document):
@@ -252,7 +256,7 @@ class RunController:
             return None
         await self._take_part_in_recovery(checkpoint)
         desired = await self._desired(document, checkpoint.definition)
-        await services.take_turn(self.owner.uid)
+        await services.take_turn(self._turn_user)
         services.scheduler.load(self._id, checkpoint, desired)
         writer = StatusWriter(services, document, checkpoint.status, self._log_reads, self.warnings)
         self.loaded = Loaded(writer, JobCreator(services, self.owner, writer))
@@ -299,10 +303,10 @@ class RunController:
                 return document.desired_run(Rejection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for DagTemplate {name}"))
             self.awaited_template = None
         source = Source(spec, template)
-        await self._services.take_turn(self.owner.uid)
+        await self._services.take_turn(self._turn_user)
         if accepted and accepted.source == source:
             return document.desired_run(accepted)
-        proposal, warnings = await propose(self._services, self.owner.uid, source)
+        proposal, warnings = await propose(self._services, self._turn_user, source)
         if isinstance(proposal, Definition) and proposal.key:
             await self._recovery.wait_for_keys()
         return replace(document.desired_run(proposal), warnings=warnings)

@@ -17,6 +17,8 @@ from dagrun.kube.kinds import Kind
 
 PASSES = "passes"
 """Whose turns at the event loop the scheduler's passes take."""
+NEW_RUNS = "new runs"
+"""Whose turns the loading of a run without a status takes. With one line for all, they start in the order they came."""
 
 _CREATES_AT_ONCE = 32
 _WRITES_AT_ONCE = 4
@@ -78,5 +80,6 @@ class Services:
 
     def hurry(self) -> None:
         """Asks for a pass ahead of the namespaces that are as busy as this one, since a new run waits for it."""
-        self.leadership.turns.forget(f"{self.namespace}/{PASSES}")
+        for user in (PASSES, NEW_RUNS):
+            self.leadership.turns.forget(f"{self.namespace}/{user}")
         self.wake()

@@ -1,4 +1,4 @@
-"""Admits the waiting nodes of a namespace that fit its caps, across all its runs, in the order of `order.py`.
+"""Admits the waiting nodes of a namespace that fit its caps, across all its runs, in the order of `queue_order.py`.
 
 A waiting entry blocks every later one that needs something it lacks. Entries with equal requests stand in one line, and
 only a line's head is ever looked at, so a pass does not grow with the number of entries that wait.
