@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal, DecimalException
 from functools import lru_cache
@@ -122,6 +123,21 @@ def _check_duration(value: Any) -> Any:
     return value
 
 
+def parse_moment(value: object, now: float) -> float:
+    """Returns the time that an RFC 3339 timestamp names, or that lies a duration after `now`."""
+    if not (isinstance(value, str) and re.match(r"[0-9]{4}-", value)):
+        return now + parse_duration(value)
+    with suppress(ValueError, OverflowError):
+        if (moment := datetime.fromisoformat(value)).tzinfo and 1970 < moment.year < 9999:
+            return moment.timestamp()
+    raise ValueError(f"{value!r} is not a time with a zone; write 2030-01-31T18:00:00Z")
+
+
+def _check_moment(value: Any) -> Any:
+    parse_moment(value, 0)
+    return value
+
+
 def _check_quantity(value: Any) -> Any:
     parse_quantity(value if type(value) in (int, float, str) else repr(value))
     return value
@@ -134,6 +150,9 @@ def untyped(value_type: str = "") -> WithJsonSchema:
 
 IntOrString = Annotated[int | str, WithJsonSchema({"x-kubernetes-int-or-string": True})]
 Duration = Annotated[int | str, PlainValidator(_check_duration), WithJsonSchema({"x-kubernetes-int-or-string": True})]
+DurationOrTime = Annotated[
+    int | str, PlainValidator(_check_moment), WithJsonSchema({"x-kubernetes-int-or-string": True})
+]
 # Untyped, since `cpu: 0.5` is valid on a container and is neither an integer nor a string.
 Quantity = Annotated[int | float | str, PlainValidator(_check_quantity), untyped()]
 AnyJson = Annotated[Json, untyped()]

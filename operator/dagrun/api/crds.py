@@ -16,6 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import ModelSchema
 
 from dagrun.api.base import JsonObject
+from dagrun.api.computed import MAY_BE_COMPUTED
 from dagrun.api.cron import CronDagRunSpec, CronStatus
 from dagrun.api.descriptions import description
 from dagrun.api.names import GROUP, VERSION
@@ -24,6 +25,7 @@ from dagrun.api.spec import DagRunSpec, DagTemplateSpec
 from dagrun.api.status import RunStatus
 
 _KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
+_LIST_TYPE = "x-kubernetes-list-type"
 _MAP_KEYS = "x-kubernetes-list-map-keys"
 _COPIED = ("description", "type", "format", "enum", "x-kubernetes-int-or-string", _KEEP_UNKNOWN)
 
@@ -50,6 +52,7 @@ class CustomKind:
     spec: type[BaseModel]
     status: type[BaseModel] | None
     columns: tuple[JsonObject, ...]
+    scope: str = "Namespaced"
 
     @property
     def plural(self) -> str:
@@ -95,6 +98,15 @@ KINDS = (
         DagTemplateSpec,
         None,
         (_age(),),
+    ),
+    CustomKind(
+        "ClusterDagTemplate",
+        "cdt",
+        "A ClusterDagTemplate is a DagTemplate for every namespace, which DagRuns take with `from: cluster/NAME`.",
+        DagTemplateSpec,
+        None,
+        (_age(),),
+        scope="Cluster",
     ),
     CustomKind(
         "CronDagRun",
@@ -149,7 +161,7 @@ def _structural(schema: JsonObject, definitions: JsonObject, *, is_spec: bool) -
         result["default"] = schema["default"]
     if "items" in schema:
         result["items"] = _structural(schema["items"], definitions, is_spec=is_spec)
-        result["x-kubernetes-list-type"] = schema.get("x-kubernetes-list-type", "atomic")
+        result[_LIST_TYPE] = schema.get(_LIST_TYPE, "atomic")
     if _MAP_KEYS in schema:
         result |= {key: schema[key] for key in (_MAP_KEYS, "maxItems") if key in schema}
         result["items"]["required"] = list(schema[_MAP_KEYS])
@@ -161,6 +173,11 @@ def _structural(schema: JsonObject, definitions: JsonObject, *, is_spec: bool) -
         result["properties"] = {
             name: _structural(field, definitions, is_spec=is_spec) for name, field in schema["properties"].items()
         }
+    if schema.get(MAY_BE_COMPUTED):
+        result.pop("enum", None)
+        if result.get("type", "string") != "string":
+            result = {key: value for key, value in result.items() if key not in ("type", _LIST_TYPE)}
+            result[_KEEP_UNKNOWN] = True
     return result
 
 
@@ -174,7 +191,7 @@ def _schemas() -> JsonObject:
 
 
 def schema_of(model: type[BaseModel], *, is_spec: bool) -> JsonObject:
-    """Returns the model as a structural schema: no references, no unions, and a type for everything."""
+    """Returns the model as a structural schema: no references, no unions, and a type for all that is not computable."""
     return _structural(_schemas()[model.__name__], _schemas(), is_spec=is_spec)
 
 
@@ -203,7 +220,7 @@ def _document(kind: CustomKind) -> JsonObject:
         "metadata": {"name": f"{kind.plural}.{GROUP}"},
         "spec": {
             "group": GROUP,
-            "scope": "Namespaced",
+            "scope": kind.scope,
             "names": {
                 "kind": kind.name,
                 "listKind": f"{kind.name}List",
@@ -211,7 +228,8 @@ def _document(kind: CustomKind) -> JsonObject:
                 "plural": kind.plural,
                 "shortNames": [kind.short_name],
                 # Not `dagrun`: a category of that name would take `kubectl get dagrun NAME` away from DagRun.
-                "categories": ["dag"],
+                # Only namespaced kinds, since a tenant may not list the others.
+                **({"categories": ["dag"]} if kind.scope == "Namespaced" else {}),
             },
             "versions": [version],
         },

@@ -23,6 +23,9 @@ ANNOTATION_SIDECARS = f"{GROUP}/sidecars"
 ANNOTATION_SCRIPT = f"{GROUP}/script"
 ANNOTATION_STOPPED = f"{GROUP}/stopped"
 
+# Before a template's name in `from`, it means a ClusterDagTemplate.
+CLUSTER_PREFIX = "cluster/"
+
 MAIN_CONTAINER = "main"
 WORKSPACE_PATH = "/workspace"
 # dagrun ends a pod by giving it this `activeDeadlineSeconds`, which unlike a deletion keeps its logs.

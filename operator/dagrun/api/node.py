@@ -3,12 +3,16 @@
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import Field, StrictBool, StrictInt, WithJsonSchema
 
-from dagrun.api.base import AnyJson, AnyObject, Duration, Quantity, SpecModel, untyped
+from dagrun.api.base import AnyJson, AnyObject, Duration, DurationOrTime, Quantity, SpecModel, untyped
+from dagrun.api.computed import Computable
 
 Count = Annotated[StrictInt, Field(ge=0)]
 Positive = Annotated[StrictInt, Field(ge=1)]
+Factor = Annotated[float, Field(ge=1, strict=True, allow_inf_nan=False)]
+# A CRD's schema cannot refer to itself.
+_NESTED = WithJsonSchema({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}})
 
 
 class Trigger(StrEnum):
@@ -18,44 +22,89 @@ class Trigger(StrEnum):
     ALWAYS = "Always"
 
 
+class ParamType(StrEnum):
+    STRING = "string"
+    INTEGER = "integer"
+    NUMBER = "number"
+    BOOLEAN = "boolean"
+    ARRAY = "array"
+    OBJECT = "object"
+
+
+class ParamSpec(SpecModel):
+    type: ParamType | None = None
+    """The JSON type of its value. Any by default."""
+    enum: Annotated[list[AnyJson], Field(min_length=1)] | None = None
+    """The values that it may have."""
+    required: StrictBool | None = None
+    """It must get a value, from `params` or from a caller's `with`."""
+    description: str | None = None
+    """What it is for."""
+
+
 class EnvVar(SpecModel):
     name: str
     """The variable's name."""
     value: str | None = None
     """Its value. `$(NAME)` refers to an earlier variable, as on a container."""
-    value_from: AnyObject | None = None
+    value_from: Computable[AnyObject] | None = None
     """Where to read the value, as on a container."""
 
 
 class Resources(SpecModel):
-    requests: dict[str, Quantity] | None = None
+    requests: Computable[dict[str, Computable[Quantity]]] | None = None
     """What the container needs. A DagQuota counts these."""
-    limits: dict[str, Quantity] | None = None
+    limits: Computable[dict[str, Computable[Quantity]]] | None = None
     """What the container may use. A request that is not set equals its limit."""
-    claims: list[AnyObject] | None = None
+    claims: Computable[list[Computable[AnyObject]]] | None = None
     """The pod's resource claims that the container uses."""
 
 
+class OnOom(SpecModel):
+    factor: Computable[Factor] | None = None
+    """The memory request and limit grow this many times with each OOM kill. Default 2."""
+    max: Computable[Quantity] | None = None
+    """They grow no further than this."""
+
+
 class RetryPolicy(SpecModel):
-    delay: Duration | None = None
+    delay: Computable[Duration] | None = None
     """The wait before the first retry. Default 1s."""
-    factor: Annotated[float, Field(ge=1, strict=True, allow_inf_nan=False)] | None = None
+    factor: Computable[Factor] | None = None
     """Each further wait is this many times the last. Default 2."""
-    max_delay: Duration | None = None
+    max_delay: Computable[Duration] | None = None
     """The longest wait. Default 5m."""
-    exit_codes: list[Annotated[StrictInt, Field(ge=1, le=255)]] | None = None
+    exit_codes: Computable[list[Computable[Annotated[StrictInt, Field(ge=1, le=255)]]]] | None = None
     """Retry only these exit codes. By default every exit code and timeout is retried."""
-    disruptions: Count | None = None
+    disruptions: Computable[Count] | None = None
     """Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`.
     Default 2; 0 suits work that must not repeat."""
+    condition: Annotated[str | StrictBool, untyped()] | None = None
+    """A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node."""
+    on_oom: Computable[OnOom] | None = Field(None, alias="onOOM")
+    """Gives the next attempt more memory after an OOM kill. It spends one of `retries`."""
+
+
+class AllowedFailures(SpecModel):
+    max: Computable[Count]
+    """How many items may fail while the fan-out still succeeds."""
+
+
+class Approval(SpecModel):
+    message: str | None = None
+    """What the approver is asked."""
+    timeout: Computable[Duration] | None = None
+    """How long to wait for an answer. For ever by default."""
+    default: AnyJson = None
+    """The node's result at the timeout. Without one, it fails then."""
 
 
 class NodeBody(SpecModel):
     image: str | None = None
     """The container's image."""
-    command: list[str] | None = None
+    command: Computable[list[str]] | None = None
     """As on a container. Not with `script`."""
-    args: list[str] | None = None
+    args: Computable[list[str]] | None = None
     """As on a container. With `script`, the script's arguments."""
     script: str | None = None
     """Up to 120 KiB that reach the interpreter byte for byte. Not with `command`."""
@@ -63,15 +112,15 @@ class NodeBody(SpecModel):
     """The program that runs `script`, as words or a list: `python3`, `[bash, -eu]`. It gets the script as a file,
     or as an argument if its last word is `-c`, or `-e` and it is no shell. Default: `sh`, stopping at the first
     failing command."""
-    env: list[EnvVar] | None = None
+    env: Computable[list[Computable[EnvVar]]] | None = None
     """As on a container. Merges by name."""
-    env_from: list[AnyObject] | None = None
+    env_from: Computable[list[Computable[AnyObject]]] | None = None
     """As on a container."""
-    resources: Resources | None = None
+    resources: Computable[Resources] | None = None
     """As on a container. Merges by resource."""
     service_account_name: str | None = None
     """As on a pod."""
-    pod_template: AnyObject | None = None
+    pod_template: Computable[AnyObject] | None = None
     """Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch."""
     inputs: dict[str, str] | None = None
     """Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name."""
@@ -83,18 +132,37 @@ class NodeBody(SpecModel):
     for_each: Annotated[str | Count | list[AnyJson], untyped()] | None = None
     """A CEL list or count, or a plain one: an item node `name[i]` runs for each element.
     The node's result is the list of their results."""
-    max_parallel: Positive | None = None
-    """With `forEach`: how many items may be queued or resident at once."""
-    timeout: Duration | None = None
-    """The limit for one attempt, from the container's start."""
-    start_timeout: Duration | None = None
+    max_parallel: Computable[Positive] | None = None
+    """With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes."""
+    timeout: Computable[Duration] | None = None
+    """The limit for one attempt, from the start of the container or of the sub-graph."""
+    start_timeout: Computable[Duration] | None = None
     """The limit from the Job's creation to the container's start. Default 30m."""
-    retries: Count | None = None
+    retries: Computable[Count] | None = None
     """Further attempts after a failure. Default 0."""
-    retry_policy: RetryPolicy | None = None
+    retry_policy: Computable[RetryPolicy] | None = None
     """The waits between attempts, and which endings are retried."""
-    allow_failure: StrictBool | None = None
-    """A failure shows as Failed, but counts as success for dependents and for the run."""
+    allow_failure: Computable[Annotated[StrictBool | AllowedFailures, untyped()]] | None = None
+    """A failure shows as Failed, but counts as success for dependents and for the run.
+    With `forEach`, `{max: N}` allows that for N items."""
+    params: AnyObject | None = None
+    """JSON values that overlay the `params` which this body sees. Merges by name."""
+    param_specs: dict[str, ParamSpec] | None = None
+    """Declares the params that this body takes. Merges by name."""
+    with_: dict[str, AnyJson] | None = Field(None, alias="with")
+    """Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name."""
+    nodes: Annotated["list[Node]", _NESTED] | None = None
+    """Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other."""
+    finally_: Annotated["list[Node]", _NESTED] | None = Field(None, alias="finally")
+    """With `nodes`: nodes that follow all the others. Their default trigger is Always."""
+    returns: str | None = None
+    """With `nodes`: a CEL expression over them, which gives the sub-graph's result."""
+    approval: Computable[Approval] | None = None
+    """Makes it wait, with no pod, until a request approves or rejects it."""
+    wait: Computable[DurationOrTime] | None = None
+    """Makes it wait, with no pod, for this long or until this time."""
+    service: StrictBool | None = None
+    """Its dependents start when its pod is ready, and it is stopped when its descendants have ended."""
 
 
 class Node(NodeBody):
@@ -104,5 +172,7 @@ class Node(NodeBody):
     """The nodes that must end before this one."""
     template: str | None = None
     """A key of `templates`. The node's own fields override it, and it overrides `defaults`."""
+    from_: str | None = Field(None, alias="from", min_length=1)
+    """A DagTemplate, or `cluster/NAME`: its `nodes` as a sub-graph or, with `template`, one of its `templates`."""
     parallel_with: list[str] | None = None
     """Nodes that start together with this one: the group gets all its slots or none."""

@@ -1,6 +1,10 @@
-"""Builds and parses the paths that name a run's nodes: `load` for a declared node, and `load[3]` for an item of it."""
+"""Builds and parses the paths that name a run's nodes.
+
+`load` is a declared node, `load[3]` an item of it, and `load[3]/check` a node of that item's sub-graph.
+"""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 _ITEM = re.compile(r"(.*)\[(0|[1-9][0-9]*)\]", re.DOTALL)
@@ -31,3 +35,18 @@ def later_item(path: str, offset: int) -> str:
     item = parse_item(path)
     assert item is not None
     return item_path(item.fan_out, item.number + offset)
+
+
+def inner_prefix(sub_graph: str) -> str:
+    """Returns what the names of a sub-graph's nodes start with."""
+    return f"{sub_graph}/"
+
+
+def possible_containers(path: str) -> Iterator[str]:
+    """Yields, from the inside out, each name that a fan-out or a sub-graph around this node could have.
+
+    A declared name may hold `/` and `[` too, so only those count that the run has as such.
+    """
+    for place in range(len(path) - 1, 0, -1):
+        if path[place] in "/[":
+            yield path[:place]

@@ -3,11 +3,21 @@
 from enum import StrEnum
 
 
+class NodeKind(StrEnum):
+    """What a node, or each item of a fan-out, is where it is not a plain Job."""
+
+    SUB_GRAPH = "SubGraph"
+    APPROVAL = "Approval"
+    WAIT = "Wait"
+    SERVICE = "Service"
+
+
 class NodePhase(StrEnum):
     PENDING = "Pending"
     QUEUED = "Queued"
     STARTING = "Starting"
     RUNNING = "Running"
+    WAITING = "Waiting"
     BACKOFF = "Backoff"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
@@ -20,7 +30,7 @@ class NodePhase(StrEnum):
 
     @property
     def active(self) -> bool:
-        """Whether the node is queued, starting, running or backing off."""
+        """Whether the node is queued, starting, running, waiting or backing off."""
         return self is not NodePhase.PENDING and self not in _ENDED
 
 
@@ -28,7 +38,7 @@ _ENDED = frozenset({NodePhase.SUCCEEDED, NodePhase.FAILED, NodePhase.SKIPPED, No
 
 
 class NodeReason(StrEnum):
-    # Failures. A Cancelled node has Timeout when the run's timeout stopped it.
+    # Failures. A Cancelled node has Timeout when the timeout of the run or of a sub-graph stopped it.
     ERROR = "Error"
     OOM_KILLED = "OOMKilled"
     TIMEOUT = "Timeout"
@@ -40,6 +50,9 @@ class NodeReason(StrEnum):
     INPUT_TOO_LARGE = "InputTooLarge"
     RESULT_TOO_LARGE = "ResultTooLarge"
     RESULT_LOST = "ResultLost"
+    REJECTED = "Rejected"
+    SERVICE_FAILED = "ServiceFailed"
+    LIMIT_EXCEEDED = "LimitExceeded"
     # Skips.
     CONDITION_FALSE = "ConditionFalse"
     UPSTREAM_SKIPPED = "UpstreamSkipped"
@@ -58,7 +71,9 @@ class WaitReason(StrEnum):
     PREVIOUS_ATTEMPT = "PreviousAttempt"
     GROUP = "Group"
     FAN_OUT_MAX_PARALLEL = "FanOutMaxParallel"
+    SUB_GRAPH_MAX_PARALLEL = "SubGraphMaxParallel"
     MAX_PARALLEL = "MaxParallel"
+    SERVICE = "Service"
     # Only `suspend` holds it back, or the Jobs that are being created ahead of it.
     READY = "Ready"
 
@@ -78,6 +93,7 @@ class RunPhase(StrEnum):
 
 class RunReason(StrEnum):
     NODE_FAILED = "NodeFailed"
+    EXPRESSION_ERROR = "ExpressionError"
     TIMEOUT = "Timeout"
     CANCELLED = "Cancelled"
     INVALID_DEFINITION = "InvalidDefinition"
@@ -92,6 +108,7 @@ class Halt(StrEnum):
     CANCEL = "Cancel"
     FAIL_FAST = "FailFast"
     RUN_TIMEOUT = "RunTimeout"
+    LIMIT_EXCEEDED = "LimitExceeded"
 
 
 class EventType(StrEnum):
@@ -119,5 +136,7 @@ class Refusal(StrEnum):
     NODE_NOT_FOUND = "NodeNotFound"
     DESCENDANT_ACTIVE = "DescendantActive"
     NODE_NOT_CONTINUABLE = "NodeNotContinuable"
+    NODE_NOT_WAITING = "NodeNotWaiting"
+    REFRESH_FAILED = "RefreshFailed"
     INVALID_REQUEST = "InvalidRequest"
     STATE_LOST = "StateLost"

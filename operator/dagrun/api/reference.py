@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from dagrun.api.base import Duration, Quantity, Time
+from dagrun.api.base import Duration, DurationOrTime, Quantity, Time
 from dagrun.api.crds import KINDS, CustomKind
 from dagrun.api.descriptions import description
 from dagrun.api.names import API_VERSION
@@ -18,15 +18,16 @@ _INTRODUCTION = f"""\
 
 # Fields
 
-Every kind is namespaced and has `apiVersion: {API_VERSION}`. `kubectl explain dagrun.spec.nodes` shows the same
-text, and `kubectl get dag` lists all four kinds. An unknown field in a spec is an error.
+Every kind has `apiVersion: {API_VERSION}`, and all but ClusterDagTemplate are namespaced. `kubectl get dag` lists those,
+and `kubectl explain dagrun.spec.nodes` shows the same text as this page. An unknown field in a spec is an error.
 
 - A **duration** is `90s`, `5m`, `1h30m`, `1.5h`, `500ms`, `7d` or a whole number of seconds.
 - A **quantity** is written as in Kubernetes: `2`, `500m`, `1.5`, `256Mi`.
 - A **time** is in RFC 3339.
-- `inputs`, `condition` and `forEach` hold [expressions](expressions.md).
+- `inputs`, `condition`, `forEach`, `with` and `returns` hold [expressions](expressions.md).
+- Most other fields of a node may be [computed](expressions.md#computed-fields).
 """
-_ALIASES = ((Duration, "duration"), (Quantity, "quantity"), (Time, "time"))
+_ALIASES = ((Duration, "duration"), (DurationOrTime, "duration or time"), (Quantity, "quantity"), (Time, "time"))
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", Any: "any JSON"}
 
 
@@ -35,10 +36,10 @@ def _link(model: type[BaseModel]) -> str:
 
 
 def _type_name(annotation: Any, mentioned: list[type[BaseModel]]) -> str:
-    for alias, name in _ALIASES:
-        if annotation == alias:
-            return name
     origin, arguments = get_origin(annotation), get_args(annotation)
+    for alias, name in _ALIASES:
+        if arguments[: len(get_args(alias))] == get_args(alias):
+            return name
     if origin is Annotated:
         return _type_name(arguments[0], mentioned)
     if origin in (Union, types.UnionType):

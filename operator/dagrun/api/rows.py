@@ -110,7 +110,8 @@ def as_state(shown: Iterable[NodeStatus]) -> Rows:
 
     def bare(row: NodeStatus) -> NodeStatus:
         expanded = row.items is not None
-        explained = row.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (expanded and not row.phase.ended)
+        holds_nodes = expanded or (row.nodes is not None and row.phase is NodePhase.RUNNING)
+        explained = row.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (holds_nodes and not row.phase.ended)
         added = ["message"] * explained + ["result", "result_text"] * expanded
         return row.model_copy(update=dict.fromkeys(added)) if added else row
 

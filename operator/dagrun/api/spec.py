@@ -5,11 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool
 
-from dagrun.api.base import AnyObject, Duration, Quantity, SpecModel
-from dagrun.api.node import Node, NodeBody, Positive
+from dagrun.api.base import AnyJson, AnyObject, Duration, Quantity, SpecModel
+from dagrun.api.computed import Computable
+from dagrun.api.node import Node, NodeBody, ParamSpec, Positive
 
 MAX_NODES = 10_000
 MAX_NAME_LENGTH = 253
+MAX_PATH_LENGTH = 2048
+MAX_DEPTH = 64
+MAX_RESULT_BYTES = 4095
 MAX_REQUESTS = 50
 # They steer a run, and are no part of its definition.
 CONTROL_FIELDS = ("suspend", "cancel", "requests")
@@ -36,16 +40,21 @@ class KeepJobs(StrEnum):
 class Action(StrEnum):
     RETRY = "Retry"
     SEND = "Send"
+    APPROVE = "Approve"
+    REJECT = "Reject"
+
+
+AccessMode = Literal["ReadWriteOnce", "ReadWriteMany", "ReadWriteOncePod", "ReadOnlyMany"]
 
 
 class Workspace(SpecModel):
     claim_name: Annotated[str, Field(min_length=1)] | None = None
     """An existing PersistentVolumeClaim. Not with the other fields."""
-    size: Quantity | None = None
+    size: Computable[Quantity] | None = None
     """The size of a claim that the run makes and owns."""
     storage_class_name: str | None = None
     """That claim's storage class."""
-    access_modes: list[Literal["ReadWriteOnce", "ReadWriteMany", "ReadWriteOncePod", "ReadOnlyMany"]] | None = None
+    access_modes: Computable[list[Computable[AccessMode]]] | None = None
     """That claim's access modes. On ReadWriteOnce, the default, the run's pods share a machine."""
 
 
@@ -53,27 +62,40 @@ class Request(SpecModel):
     id: Annotated[str, Field(min_length=1, max_length=253)]
     """Any text. Each id is handled once, and answered in `status.requests`."""
     action: Action
-    """Retry runs failed and cancelled nodes again. Send gives a message to one node's next attempt."""
+    """Retry runs failed and cancelled nodes again. Send gives a message to one node's next attempt.
+    Approve and Reject answer a node with `approval`."""
     nodes: list[str] | None = None
     """The nodes that it concerns. A Retry without any concerns the whole ended run."""
     message: str | None = None
-    """For Send: the text that the attempt gets as DAGRUN_MESSAGE."""
+    """For Send: the text that the attempt gets as DAGRUN_MESSAGE. For Reject: the reason."""
+    refresh: StrictBool | None = None
+    """For Retry: read the DagTemplates again, and amend the run with them first."""
+    value: AnyJson = None
+    """For Approve: the node's result."""
+    by: Annotated[str, Field(max_length=253)] | None = None
+    """For Approve and Reject: who answers. The chart's policy holds it to the caller's name."""
 
 
 class DagTemplateSpec(SpecModel):
     nodes: list[Node] | None = None
     """The graph: 1 to 10,000 nodes, also after fan-out."""
+    finally_: list[Node] | None = Field(None, alias="finally")
+    """Nodes that follow all the others. Their default trigger is Always."""
+    returns: str | None = None
+    """A CEL expression over the nodes, which gives `status.result`, or the result of a node that calls this."""
     defaults: NodeBody | None = None
     """A node body under every node."""
     templates: dict[str, NodeBody] | None = None
     """Named node bodies, for a node's `template`."""
     params: AnyObject | None = None
     """JSON values that expressions read as `params`."""
-    workspace: Workspace | None = None
+    param_specs: dict[str, ParamSpec] | None = None
+    """Declares params, so that a wrong or missing value is refused."""
+    workspace: Computable[Workspace] | None = None
     """One volume, mounted at /workspace in every node."""
-    max_parallel: Positive | None = None
+    max_parallel: Computable[Positive] | None = None
     """This run's own cap on queued plus resident nodes."""
-    timeout: Duration | None = None
+    timeout: Computable[Duration] | None = None
     """The limit for the whole run, suspended time excluded."""
     failure_policy: FailurePolicy | None = None
     """ContinueIndependent, the default, lets unrelated branches finish. FailFast cancels them."""
@@ -90,7 +112,8 @@ class DagTemplateSpec(SpecModel):
 
 class DagRunSpec(DagTemplateSpec):
     from_: str | None = Field(None, alias="from", min_length=1)
-    """A DagTemplate that supplies the definition. The run's own fields override it; `params` and `templates` by key."""
+    """A DagTemplate, or `cluster/NAME`, that supplies the definition.
+    The run's own fields override it; `params`, `paramSpecs` and `templates` by key."""
     key: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
     """Makes separate DagRuns idempotent: a later run with the same key and definition takes the first's outcome."""
     suspend: StrictBool | None = None

@@ -4,10 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from dagrun.api.base import AnyJson, Model, Time
+from dagrun.api.base import AnyJson, AnyObject, Model, Time
 from dagrun.api.phases import (
     EventType,
     Halt,
+    NodeKind,
     NodePhase,
     NodeReason,
     Outcome,
@@ -37,9 +38,20 @@ class EarlierAttempt(Model):
     """When it ended."""
 
 
+class PreviousAttempt(Model):
+    reason: NodeReason
+    """Why it failed."""
+    exit_code: int | None = None
+    """Its container's exit code."""
+    message: str = ""
+    """The first line of its message."""
+
+
 class NodeStatus(Model):
     name: str
-    """The node's name; `name[i]` for an item of a fan-out."""
+    """The node's name; `name[i]` for an item of a fan-out, and `name/inner` for a node of a sub-graph."""
+    kind: NodeKind | None = None
+    """What it is, or each of its items; unset for a plain Job."""
     phase: NodePhase = NodePhase.PENDING
     """Where the node stands."""
     wave: int = 0
@@ -54,16 +66,20 @@ class NodeStatus(Model):
     """Why it is still Pending, once its dependencies have ended."""
     message: str | None = None
     """What it waits for, or how it failed."""
+    exit_code: int | None = None
+    """The exit code with which it failed."""
     result: AnyJson = None
-    """What it wrote to $DAGRUN_RESULT."""
+    """What it wrote to $DAGRUN_RESULT, returned, or was approved with."""
     result_truncated: bool | None = None
     """`result` is only the start of the text. `dagrun get -o json` has it whole."""
     result_text: str | None = None
-    """The result as it was written, where the API server would change its numbers."""
+    """The result as it was written, where the API server would change its numbers or an expression reads its text."""
     result_lost: bool | None = None
     """The pod vanished before its result was read."""
     items: int | None = None
     """How many items its `forEach` gave."""
+    nodes: int | None = None
+    """How many nodes its sub-graph has, once that has started. Their rows follow this one."""
     queued_at: Time | None = None
     """When the latest attempt asked for a slot."""
     admitted_at: Time | None = None
@@ -74,6 +90,18 @@ class NodeStatus(Model):
     """When it ended."""
     retry_at: Time | None = None
     """When its backoff ends."""
+    deadline: Time | None = None
+    """When a wait ends, or an approval or a sub-graph times out."""
+    by: str | None = None
+    """Who approved or rejected it."""
+    ip: str | None = None
+    """The address of a service's pod, once that is ready."""
+    computed: AnyObject | None = None
+    """For a node with computed fields: the timeouts, retries and resources that they gave for its latest attempt."""
+    previous: PreviousAttempt | None = None
+    """The latest attempt that failed, where an expression reads `previous`."""
+    oom_kills: int | None = None
+    """How often `retryPolicy.onOOM` has raised its memory."""
     ticket: int | None = None
     """Its place in the namespace's queue: lower goes first, and the members of a group share one."""
     failures: int | None = None
@@ -108,7 +136,7 @@ class FanOutCounts(Model):
 
 class Counts(Model):
     total: int = 0
-    """All nodes; a fan-out counts as its items and itself."""
+    """All nodes; a fan-out or a sub-graph counts as its nodes and itself."""
     pending: int = 0
     """Nodes that wait for a dependency, a partner, `maxParallel` or `suspend`."""
     queued: int = 0
@@ -117,6 +145,10 @@ class Counts(Model):
     """Nodes that have a slot, and whose container has not started."""
     running: int = 0
     """Nodes whose container runs."""
+    waiting: int | None = None
+    """Nodes that wait for an approval or for a time."""
+    approvals: int | None = None
+    """How many of those wait for an approval."""
     backoff: int = 0
     """Nodes that wait for their next attempt."""
     succeeded: int = 0
@@ -128,7 +160,7 @@ class Counts(Model):
     cancelled: int = 0
     """Nodes that were cancelled."""
     fan_outs: FanOutCounts | None = None
-    """The fan-outs that are counted beside their items. Subtract them to count each piece of work once."""
+    """The fan-outs and sub-graphs that are counted beside their nodes. Subtract them to count each piece of work once."""
 
 
 class WaveStatus(Model):
@@ -260,7 +292,9 @@ class RunStatus(Model):
     delete_at: Time | None = None
     """When `deleteAfter` deletes it."""
     primary_failure: Failure | None = None
-    """The first failure that is not allowed, by wave and then by declaration."""
+    """The first failure that is not allowed, by wave and then by declaration. It names the innermost node."""
+    result: AnyJson = None
+    """What `returns` gave, once the run has succeeded."""
     fingerprint: str | None = None
     """A hash of the accepted definition, without its control, clean-up and tuning fields."""
     reused_from: str | None = None

@@ -19,7 +19,7 @@ class Wait:
     suspended: bool = False
     """Whether the run is suspended."""
     nodes: Sequence[str] = ()
-    """The dependency that failed, or the members of its group that are not ready."""
+    """The dependency that failed, the members of its group that are not ready, or its service."""
     awaited: Sequence[str] = ()
     """The nodes that those members wait for."""
     limit: int | None = None
@@ -27,7 +27,7 @@ class Wait:
     in_use: int = 0
     """How many nodes count against that limit."""
     fan_out: str | None = None
-    """The fan-out whose limit it is; None for the run's."""
+    """The fan-out or sub-graph whose limit it is; None for the run's."""
 
     def message(self) -> str:
         """Returns the words for the row's `message`."""
@@ -42,7 +42,9 @@ class Wait:
                 return f"will be skipped once the run is quiet, unless {some(self.nodes) or 'a dependency'} is revived"
             case WaitReason.GROUP:
                 return "waits for its group" + (f": {some(self.nodes)}" if self.nodes else "")
-            case WaitReason.FAN_OUT_MAX_PARALLEL | WaitReason.MAX_PARALLEL:
+            case WaitReason.SERVICE:
+                return f"waits for {f'the service {some(self.nodes)}' if self.nodes else 'a service'} to be ready"
+            case WaitReason.FAN_OUT_MAX_PARALLEL | WaitReason.SUB_GRAPH_MAX_PARALLEL | WaitReason.MAX_PARALLEL:
                 return "held by maxParallel" + (f": {self.limit}" if self.limit else "")
             case WaitReason.READY:
                 return "waits for the Jobs ahead of it to be created"

@@ -9,13 +9,16 @@ from functools import cache
 from dagrun.api.base import Json, JsonObject
 from dagrun.definition.differences import MOST_PATHS, Comparison, Differences
 from dagrun.definition.fingerprint import untuned_pod
-from dagrun.definition.model import Definition, NodeDefinition, Source
+from dagrun.definition.model import Definition, Graph, NodeDefinition, Source
 from dagrun.definition.problems import format_path, listed, quote, shorten
 from dagrun.definition.rules.pods import CONTAINER_LISTS
+from dagrun.definition.settings import TUNING_FIELDS
+from dagrun.api.node_paths import inner_prefix
+from dagrun.api.phases import NodeKind
 
 _WAYS_OUT = "undo the change, give the run a new name, or set onChange to Amend or Restart"
 _CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom")
-_NO_TUNING = dict.fromkeys(("timeout", "startTimeout", "retries", "retryPolicy", "resources", "maxParallel"))
+_NO_TUNING = dict.fromkeys(TUNING_FIELDS)
 _MOST_GROUPS = 6
 _MOST_COMPARED = 200
 
@@ -36,13 +39,34 @@ def conflict_message(accepted: Definition, proposal: Definition) -> str:
         changed = _rewritten(changed, accepted.source, proposal.source)
     changes = [_named(of_run)] if of_run.total else []
     changes += [*_added_and_removed(accepted, proposal), *_node_changes(changed, comparison)]
+    changes += _changed_sub_graphs(pairs)
     named = f" ({shorten('; '.join(changes), 700)})" if changes else ""
     return f"the definition changed after the run started{named}; {_WAYS_OUT}"
 
 
 def _run_fields(definition: Definition) -> JsonObject:
     workspace = definition.workspace and definition.workspace.dump()
-    return {"params": definition.params, "workspace": workspace, "failurePolicy": definition.failure_policy}
+    fields = {"params": definition.params, "workspace": workspace, "failurePolicy": definition.failure_policy}
+    return fields | {"returns": definition.graph.returns and definition.graph.returns.text}
+
+
+def _changed_sub_graphs(pairs: list[_Pair]) -> list[str]:
+    """Names the first inner nodes that differ, by their paths."""
+    found: list[str] = []
+    pending = [(old.name, old.graph, new.graph) for old, new in pairs if old.graph and new.graph]
+    seen: set[tuple[Graph, Graph]] = set()
+    for path, before, after in pending:  # A pair of graphs adds those that it calls.
+        if (before, after) in seen or len(seen) > _MOST_COMPARED:
+            continue
+        seen.add((before, after))
+        found += [path] * (before.returns_digest != after.returns_digest)
+        for name in before.nodes | after.nodes:
+            old, new = before.nodes.get(name), after.nodes.get(name)
+            if not (old and new and old.digest == new.digest):
+                found.append(inner_prefix(path) + name)
+            elif old.graph and new.graph:
+                pending.append((inner_prefix(path) + name, old.graph, new.graph))
+    return [_nodes(found)] if found else []
 
 
 def _added_and_removed(accepted: Definition, proposal: Definition) -> Iterator[str]:
@@ -71,7 +95,8 @@ def _rewritten(pairs: list[_Pair], accepted: Source, proposal: Source) -> list[_
     def group_differs(old_first: str, new_first: str) -> bool:
         return groups[old_first, new_first][0] != groups[old_first, new_first][1]
 
-    defaults_differ, (before, after) = _layers_differ(*written("defaults")), written("nodes")
+    defaults_differ = _layers_differ(*written("defaults"))
+    before, after = (nodes + (last or []) for nodes, last in zip(written("nodes"), written("finally"), strict=True))
     groups = {(old.group[0], new.group[0]): (old.group, new.group) for old, new in pairs if old.group and new.group}
     return [
         (old, new)
@@ -126,7 +151,7 @@ def _body_steps(node: NodeDefinition) -> int:
 
 def _body_fields(node: NodeDefinition) -> JsonObject:
     """Returns the fields of a node's merged body that count as its definition. Nodes with one `work` share them."""
-    pod = untuned_pod(node.work.pod)
+    pod, computed = untuned_pod(node.work.pod), node.computed.fields if node.computed else ()
     main = pod["spec"]["containers"][0]
     own = {name: main.pop(name, None) for name in _CONTAINER_FIELDS}
     return own | {
@@ -138,7 +163,13 @@ def _body_fields(node: NodeDefinition) -> JsonObject:
         "condition": node.condition and node.condition.text,
         "forEach": node.for_each and node.for_each.text,
         "trigger": node.trigger,
-        "allowFailure": node.allow_failure,
+        "allowFailure": node.allowed_failures or node.allow_failure,
+        "approval": node.approval,
+        "wait": node.wait,
+        "service": node.kind is NodeKind.SERVICE,
+        "with": {name: each.text for name, each in node.arguments.given.items()} if node.arguments else {},
+        "params": node.arguments.defaults if node.arguments else {},
+        **{each.name: each.written for each in computed if each.name not in TUNING_FIELDS},
     }
 
 

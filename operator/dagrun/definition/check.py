@@ -1,4 +1,4 @@
-"""Finds every problem in an object of any of dagrun's four kinds, for both `dagrun validate` and the webhook."""
+"""Finds every problem in an object of any of dagrun's kinds, for both `dagrun validate` and the webhook."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.names import API_VERSION
 from dagrun.api.spec import DagRunSpec, DagTemplateSpec
+from dagrun.definition.calls import FindTemplate, find_calls
 from dagrun.definition.problems import Hints, InvalidDefinitionError, Problem, quote
 from dagrun.definition.rules.draft import SPEC, read_draft
 from dagrun.definition.rules.examine import examine
@@ -15,23 +16,21 @@ from dagrun.definition.rules.schedule import cron_expression, schedule_fault, ti
 
 __all__ = ["check_object", "cron_expression", "field_problems", "object_name_fault"]
 
-FindTemplate = Callable[[str], JsonObject | None]
-
-_KINDS = ("DagRun", "DagQuota", "DagTemplate", "CronDagRun")
+_KINDS = ("DagRun", "DagQuota", "DagTemplate", "ClusterDagTemplate", "CronDagRun")
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _RUN_SPEC = (*SPEC, "runTemplate", "spec")
 
 
 def check_object(document: JsonObject, find_template: FindTemplate) -> list[Problem]:
-    """Returns every problem of the object. `find_template` gives the spec of a DagTemplate by its name, or None."""
+    """Returns every problem of the object. `find_template` gives the spec that a `from` names, or None."""
     problems = list(_envelope_problems(document))
     spec = document.get("spec")
     match document.get("kind"):
         case "DagRun":
             problems += _run_problems(spec, find_template, is_scheduled=_is_scheduled(document))
-        case "DagTemplate":
-            problems += _definition_problems(spec, None, DagTemplateSpec, is_partial=True)
+        case "DagTemplate" | "ClusterDagTemplate":
+            problems += _definition_problems(spec, None, find_template, DagTemplateSpec, is_partial=True)
         case "DagQuota":
             # Like the schedule's model, it brings the status models, which checking a run need not wait for.
             from dagrun.api.quota import DagQuotaSpec
@@ -85,21 +84,22 @@ def _run_problems(spec: Json, find_template: FindTemplate, *, is_scheduled: bool
     template = find_template(name) if isinstance(name, str) and name else None
     is_partial = name is not None and template is None
     checks_images = not is_scheduled and not is_partial
-    return _definition_problems(spec, template, DagRunSpec, is_partial=is_partial, checks_images=checks_images)
+    return _definition_problems(spec, template, find_template, DagRunSpec, is_partial=is_partial, checks_images=checks_images)
 
 
 def _definition_problems(
-    spec: Json, template: Json, model: type[DagTemplateSpec], *, is_partial: bool, checks_images: bool = False
+    spec: Json, template: Json, find_template: FindTemplate, model: type[DagTemplateSpec], *, is_partial: bool, checks_images: bool = False
 ) -> list[Problem]:
     try:
-        draft = read_draft(spec, template, model=model, is_partial=is_partial)
-        structure, bodies, _ = examine(draft)
+        called = find_calls(spec, template, find_template).found
+        draft = read_draft(spec, template, called, model=model, is_partial=is_partial)
+        graph = examine(draft, may_be_called=model is DagTemplateSpec)
     except InvalidDefinitionError as error:
         return error.problems
     problems = draft.problems()
     if problems or not checks_images:
         return problems
-    return list(dict.fromkeys(image_problems(draft, structure.edges, bodies)))
+    return list(dict.fromkeys(image_problems(draft, graph)))
 
 
 def _cron_problems(spec: Json, find_template: FindTemplate) -> list[Problem]:

@@ -6,7 +6,7 @@ than its default, so a field that a later release adds changes nothing for those
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.node import Trigger
@@ -38,8 +38,8 @@ def untuned_pod(pod: JsonObject) -> JsonObject:
     return _set_fields({"metadata": _set_fields(pod.get("metadata", {})), "spec": spec})
 
 
-def body_identity(pod: JsonObject, script_hash: str | None, fields: Mapping[str, Json]) -> str:
-    """Returns the canonical JSON of a merged node body.
+def body_identity(pod: JsonObject, script_hash: str | None, fields: Mapping[str, Json], more: JsonObject) -> str:
+    """Returns the canonical JSON of a merged node body, and of `more` that defines it.
 
     The script enters as a hash, since many nodes may share a long one.
     """
@@ -53,6 +53,8 @@ def body_identity(pod: JsonObject, script_hash: str | None, fields: Mapping[str,
                 "condition": fields.get("condition"),
                 "trigger": None if fields.get("trigger") == Trigger.ALL_SUCCEEDED else fields.get("trigger"),
                 "allowFailure": fields.get("allowFailure") or None,
+                **{name: fields.get(name) for name in ("with", "params", "approval", "wait")},
+                **more,
             }
         )
         # An empty list is a fan-out too.
@@ -70,11 +72,14 @@ def node_identity(body_hash: str, depends_on: Iterable[str], group: str | None) 
 
 
 def fingerprint(
-    nodes: Mapping[str, JsonObject], params: JsonObject, workspace: JsonObject | None, failure_policy: FailurePolicy
+    graphs: Sequence[JsonObject], params: JsonObject, workspace: JsonObject | None, failure_policy: FailurePolicy
 ) -> str:
-    """Returns the hash of a whole definition. `nodes` maps each node's name to its `node_identity`."""
+    """Returns the hash of a whole definition.
+
+    `graphs` has the run's own graph first. In each, `nodes` maps a node's name to its `node_identity`.
+    """
     semantics = {"admission": "dependency-frontier", "failurePolicy": failure_policy.value}
-    definition = _set_fields({"nodes": nodes, "params": params, "workspace": workspace, "semantics": semantics})
+    definition = _set_fields(graphs[0] | {"graphs": list(graphs[1:]), "params": params, "workspace": workspace, "semantics": semantics})
     return f"sha256:{sha256(canonical(definition))}"
 
 

@@ -1,13 +1,15 @@
 """Defines the types of a resolved definition, which is valid and has its templates and defaults merged in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Flag, auto
 from typing import TYPE_CHECKING
 
-from dagrun.api.base import JsonObject
+from dagrun.api.base import Json, JsonObject
 from dagrun.api.node import Trigger
+from dagrun.api.phases import NodeKind
 from dagrun.api.spec import FailurePolicy, KeepJobs, OnChange, Workspace
-from dagrun.definition.problems import Problem
+from dagrun.definition.problems import Path, Problem
 
 if TYPE_CHECKING:  # The client reads a Source, and need not wait for the expression runtime to load.
     from dagrun.definition.cel.expressions import Expression
@@ -24,6 +26,7 @@ class Retries:
     max_delay: float = 300.0
     exit_codes: frozenset[int] | None = None
     disruptions: int = 2
+    raises_memory: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +39,84 @@ class Work:
     interpreter: tuple[str, ...] | None
 
 
+class Sees(Flag):
+    """Says which params an expression sees."""
+
+    OUTER = 0
+    """Those of the graph that its node stands in."""
+    CALLEE = auto()
+    """In their place, those of the DagTemplate that the node calls."""
+    ARGUMENTS = auto()
+    """Over these, the body's `params` and `with`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    """Holds what a node lays over the params of its graph."""
+
+    given: Mapping[str, "Expression"]
+    defaults: JsonObject
+    """The `params` of the node and its template."""
+    of_node: JsonObject
+    """Those of the node alone. Its `with`, `condition` and `forEach` see them too."""
+    of_callee: JsonObject
+    specs: Mapping[str, JsonObject]
+    sees: Mapping[str, Sees]
+    """By field, as in `inputs.NAME`. `nodes` stands for the sub-graph."""
+
+
+@dataclass(frozen=True, slots=True)
+class ComputedText:
+    """Holds one text that has `${{ }}` in it. With a single part, it takes the type of that part's value."""
+
+    place: Path
+    parts: tuple["str | Expression", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ComputedField:
+    """Holds one field of one layer that has computed texts, at any depth."""
+
+    depth: int
+    """The place of its layer, from the lowest."""
+    name: str
+    written: Json
+    texts: tuple[ComputedText, ...]
+    sees: Sees = Sees.ARGUMENTS
+
+
+@dataclass(frozen=True, slots=True)
+class Computed:
+    """Holds a body whose layers are merged anew for each attempt."""
+
+    layers: tuple[JsonObject, ...]
+    """The plain fields of each layer."""
+    fields: tuple[ComputedField, ...]
+    has_pod: bool
+    per_item: bool
+
+
+@dataclass(slots=True, eq=False)
+class Graph:
+    """Holds the nodes of a run or of a sub-graph. It may be among its own nodes' graphs."""
+
+    nodes: dict[str, "NodeDefinition"] = field(default_factory=dict)
+    """By name and in declaration order, with those of `finally` last."""
+    returns: "Expression | None" = None
+    returns_digest: str = ""
+    max_parallel: int | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class NodeDefinition:
+    """Holds a declared node. If it has computed fields, its settings and its work lack what those give."""
+
     name: str
     index: int
     """Its place in the declaration."""
     wave: int
     depends_on: tuple[str, ...]
-    """The names of its dependencies, without repeats."""
+    """The names of its written dependencies, without repeats."""
     group: tuple[str, ...]
     """Its whole `parallelWith` group in declaration order, itself included; empty if it has none."""
     trigger: Trigger
@@ -60,8 +133,22 @@ class NodeDefinition:
     """A hash that changes exactly when an amendment must rerun the node for its own sake.
 
     It covers the node's fields (tuning aside), its dependencies, its group, the workspace, and the params that it
-    reads.
+    reads. It does not cover the nodes of its sub-graph.
     """
+    kind: NodeKind | None = None
+    is_finally: bool = False
+    graph: Graph | None = field(default=None, compare=False, repr=False)
+    services: tuple[str, ...] = ()
+    """The services among its ancestors."""
+    arguments: Arguments | None = None
+    computed: Computed | None = None
+    has_item_condition: bool = False
+    """Its condition reads `item` or `index`, and so applies to each item."""
+    retry_condition: "Expression | None" = None
+    allowed_failures: int = 0
+    approval: JsonObject | None = None
+    wait: int | str | None = None
+    expressions: tuple["Expression", ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,14 +166,15 @@ class Source:
     """The run's spec without `suspend`, `cancel` and `requests`."""
     template: JsonObject | None
     """The spec of the DagTemplate that `from` names, as the run first read it."""
+    called: Mapping[str, JsonObject] = field(default_factory=dict)
+    """Likewise, the specs of the templates that its nodes can reach, by the `from` that names each."""
 
 
 @dataclass(frozen=True, slots=True)
 class Definition:
     source: Source
     fingerprint: str
-    nodes: Mapping[str, NodeDefinition]
-    """The nodes by name, in declaration order."""
+    graph: Graph = field(compare=False)
     params: JsonObject
     workspace: Workspace | None
     max_parallel: int | None
@@ -95,6 +183,13 @@ class Definition:
     on_change: OnChange
     key: str | None
     clean_up: CleanUp
+    reads_text: bool = False
+    """Some expression reads a result as it was written."""
+
+    @property
+    def nodes(self) -> Mapping[str, NodeDefinition]:
+        """The run's own nodes by name, in declaration order."""
+        return self.graph.nodes
 
     @property
     def warnings(self) -> tuple[Problem, ...]:

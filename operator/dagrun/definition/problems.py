@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from dagrun.api.names import CLUSTER_PREFIX
+
 Path = tuple[str | int, ...]
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_][-A-Za-z0-9_]*")
@@ -31,10 +33,10 @@ def quote(text: str) -> str:
     return printable(json.dumps(shorten(text, 256), ensure_ascii=False))
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
+def listed(names: Sequence[str], most: int = 8, conjunction: str = "and") -> str:
     """Joins names as in a sentence, and counts those beyond the first `most`."""
     shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def format_path(path: Path) -> str:
@@ -74,6 +76,12 @@ class InvalidDefinitionError(Exception):
                 break
             lines.append(line)
         return "\n".join(lines)
+
+
+def template_label(name: str) -> str:
+    """Returns the kind and the name of the template that a `from` refers to."""
+    kind = "ClusterDagTemplate" if name.startswith(CLUSTER_PREFIX) else "DagTemplate"
+    return f"{kind} {quote(name.removeprefix(CLUSTER_PREFIX))}"
 
 
 def key_conflict_message(holder: str) -> str:

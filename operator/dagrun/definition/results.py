@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodePhase
 from dagrun.api.rows import unpack_result
+from dagrun.api.node_paths import item_path
+from dagrun.api.spec import MAX_RESULT_BYTES
 from dagrun.api.status import NodeStatus
 from dagrun.definition.cel.numbers import WRITTEN, plain, read_json, write_json
 
@@ -32,13 +34,14 @@ def _survives_storage(value: Json, depth: int = 0) -> bool:
     return not isinstance(value, int) or abs(value) < 2**63
 
 
-def result_fields(text: str) -> JsonObject:
+def result_fields(text: str, *, keep_text: bool = False) -> JsonObject:
     """Returns the status fields for the result that a container wrote: JSON if it parses, and otherwise text."""
     if not text:
         return {}
     try:
         value = read_json(text)
-        return {"result": value} if _survives_storage(value) else {"result": plain(value), "result_text": text}
+        is_enough = _survives_storage(value) and not keep_text
+        return {"result": value} if is_enough else {"result": plain(value), "result_text": text}
     except (ValueError, RecursionError):
         return {"result": text.removesuffix("\n")}
 
@@ -46,6 +49,21 @@ def result_fields(text: str) -> JsonObject:
 def result_of(row: NodeStatus) -> Json:
     """Returns the result in a node's status row, with each number as it was written."""
     return unpack_result(row.result) if row.result_text is None else read_json(row.result_text)
+
+
+def text_of(row: NodeStatus) -> str:
+    """Returns the result in a node's status row as it was written, without its last line break."""
+    if row.result_text is not None:
+        return row.result_text.removesuffix("\n")
+    return row.result if isinstance(row.result, str) else "" if row.result is None else write_json(result_of(row))
+
+
+def value_fields(value: Json) -> JsonObject:
+    """Returns the status fields for a result that is a value already. Raises ValueError if it is too large."""
+    text = value if isinstance(value, str) else write_json(value)
+    if (size := len(text.encode())) > MAX_RESULT_BYTES:
+        raise ValueError(f"has {size:,} bytes, and a result must stay under {MAX_RESULT_BYTES + 1:,}")
+    return {"result": value} if isinstance(value, str) else result_fields(text)
 
 
 def fan_out_result_fields(items: Sequence[NodeStatus]) -> JsonObject:
@@ -58,9 +76,12 @@ def fan_out_result_fields(items: Sequence[NodeStatus]) -> JsonObject:
 
 def gather_item_results(rows: Sequence[NodeStatus]) -> list[NodeStatus]:
     """Gives each ended fan-out the list of its items' results, which is too large to be stored twice."""
-    return [
-        row.model_copy(update=fan_out_result_fields(rows[index + 1 : index + 1 + row.items]))
-        if row.items is not None and row.phase in (NodePhase.SUCCEEDED, NodePhase.FAILED)
-        else row
-        for index, row in enumerate(rows)
-    ]
+    by_name = {row.name: row for row in rows}
+
+    def gathered(row: NodeStatus) -> NodeStatus:
+        if row.items is None or row.phase not in (NodePhase.SUCCEEDED, NodePhase.FAILED):
+            return row
+        items = (by_name.get(item_path(row.name, number)) for number in range(row.items))
+        return row.model_copy(update=fan_out_result_fields([item for item in items if item]))
+
+    return list(map(gathered, rows))

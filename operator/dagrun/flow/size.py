@@ -7,7 +7,7 @@ side: what it lets through meets the exact limit when the definition is checked.
 import re
 from itertools import pairwise
 
-from dagrun.definition.rules.draft import MAX_SOURCE_BYTES
+from dagrun.definition.calls import MAX_SOURCE_BYTES
 from dagrun.flow.diagnostics import Source
 
 # What etcd takes for one object, with its status.

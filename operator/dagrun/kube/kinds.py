@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from dagrun.api.names import API_VERSION
+from dagrun.api.names import API_VERSION, CLUSTER_PREFIX
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,7 @@ class Kind:
 RUN = Kind(API_VERSION, "DagRun", "dagruns")
 QUOTA = Kind(API_VERSION, "DagQuota", "dagquotas")
 TEMPLATE = Kind(API_VERSION, "DagTemplate", "dagtemplates")
+CLUSTER_TEMPLATE = Kind(API_VERSION, "ClusterDagTemplate", "clusterdagtemplates")
 CRON = Kind(API_VERSION, "CronDagRun", "crondagruns")
 JOB = Kind("batch/v1", "Job", "jobs")
 POD = Kind("v1", "Pod", "pods")
@@ -36,3 +37,10 @@ CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
 REVISION = Kind("apps/v1", "ControllerRevision", "controllerrevisions")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+
+
+def template_named(name: str, namespace: str) -> tuple[Kind, str | None, str]:
+    """Returns the kind, namespace and name of the template that a `from` refers to."""
+    if name.startswith(CLUSTER_PREFIX):
+        return CLUSTER_TEMPLATE, None, name.removeprefix(CLUSTER_PREFIX)
+    return TEMPLATE, namespace, name

@@ -7,6 +7,7 @@ out.
 import base64
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -21,9 +22,11 @@ from dagrun.definition.cel.evaluation import Frame, Step, plan
 from dagrun.definition.cel.lazy_list import LazyList
 from dagrun.definition.cel.library import VARIABLES, ExpressionError
 from dagrun.definition.cel.syntax import Form, Term, Tree
-from dagrun.definition.problems import quote
+from dagrun.definition.problems import listed, quote
 
 __all__ = [
+    "ENDING_FIELDS",
+    "PER_ITEM",
     "Expression",
     "ExpressionError",
     "LazyList",
@@ -35,6 +38,15 @@ __all__ = [
 ]
 
 MAX_EXPRESSION_LENGTH = 16_384
+PER_ITEM = frozenset({"item", "index"})
+ENDING_FIELDS = frozenset({"phase", "failures"})
+"""The fields of `run` that only `finally` has."""
+_FIELDS = {
+    "run": ("name", "namespace", "uid", "labels", "annotations", "createdAt", "params", *sorted(ENDING_FIELDS)),
+    "previous": ("reason", "exitCode", "message"),
+}
+_LATER_NODE_FIELDS = ("text", "reason", "message", "exitCode", "startedAt", "finishedAt", "ip")
+_LATER_NODE_FIELD = re.compile(rf"""(?<=[.?'"])(?:{"|".join(_LATER_NODE_FIELDS)})\b""")
 _DEEPEST_VALUE = 128
 _LONGEST_CACHED_TEXT = 200
 
@@ -82,7 +94,7 @@ class Expression:
     type_name: str = "dyn"
     """The type of its value, as far as the text tells: `bool`, `int`, `list` and so on, or `dyn`."""
     variables: frozenset[str] = frozenset()
-    """Which of params, nodes, result, item and index it reads."""
+    """Which variables it reads."""
     params: frozenset[str] | None = frozenset()
     """The params that it reads or tests for; None if it may read any."""
     nodes: frozenset[str] | None = frozenset()
@@ -92,7 +104,10 @@ class Expression:
     named_nodes: frozenset[str] = frozenset()
     """The nodes that it names, also where `nodes` is None."""
     named_results: frozenset[str] = frozenset()
-    """The nodes that it names for more than their phase."""
+    """The nodes that it names for their result."""
+    node_fields: frozenset[str] = frozenset()
+    """The fields of a node that it mentions, beyond `phase` and `result`. A node that is read whole has only these."""
+    run_fields: frozenset[str] = frozenset()
 
     def evaluate(self, bindings: Mapping[str, Json], tally: Tally | None = None) -> Json:
         """Evaluates the expression, and returns a new JSON value.
@@ -155,7 +170,9 @@ def _compile(text: str) -> Expression:
         nodes=None if _Read("nodes") in reads else named_nodes,
         required_params=_names(named_params - {read.key for read in params if read.is_test}),
         named_nodes=named_nodes,
-        named_results=_names(read.key for read in nodes if not read.is_phase),
+        named_results=_names(read.key for read in nodes if not read.is_beside_result),
+        node_fields=_names(_LATER_NODE_FIELD.findall(text) if nodes else ()),
+        run_fields=_names(read.key for read in reads if read.variable == "run"),
     )
 
 
@@ -177,7 +194,7 @@ class _Read(NamedTuple):
     variable: str
     key: str | None = None
     is_test: bool = False
-    is_phase: bool = False
+    is_beside_result: bool = False
 
 
 def _access(tree: Tree) -> tuple[Tree, str | None, bool] | None:
@@ -204,13 +221,15 @@ def _reads(tree: Tree, shadowed: frozenset[str]) -> Iterator[_Read]:
         yield _Read(variable)
     container, key, is_test = _access(tree) or (tree, None, False)
     if key is not None and (variable := _variable(container, shadowed)):
+        if variable in _FIELDS and key not in _FIELDS[variable]:
+            raise ExpressionError(f"{variable} has {listed(_FIELDS[variable], 10)}, but no {quote(key)}")
         yield _Read(variable, key, is_test)
         return
     if key is not None and (outer := _access(container)) and _variable(outer[0], shadowed) == "nodes":
-        if key not in ("phase", "result"):
-            raise ExpressionError(f"a node has a phase and a result, but no {quote(key)}")
-        if key == "phase" and outer[1] is not None:
-            yield _Read("nodes", outer[1], outer[2], is_phase=True)
+        if key not in (fields := ("phase", "result", *_LATER_NODE_FIELDS)):
+            raise ExpressionError(f"a node has {listed(fields, 10)}, but no {quote(key)}")
+        if key not in ("result", "text") and outer[1] is not None:
+            yield _Read("nodes", outer[1], outer[2], is_beside_result=True)
             return
     for position, child in enumerate(tree.children):
         is_inside_loop = tree.form is Form.LOOP and position >= 2

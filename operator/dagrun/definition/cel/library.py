@@ -15,7 +15,7 @@ from dagrun.definition.problems import printable, shorten
 
 # A function that no user can spell. With it, a piece of an expression asks Python for its operand of that number.
 TAKE = "@take"
-VARIABLES = ("params", "nodes", "result", "item", "index")
+VARIABLES = ("params", "nodes", "result", "item", "index", "run", "attempt", "previous")
 
 _LARGEST_TYPE = 16
 _MOST_OPEN_TYPES = 100
@@ -59,11 +59,12 @@ def _new_environment() -> Any:
 
     anything = cel.Type.DYN
     by_name = cel.Type.Map(cel.Type.STRING, anything)
+    types = [by_name, by_name, anything, anything, cel.Type.INT, by_name, cel.Type.INT, anything]
     take = cel.Overload("take", anything, [cel.Type.INT], impl=_take)
     return cel.NewEnv(
         # With the default pool, an expression could name whatever messages and enums the process has imported.
         descriptor_pool=DescriptorPool(),
-        variables=dict(zip(VARIABLES, [by_name, by_name, anything, anything, cel.Type.INT], strict=True)),
+        variables=dict(zip(VARIABLES, types, strict=True)),
         functions=[cel.FunctionDecl(TAKE, [take])],
         extensions=[
             ext_bindings.ExtBindings(),

@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
-from dagrun.definition.fingerprint import canonical
+from dagrun.api.phases import NodeKind
+from dagrun.definition.model import Sees
 from dagrun.definition.problems import Path, quote
 from dagrun.definition.rules.draft import Draft, Part
+from dagrun.definition.rules.kinds import check_kind, has_pod, kind_of
 from dagrun.definition.rules.layers import NODE_ONLY_FIELDS, Layers, Stack, Use
+from dagrun.definition.rules.libraries import INPUT_BYTES, Library
+from dagrun.definition.rules.param_specs import check_params
 from dagrun.definition.rules.pods import with_main_first
 
 # A large template under thousands of different nodes is a small spec, but gigabytes once merged.
 _MOST_MERGED_BYTES = 50_000_000
-# Checking an input once more takes as long as copying this much.
-_INPUT_BYTES = 100
+_OF_THE_CALLER = ("condition", "forEach")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,49 +25,60 @@ class Body:
     stack: Stack
     pod: JsonObject
     """The merged pod template, with `main` as its first container."""
-    is_fan_out: bool
+    kind: NodeKind | None
+    is_whole: bool
+    """Its template is at hand."""
     lacks_image: bool
     graph_uses: tuple[Use, ...]
     """The expressions that read `result` or name a node, and so depend on the node's place in the graph."""
-    first_node: Path
+    first_node: Part
+    callee: Library | None
+    """The DagTemplate that its `from` names."""
+    graph: tuple[Library, Part] | None
+    """For a sub-graph, the layer that has its nodes, and the spec in which that is written."""
 
-    def path_of(self, use: Use, node: Part) -> Path:
-        """Returns the path at which the expression is written for this node, one of those that share the body."""
-        length = len(self.first_node)
-        return node.path + use.path[length:] if use.path[:length] == self.first_node else use.path
+    @property
+    def is_fan_out(self) -> bool:
+        return "forEach" in self.stack.fields
+
+    def path_of(self, path: Path, node: Part) -> Path:
+        """Returns where something of this body is written for this node, one of those that share the body."""
+        return node.path + path[len(self.first_node.path) :] if self._is_on_node(path) else path
+
+    def sees(self, field: str, path: Path) -> Sees:
+        """Returns which params an expression sees that is written in this field, at this path.
+
+        A call's `condition` and `forEach` decide whether the call is made, so they see what the caller sees.
+        """
+        on_node = self._is_on_node(path)
+        sees = Sees.OUTER if on_node or self.callee is None else Sees.CALLEE
+        return sees if field == "with" or (on_node and field in _OF_THE_CALLER) else sees | Sees.ARGUMENTS
+
+    def _is_on_node(self, path: Path) -> bool:
+        return path[: len(self.first_node.path)] == self.first_node.path
 
 
 class Bodies:
     """Builds and checks the merged body of each node of a draft, and limits their total size."""
 
     def __init__(self, draft: Draft) -> None:
+        self.layers = Layers(draft)
         self._draft = draft
-        self._layers = Layers(draft)
-        self._known: dict[str, Body] = {}
+        self._known: dict[tuple[Library, str], Body] = {}
         self._merged_bytes = 0
-        self._params = {name: None for name, _, _ in draft.by_key("params")}
-        self._checked_for_params: set[Path] = set()
-        self._misplaced: set[Path] = set()
-        owner = draft.owner("defaults")
-        defaults = draft.part(owner.written.get("defaults"), (*owner.path, "defaults"))
-        self._defaults = self._layers.over(Stack(), defaults)
-        self._defaults_size = _size(defaults.fields)
-        self._templates: dict[str, tuple[Stack, int]] = {}
-        for name, (value, path) in {name: (value, path) for name, value, path in draft.by_key("templates")}.items():
-            template = draft.part(value, path)
-            size = self._defaults_size + _size(template.fields)
-            self._count(size, path)
-            self._templates[name] = self._layers.over(self._defaults, template), size
+        self.library = Library(draft, self.layers, self._count)
+        self._callees: dict[str, Library] = {}
 
-    def of(self, node: Part) -> Body:
-        key = repr([(name, value) for name, value in node.written.items() if name not in NODE_ONLY_FIELDS])
+    def of(self, node: Part, library: Library) -> Body:
+        """Returns the body of a node that is written in this library's spec."""
+        key = library, repr([(name, value) for name, value in node.written.items() if name not in NODE_ONLY_FIELDS])
         body = self._known.get(key)
         if body is None:
-            body = self._build(node)
+            body = self._build(node, library)
             # A node whose own fields are at fault shares nothing, so that each such node is named.
             if not self._draft.has_problems(node):
                 self._known[key] = body
-        self._count(_INPUT_BYTES * len(body.graph_uses), node.path)
+        self._count(INPUT_BYTES * len(body.graph_uses), node.path)
         return body
 
     def _count(self, size: int, path: Path) -> None:
@@ -73,61 +87,83 @@ class Bodies:
             message = "merged with defaults and templates, the nodes up to here are too large"
             self._draft.give_up(path, f"{message}; make those smaller, or use forEach")
 
-    def _build(self, node: Part) -> Body:
-        below, size = self._defaults, self._defaults_size
-        name = node.fields.get("template")
-        is_whole = not node.is_malformed("template") and (name is None or name in self._templates)
-        if name in self._templates:
-            below, size = self._templates[name]
-        elif name is not None and self._draft.is_complete("templates"):
-            hint = self._draft.hints.nearest(name, self._templates)
-            self._draft.report((*node.path, "template"), f"unknown template {quote(name)}{hint}")
+    def _build(self, node: Part, library: Library) -> Body:
+        calls = node.written.get("from") is not None
+        callee = self._callee(node) if calls else None
+        template = self._template(node, callee) if callee else None if calls else self._template(node, library)
+        is_whole = template is not None or not (calls or node.written.get("template") is not None)
+        layers = [template, node] if template else [node]
+        kind = NodeKind.SUB_GRAPH if calls and "template" not in node.fields else kind_of(*layers)
+        below, size = (callee or library).below(template, with_defaults=has_pod(kind))
         self._count(size, node.path)
-        stack = self._layers.over(below, node)
-        self._check_params(stack)
+        stack = self.layers.over(below, node)
+        if calls and node.written.get("nodes") is not None:
+            self._draft.report((*node.path, "nodes"), "cannot be set together with from")
         if is_whole:
-            self._check_fit(stack, node)
+            check_kind(self._draft, *layers)
+            self._check_fit(stack, node, kind)
+        specs = (callee.specs if callee else {}) | stack.fields.get("paramSpecs", {})
+        for layer in layers if specs else ():
+            params = layer.fields.get("params", {})
+            check_params(self._draft, specs, {name: (params[name], (*layer.path, "params", name)) for name in params})
         pod = with_main_first(stack.pod)
-        may_have_image = self._draft.is_partial or not is_whole or stack.doubts & {"image", "podTemplate"}
+        may_have_image = library.draft.is_partial or not is_whole or stack.doubts & {"image", "podTemplate"}
+        graph = next((each for each in reversed(layers) if each.written.get("nodes") is not None), None)
         uses = stack.uses.values()
         return Body(
             stack=stack,
             pod=pod,
-            is_fan_out="forEach" in stack.fields,
-            lacks_image=not (pod["spec"]["containers"][0].get("image") or may_have_image),
+            kind=kind,
+            is_whole=is_whole,
+            lacks_image=has_pod(kind) and not (pod["spec"]["containers"][0].get("image") or may_have_image),
             graph_uses=tuple(use for use in uses if use.expression.named_nodes or "result" in use.expression.variables),
-            first_node=node.path,
+            first_node=node,
+            callee=callee,
+            graph=graph and (library if graph is node else callee or library, graph),
         )
 
-    def _check_params(self, stack: Stack) -> None:
-        for use in stack.uses.values():
-            if use.path not in self._checked_for_params and self._draft.is_complete("params"):
-                self._checked_for_params.add(use.path)
-                for name in sorted(name for name in use.expression.required_params if name not in self._params):
-                    hint = self._draft.hints.nearest(name, self._params)
-                    self._draft.report(use.path, f"unknown param {quote(name)}{hint}")
+    def _callee(self, node: Part) -> Library | None:
+        name = node.fields.get("from")
+        if name is not None and name not in self._callees and (draft := self._draft.callee(name, node.path)):
+            self._callees[name] = Library(draft, self.layers, self._count)
+        callee = self._callees.get(name or "")
+        if callee and callee.draft.owner("workspace").written.get("workspace") and self._lacks_workspace:
+            self._draft.report((*node.path, "from"), f"{quote(str(name))} needs a workspace; set spec.workspace")
+        return callee
 
-    def _check_fit(self, stack: Stack, node: Part) -> None:
-        """Reports the fields and variables that mean nothing without another, such as `item` without `forEach`."""
-        has_items = "forEach" in stack.fields or "forEach" in stack.doubts
-        for place, use in stack.uses.items():
-            read = use.expression.variables & {"item", "index"}
-            if read and place == ("forEach",):
-                self._draft.report(use.path, f"forEach makes the items, so it cannot read {min(read)}")
-            elif read and not has_items and use.path not in self._misplaced:
-                self._misplaced.add(use.path)
-                self._draft.report(use.path, f"reads {min(read)}, but {node_label(node)} has no forEach")
-        if "maxParallel" in node.fields and not has_items:
-            self._draft.report((*node.path, "maxParallel"), "needs forEach; spec.maxParallel caps the whole run")
-        if "interpreter" in node.fields and "script" not in stack.fields and "script" not in stack.doubts:
-            self._draft.report((*node.path, "interpreter"), "needs a script")
+    @property
+    def _lacks_workspace(self) -> bool:
+        return not self._draft.is_partial and self._draft.owner("workspace").written.get("workspace") is None
+
+    def _template(self, node: Part, library: Library) -> Part | None:
+        """Returns the layer under the node, or reports that the library has none of that name."""
+        name, source = node.fields.get("template"), node.fields.get("from")
+        if source and node.written.get("template") is None:
+            if library.draft.owner("nodes").written.get("nodes") is not None:
+                return library.as_template()
+            self._draft.report((*node.path, "from"), f"{quote(source)} has no nodes; name one of its templates too")
+        elif name is not None and name not in library.templates and library.draft.is_complete("templates"):
+            where = f" in {quote(source)}" if source else ""
+            hint = self._draft.hints.nearest(name, library.templates)
+            self._draft.report((*node.path, "template"), f"unknown template {quote(name)}{where}{hint}")
+        return None if name is None else library.templates.get(name)
+
+    def _check_fit(self, stack: Stack, node: Part, kind: NodeKind | None) -> None:
+        """Reports the fields that mean nothing without another, such as `interpreter` without `script`."""
+        report, fields = self._draft.report, node.fields
+        if "maxParallel" in fields and not stack.has("forEach") and kind is not NodeKind.SUB_GRAPH:
+            report((*node.path, "maxParallel"), "needs forEach; spec.maxParallel caps the whole run")
+        if isinstance(fields.get("allowFailure"), dict) and not stack.has("forEach"):
+            report((*node.path, "allowFailure"), "max counts items, so it needs forEach; write true for one node")
+        if "interpreter" in fields and not stack.has("script"):
+            report((*node.path, "interpreter"), "needs a script")
+        if stack.fields.get("retryPolicy", {}).get("onOOM") is None or stack.doubts & {"resources", "podTemplate"}:
+            return
+        resources = with_main_first(stack.pod)["spec"]["containers"][0].get("resources") or {}
+        if "retryPolicy" in fields and not any("memory" in (resources.get(each) or ()) for each in ("limits", "requests")):
+            report((*node.path, "retryPolicy", "onOOM"), "has no memory to raise; set resources.limits.memory")
 
 
 def node_label(node: Part) -> str:
     name = node.fields.get("name")
-    return f"nodes[{node.path[-1]}]" if name is None else f"node {quote(name)}"
-
-
-def _size(fields: JsonObject) -> int:
-    """Estimates the bytes that each node which inherits these fields must copy. A script is shared, and not counted."""
-    return len(canonical(fields | {"script": None})) + _INPUT_BYTES * len(fields.get("inputs", ()))
+    return f"{node.path[-2]}[{node.path[-1]}]" if name is None else f"node {quote(name)}"

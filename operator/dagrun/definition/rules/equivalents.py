@@ -37,10 +37,9 @@ _POD = {
     "podSpecPatch": "use {pod}, which merges in the same way",
     "sidecars services containers": "list further containers under {pod}.spec.containers or initContainers",
 }
-_EXIT_HANDLER = "use a node with trigger: Always (or AnyFailed) that depends on the others"
 _WORKSPACE = "use spec.workspace, a volume that every node has at /workspace"
 _ANYWHERE = {
-    "onExit finally hooks exitHandler": _EXIT_HANDLER,
+    "onExit hooks exitHandler": "use finally, a list of nodes that follow all the others",
     "workspaces volumeClaimTemplates artifacts": _WORKSPACE,
     "parallelism max-parallel concurrency": "use maxParallel",
     "activeDeadlineSeconds timeout-minutes timeouts deadline": "use timeout, such as 30m",
@@ -56,15 +55,18 @@ _NODE = _table(
         "retryStrategy retry backoffLimit restartPolicy": "use retries, and retryPolicy for the waits and exit codes",
         "dependencies depends runAfter needs after requires": "use dependsOn on a node, and trigger for the outcomes",
         "continueOn continue-on-error onError": "use allowFailure: true",
-        "arguments parameters params with": "use inputs, which maps a variable's name to a CEL expression",
+        "arguments parameters": "use with to pass params, or inputs to set environment variables",
+        "suspend": "use approval, or wait for a duration",
+        "daemon": "use service: true",
+        "scriptFile": "only the dagrun command reads it; use dagrun submit, or apply what dagrun compile prints",
         "outputs results": "write to the file $DAGRUN_RESULT, and read it as result in the next node's inputs",
         "container taskSpec stepTemplate": "put image, command, args and env directly on the node",
-        "steps tasks dag": "a node runs one container; use script, or several nodes with dependsOn",
+        "steps tasks dag": "use script for commands in one container, or nodes for a sub-graph",
         "run source": "use script",
         "shell": "use interpreter",
         "entrypoint": "use command",
         "environment": "use env",
-        "taskRef templateRef uses": "use template on a node, and spec.from for the templates of a DagTemplate",
+        "taskRef templateRef uses": "use template, and from for a DagTemplate",
         "computeResources": "use resources",
         "limits requests cpu memory gpu": "use resources.requests and resources.limits",
         "serviceAccount": "use serviceAccountName",
@@ -96,7 +98,7 @@ _RETRY_POLICY = _table(
         "limit retries maxAttempts attempts": "use retries, beside retryPolicy",
         "backoff duration": "use delay, factor and maxDelay",
         "maxDuration cap": "use maxDelay for the longest wait",
-        "expression retryOn": "use exitCodes",
+        "expression retryOn": "use condition, or exitCodes",
     }
 )
 _SCHEDULE = _table(

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dagrun.api.base import Json
+from dagrun.api.computed import EVALUATED
 from dagrun.definition.problems import BOOLEAN_WORDS, Hints, Path, Problem, quote, shorten
 from dagrun.definition.rules.equivalents import equivalent, shape_advice
 
@@ -33,6 +34,7 @@ _RULES = {
     "greater_than_equal": "must be at least {ge:g}",
     "less_than_equal": "must be at most {le:g}",
     "string_too_short": "must not be empty",
+    "too_short": "must not be empty",
     "string_too_long": "may have at most {max_length} characters",
     "too_long": "has {actual_length} entries; the most is {max_length}",
     "value_error": "{error}",
@@ -55,10 +57,13 @@ def wrong_type(expected: str, value: Json) -> str:
     return f"must be {expected}, not {describe(value)}{advice}"
 
 
-def field_problems(model_class: type[BaseModel], value: Json, path: Path) -> list[Problem]:
-    """Returns the problems that the model finds in the value, which stands at `path`."""
+def field_problems(model_class: type[BaseModel], value: Json, path: Path, *, evaluated: bool = False) -> list[Problem]:
+    """Returns the problems that the model finds in the value, which stands at `path`.
+
+    In a value that is `evaluated` already, `${{` is only text.
+    """
     try:
-        model_class.model_validate(value)
+        model_class.model_validate(value, context=EVALUATED if evaluated else None)
     except ValidationError as error:
         return _problems(model_class, error.errors(include_url=False)[: 4 * MOST_PROBLEMS], path)
     return []
@@ -89,7 +94,8 @@ def _locate(model_class: type[BaseModel], location: Path) -> tuple[Path, Collect
         members = _members(annotation)
         annotation = members[0]
         if len(members) > 1:
-            annotation = next((each for each in members if str(part).startswith("list") and get_origin(each)), Any)
+            is_list = str(part).startswith("list")
+            annotation = next((each for each in members if (is_list and get_origin(each)) or part == each.__name__), Any)
             continue
         if annotation is Any:
             break
@@ -104,6 +110,7 @@ def _locate(model_class: type[BaseModel], location: Path) -> tuple[Path, Collect
 
 @cache
 def _annotations(model_class: type[BaseModel]) -> dict[str, Any]:
+    model_class.model_rebuild()  # Until then, a field that names a later class has no type.
     return {field.alias or name: field.annotation for name, field in model_class.model_fields.items()}
 
 

@@ -9,28 +9,24 @@ from collections.abc import Iterator, Mapping
 from dagrun.api.node import Trigger
 from dagrun.definition import graph
 from dagrun.definition.problems import Problem, quote
-from dagrun.definition.rules.bodies import Body
+from dagrun.definition.rules.graphs import GraphDraft
 from dagrun.definition.rules.draft import SPEC, Draft
 from dagrun.definition.rules.placeholders import placeholder_in_name
 from dagrun.definition.warnings.layout import Layout, inherited
 
 
-def image_problems(draft: Draft, edges: graph.Edges, bodies: Mapping[str, Body]) -> Iterator[Problem]:
+def image_problems(draft: Draft, graph: GraphDraft) -> Iterator[Problem]:
     """Yields the image of each node that has to run and cannot start, for a draft that is otherwise valid."""
+    bodies = graph.bodies
     images = {name: body.pod["spec"]["containers"][0].get("image", "") for name, body in bodies.items()}
     if not any(map(placeholder_in_name, set(images.values()))):
         return
-    needed: set[str] = set()
-    for name in graph.topological_order(edges):
-        fields = bodies[name].stack.fields
-        may_be_skipped = "condition" in fields or "forEach" in fields or fields.get("trigger") == Trigger.ANY_FAILED
-        if not may_be_skipped and needed.issuperset(edges[name]):
-            needed.add(name)
+    needed = {name for name in graph.unavoidable() if not bodies[name].stack.computed}
     layout = Layout(draft.spec, draft.template, SPEC)
-    for name, stack in zip(edges, layout.stacks(), strict=False):
+    for name, stack in zip(bodies, layout.stacks(), strict=False):
         found = placeholder_in_name(images[name])
         if found and name in needed and not bodies[name].stack.fields.get("allowFailure"):
             image = inherited(stack, "image")
             path = image.path if image and image.value == images[name] else stack[0].path
-            message = f"{quote(found)} is not expanded, so the pod cannot start; write the image's whole name"
+            message = f"{quote(found)} is not expanded, so the pod cannot start; write the whole name, or ${{{{ params.NAME }}}}"
             yield layout.seen_from_run(Problem(path, message))

@@ -1,26 +1,35 @@
 """Checks and merges layers. A layer is a node body as written in `defaults`, a template or a node."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dagrun.api.base import Json, JsonObject, parse_duration
-from dagrun.api.names import MAIN_CONTAINER
-from dagrun.api.spec import MAX_NODES, MAX_TEXT_BYTES
+from dagrun.api.base import Json, JsonObject
 from dagrun.definition.cel.advice import explained
 from dagrun.definition.cel.expressions import Expression, ExpressionError, compile_expression, constant_expression
-from dagrun.definition.problems import Path
+from dagrun.definition.model import ComputedField, ComputedText
+from dagrun.definition.problems import Path, format_path
+from dagrun.definition.rules.computed_text import COMPUTABLE_FIELDS, Code, computed_places, split_computed
 from dagrun.definition.rules.draft import Draft, Part
-from dagrun.definition.rules.pods import main_container, merge, pod_problems
+from dagrun.definition.rules.layer_fields import (
+    MERGED_BY_NAME,
+    MERGED_INTO_POD,
+    layer_problems,
+    merge_layer,
+    sets_command,
+)
+from dagrun.definition.rules.pods import pod_problems
 
 NODE_ONLY_FIELDS = frozenset({"name", "dependsOn", "parallelWith"})
-_CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom", "resources")
+GRAPH_FIELDS = ("nodes", "finally", "returns")
+RETRY_CONDITION = ("retryPolicy", "condition")
+_NOT_MERGED = NODE_ONLY_FIELDS.union(GRAPH_FIELDS)
 _INPUT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Compiling happens in the operator's loop.
 _MOST_CHARACTERS = 400_000
-_TYPES = {"condition": (("bool",), "a bool"), "forEach": (("list", "int", "uint"), "a list or a count")}
+_BOOL = ("bool",), "a bool"
+_TYPES = {("condition",): _BOOL, RETRY_CONDITION: _BOOL, ("forEach",): (("list", "int", "uint"), "a list or a count")}
 
 
 class Use(NamedTuple):
@@ -32,14 +41,21 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Stack:
-    """Holds the result of merging some layers."""
+    """Holds the result of merging some layers. `pod` and `fields` leave out the fields that are computed."""
 
     pod: JsonObject = field(default_factory=dict)
     fields: JsonObject = field(default_factory=dict)
     uses: dict[tuple[str, ...], Use] = field(default_factory=dict)
-    """The expressions, by their place in a body: `("condition",)`, `("inputs", "NAME")`."""
+    """The expressions, by their place in a body, which starts with its field: `("condition",)`, `("inputs", "NAME")`."""
     doubts: frozenset[str] = frozenset()
-    """The fields that are malformed in some layer. Their absence proves nothing."""
+    """The fields that are malformed or computed in some layer. Their absence proves nothing."""
+    layers: tuple[JsonObject, ...] = ()
+    """The plain fields of each layer, the lowest first."""
+    computed: tuple[ComputedField, ...] = ()
+
+    def has(self, name: str) -> bool:
+        """Returns whether some layer sets the field, in whatever form."""
+        return name in self.fields or name in self.doubts
 
 
 class Layers:
@@ -52,71 +68,86 @@ class Layers:
 
     def over(self, below: Stack, layer: Part) -> Stack:
         """Checks a layer on its own, and returns it merged over the layers below."""
-        own = {name: value for name, value in layer.fields.items() if name not in NODE_ONLY_FIELDS}
-        self._check(own, layer.path)
+        draft, depth = self._draft, len(below.layers)
+        own = {name: value for name, value in layer.fields.items() if name not in _NOT_MERGED}
         doubts = [name for name in layer.written if layer.is_malformed(name)]
-        template = own.pop("podTemplate", None)
-        if template and (problems := pod_problems(template, (*layer.path, "podTemplate"), self._draft.hints)):
-            self._draft.reject(problems)
-            template = None
+        computed = [each for name in own if name in COMPUTABLE_FIELDS and (each := self.computed(layer, name, depth))]
+        if self._has_faulty_pod(layer):
+            del own["podTemplate"]
             doubts.append("podTemplate")
-        if "interpreter" in own:
-            own["interpreter"] = self._words(own["interpreter"], (*layer.path, "interpreter"))
-        fields = below.fields | own
-        if "inputs" in own:
-            fields["inputs"] = below.fields.get("inputs", {}) | own["inputs"]
-        if "command" in own or (template and main_container(template).get("command")):
-            fields.pop("script", None)
-            if clash := next((name for name in ("script", "interpreter") if name in own), None):
-                self._draft.report((*layer.path, clash), "cannot be set together with command")
-                doubts.append("script")
+        replaced = own.keys() - {*MERGED_BY_NAME, *MERGED_INTO_POD}
+        fields, uses = below.fields, {place: use for place, use in below.uses.items() if place[0] not in replaced}
+        for each in computed:
+            own.pop(each.name, None)
+            doubts.append(each.name)
+            dropped = (each.name, "script") if each.name == "command" else (each.name,)
+            fields = {name: value for name, value in fields.items() if name not in dropped}
+            uses |= _uses_of(each, layer.path)
+        for problem in layer_problems(own, layer.path):
+            draft.report(problem.path, problem.message)
+        has_command = "command" in layer.fields or sets_command(own)
+        if has_command and (clash := next((name for name in ("script", "interpreter") if name in layer.fields), None)):
+            draft.report((*layer.path, clash), "cannot be set together with command")
+            doubts.append("script")
+        pod, fields = merge_layer(below.pod, fields, own)
         return Stack(
-            pod=_merged_pod(below.pod, template, own),
+            pod=pod,
             fields=fields,
-            uses=below.uses | dict(self._uses(layer)),
+            uses=uses | dict(self._uses(layer)),
             doubts=below.doubts.union(doubts),
+            layers=(*below.layers, own),
+            computed=(*(each for each in below.computed if each.name not in replaced), *computed),
         )
 
-    def _check(self, own: JsonObject, path: Path) -> None:
-        report = self._draft.report
-        if "script" in own:
-            self._check_text(own["script"], (*path, "script"))
-        for name in ("command", "args"):
-            for index, word in enumerate(own.get(name, ())):
-                self._check_text(word, (*path, name, index))
-        for index, variable in enumerate(own.get("env", ())):
-            self._check_text(variable.get("value") or "", (*path, "env", index, "value"))
-            if not variable["name"] or "=" in variable["name"]:
-                report((*path, "env", index, "name"), "must not be empty or hold =")
-            if variable.get("value") and variable.get("valueFrom") is not None:
-                report((*path, "env", index, "valueFrom"), "cannot be set together with value")
-        for name in ("timeout", "startTimeout"):
-            if name in own and not parse_duration(own[name]):
-                report((*path, name), "must be longer than 0")
-        plain = own.get("forEach")
-        items = len(plain) if isinstance(plain, list) else plain
-        if isinstance(items, int) and items > MAX_NODES:
-            report((*path, "forEach"), f"gives more than {MAX_NODES:,} items")
+    def computed(self, layer: Part, name: str, depth: int = 0) -> ComputedField | None:
+        """Compiles the `${{ }}` in one field of a layer, or returns None if it has none."""
+        places = list(computed_places(layer.fields[name], (name,))) if self._draft.expands else ()
+        if not places:
+            return None
+        texts = []
+        for place, text in places:
+            try:
+                parts = [self._part(each, layer.path + place) for each in split_computed(text)]
+            except ValueError as error:
+                self._draft.report(layer.path + place, str(error))
+            else:
+                texts.append(ComputedText(place, tuple(filter(None, parts))))
+        return ComputedField(depth, name, layer.fields[name], tuple(texts))
 
-    def _check_text(self, text: str, path: Path) -> None:
-        if fault := text_fault(text):
-            self._draft.report(path, fault)
+    def use(self, value: Json, path: Path, place: tuple[str, ...] = ()) -> Use | None:
+        """Compiles a field that holds CEL or a plain value, or reports why it cannot."""
+        expression = self._compile(value, path) if isinstance(value, str) else constant_expression(value)
+        types, wanted = _TYPES.get(place, ((), ""))
+        if isinstance(expression, ExpressionError):
+            cause = explained(value, str(expression), field=place[0] if place else "")
+            self._draft.report(path, f"invalid expression: {cause}")
+        elif types and expression.type_name not in (*types, "dyn"):
+            self._draft.report(path, f"must give {wanted}, and its type is {expression.type_name}")
+        else:
+            return Use(expression, path)
+        return None
 
-    def _words(self, interpreter: str | list[str], path: Path) -> list[str]:
-        try:
-            words = shlex.split(interpreter[:4096]) if isinstance(interpreter, str) else interpreter
-        except ValueError as error:
-            self._draft.report(path, f"cannot be split into words: {str(error).lower()}")
-            return []
-        if not words or not words[0]:
-            self._draft.report(path, "must name a program")
-        elif isinstance(interpreter, str) and len(interpreter) > 4096:
-            self._draft.report(path, "is too long to be split into words; write it as a list")
-        self._check_text("".join(words), path)
-        return words
+    def _part(self, part: str | Code, path: Path) -> str | Expression | None:
+        if isinstance(part, str):
+            return part
+        use = self.use(part.text, path)
+        return use and use.expression
+
+    def _has_faulty_pod(self, layer: Part) -> bool:
+        template, path = layer.fields.get("podTemplate"), (*layer.path, "podTemplate")
+        problems = pod_problems(template, path, self._draft.hints) if isinstance(template, dict) else []
+        if problems and self._draft.expands:
+            computed = {layer.path + place for place, _ in computed_places(template, ("podTemplate",))}
+            problems = [problem for problem in problems if problem.path not in computed]
+        self._draft.reject(problems)
+        return bool(problems)
 
     def _uses(self, layer: Part) -> Iterator[tuple[tuple[str, ...], Use]]:
-        written: dict[tuple[str, ...], Json] = {(name,): layer.fields[name] for name in _TYPES if name in layer.fields}
+        fields = layer.fields
+        written: dict[tuple[str, ...], Json] = {(name,): fields[name] for name in ("condition", "forEach") if name in fields}
+        if isinstance(policy := fields.get("retryPolicy"), dict) and policy.get("condition") is not None:
+            written[RETRY_CONDITION] = policy["condition"]
+        written |= {("with", name): value for name, value in fields.get("with", {}).items()}
         inputs = layer.written.get("inputs")
         for name, text in inputs.items() if isinstance(inputs, dict) else ():
             if not _INPUT_NAME.fullmatch(name):
@@ -127,16 +158,8 @@ class Layers:
             if isinstance(text, str):
                 written["inputs", name] = text
         for place, value in written.items():
-            path = layer.path + place
-            expression = self._compile(value, path) if isinstance(value, str) else constant_expression(value)
-            types, wanted = _TYPES.get(place[0], ((), ""))
-            if isinstance(expression, ExpressionError):
-                cause = explained(value, str(expression), is_input=place[0] == "inputs")
-                self._draft.report(path, f"invalid expression: {cause}")
-            elif types and expression.type_name not in (*types, "dyn"):
-                self._draft.report(path, f"must give {wanted}, and its type is {expression.type_name}")
-            else:
-                yield place, Use(expression, path)
+            if use := self.use(value, layer.path + place, place):
+                yield place, use
 
     def _compile(self, text: str, path: Path) -> Expression | ExpressionError:
         if text not in self._compiled:
@@ -150,22 +173,10 @@ class Layers:
         return self._compiled[text]
 
 
-def text_fault(text: str) -> str | None:
-    """Returns why a process cannot take this text as an argument or a variable, or None if it can."""
-    if "\0" in text:
-        return "must not hold a NUL character"
-    if len(text) * 4 > MAX_TEXT_BYTES and (size := len(text.encode())) > MAX_TEXT_BYTES:
-        return f"has {size:,} bytes; the most is {MAX_TEXT_BYTES:,} (120 KiB)"
-    return None
-
-
-def _merged_pod(pod: JsonObject, template: JsonObject | None, own: JsonObject) -> JsonObject:
-    if template:
-        pod = merge(pod, template)
-    container = {name: own[name] for name in _CONTAINER_FIELDS if name in own}
-    if "script" in own:
-        container["command"] = None
-    spec: JsonObject = {"containers": [{"name": MAIN_CONTAINER} | container]} if container else {}
-    if "serviceAccountName" in own:
-        spec["serviceAccountName"] = own["serviceAccountName"]
-    return merge(pod, {"spec": spec}) if spec else pod
+def _uses_of(computed: ComputedField, path: Path) -> dict[tuple[str, ...], Use]:
+    return {
+        (computed.name, f"{computed.depth} {format_path(text.place)} {number}"): Use(part, path + text.place)
+        for text in computed.texts
+        for number, part in enumerate(text.parts)
+        if not isinstance(part, str)
+    }

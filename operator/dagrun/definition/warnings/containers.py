@@ -116,6 +116,8 @@ def _command_replaces_script(stack: list[Written]) -> bool:
 def _may_inherit(stack: list[Written], layout: Layout) -> bool:
     """Returns whether a DagTemplate that is not at hand could still give the node an interpreter."""
     name = stack[0].value.get("template")
+    if stack[0].value.get("from"):
+        return True
     return layout.lacks_template and ("defaults" not in layout.fields or bool(name and name not in layout.templates))
 
 

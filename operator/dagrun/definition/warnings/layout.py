@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.spec import CONTROL_FIELDS
-from dagrun.definition.problems import Path, Problem, quote
+from dagrun.definition.problems import Path, Problem, template_label
+from dagrun.definition.rules.computed_text import COMPUTABLE_FIELDS, computed_places
 
 _TEMPLATE: Path = ("template",)
 _MERGED_BY_KEY = ("params", "templates")
+_NODE_LISTS = ("nodes", "finally")
 
 
 class Written(NamedTuple):
@@ -39,14 +41,24 @@ class Layout:
         return self.fields[name].value if name in self.fields else None
 
     def stacks(self) -> Iterator[list[Written]]:
-        """Yields the bodies that make up each node, the strongest first, and those of each unused template."""
-        defaults = [self.fields["defaults"]] if "defaults" in self.fields else []
-        unused = dict(self.templates)
-        for index, node in enumerate(self.get("nodes") or ()):
-            name = node.get("template")
-            unused.pop(name, None)
-            template = [self.templates[name]] if name in self.templates else []
-            yield [Written((*self.fields["nodes"].path, index), node), *template, *defaults]
+        """Yields the bodies that make up each node, the strongest first, and those of each unused template.
+
+        The run's own nodes come first. A field that is computed is left out.
+        """
+        defaults = [_plain(self.fields["defaults"])] if "defaults" in self.fields else []
+        templates = {name: _plain(each) for name, each in self.templates.items()}
+        unused = dict(templates)
+        lists = [self.fields[name] for name in _NODE_LISTS if name in self.fields]
+        lists += [each for template in templates.values() for each in _node_lists(template)]
+        for path, nodes in lists:  # A sub-graph adds its own.
+            for index, node in enumerate(nodes):
+                written, name = _plain(Written((*path, index), node)), node.get("template")
+                lists += _node_lists(written)
+                if node.get("from"):
+                    yield [written]
+                    continue
+                unused.pop(name, None)
+                yield [written, *([templates[name]] if name in templates else []), *defaults]
         yield from ([template, *defaults] for template in unused.values())
         if defaults and not self.get("nodes"):
             yield defaults
@@ -56,7 +68,7 @@ class Layout:
         if problem.path[:1] != _TEMPLATE:
             return problem
         inside = Problem(("spec", *problem.path[1:]), problem.message)
-        return Problem((*self.path, "from"), f"in DagTemplate {quote(self.spec['from'])}, {inside}")
+        return Problem((*self.path, "from"), f"in {template_label(self.spec['from'])}, {inside}")
 
 
 def inherited(stack: list[Written], name: str) -> Written | None:
@@ -65,3 +77,13 @@ def inherited(stack: list[Written], name: str) -> Written | None:
         if body.get(name) is not None:
             return Written((*path, name), body[name])
     return None
+
+
+def _node_lists(body: Written) -> list[Written]:
+    return [Written((*body.path, name), body.value[name]) for name in _NODE_LISTS if body.value.get(name)]
+
+
+def _plain(body: Written) -> Written:
+    fields = body.value
+    computed = {name for name in COMPUTABLE_FIELDS.intersection(fields) if any(computed_places(fields[name], (name,)))}
+    return Written(body.path, {name: fields[name] for name in fields if name not in computed}) if computed else body

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 
 from dagrun.api.base import Json
+from dagrun.api.computed import is_computed
+from dagrun.definition.rules.computed_text import is_free_text
 from dagrun.definition.problems import BOOLEAN_WORDS, Hints, Path, quote
 from dagrun.definition.rules.placeholders import placeholder_in_name, placeholder_in_text
 from dagrun.definition.warnings.findings import Finding
@@ -33,14 +35,18 @@ def _walk(value: Json, path: Path, *, is_data: bool) -> Iterator[Finding]:
         for key, each in value.items():
             if key in BOOLEAN_WORDS and not is_table:
                 yield _boolean_key((*path, key))
-            yield from _walk(each, (*path, key), is_data=is_data or key == "forEach")
+            yield from _walk(each, (*path, key), is_data=is_data or key in ("forEach", "params", "paramSpecs"))
     elif isinstance(value, list):
         for index, each in enumerate(value):
             yield from _walk(each, (*path, index), is_data=is_data)
-    elif isinstance(value, str):
+    elif isinstance(value, str) and (is_data or not _is_expanded(value, path)):
         is_name = not is_data and path[-1] in _NAMES and path[-2] not in ("inputs", "annotations")
         if found := (placeholder_in_name if is_name else placeholder_in_text)(value):
             yield _placeholder(found, path, is_name=is_name, is_data=is_data)
+
+
+def _is_expanded(text: str, path: Path) -> bool:
+    return is_computed(text) and not is_free_text(path) and path[-1] != "script"
 
 
 def _boolean_key(path: Path) -> Finding:
@@ -50,7 +56,7 @@ def _boolean_key(path: Path) -> Finding:
 
 
 def _placeholder(found: str, path: Path, *, is_name: bool, is_data: bool) -> Finding:
-    advice = "write the value itself"
+    advice = "write the value itself, or ${{ params.NAME }}" if is_name else "write the value itself"
     if not is_name and not is_data and any(field in path for field in _PASSED_TO_PROCESS):
         advice = f"pass the value through inputs, and read it as {'$NAME' if path[-1] == 'script' else '$(NAME)'}"
     cause = f"placeholder {path[-1] if is_name else advice}"
