@@ -94,7 +94,7 @@ class Rig:
         return self.scheduler._runs[run].state.controls.table
 
     def inputs(self, name, run="run"):
-        return self._launches[run, name].inputs.inputs(Tally())
+        return self._launches[run, name].evaluation.inputs(Tally())
 
     def status(self, run="run"):
         return self.snapshot(run).status

@@ -31,7 +31,7 @@ class Review:
         request = body["request"]
         document = request["object"]
         kind, name = document["kind"], request.get("name", "")
-        return cls(request["uid"], kind, request["namespace"], name, document, request.get("oldObject"))
+        return cls(request["uid"], kind, request.get("namespace", ""), name, document, request.get("oldObject"))
 
     @property
     def definition_spec(self) -> JsonObject:
@@ -44,11 +44,10 @@ class Review:
         return self._stored is not None and _same(self._without_controls(self._stored), self.definition_spec)
 
     @property
-    def template_name(self) -> str | None:
-        """Returns the DagTemplate that a DagRun or a CronDagRun names in `from`, if any."""
+    def run_spec(self) -> JsonObject:
+        """Returns the part of the spec that may name templates."""
         spec = self.definition_spec
-        name = ((spec.get("runTemplate") or {}).get("spec") or {} if self.kind == "CronDagRun" else spec).get("from")
-        return name if name and isinstance(name, str) and self.kind in (RUN.name, "CronDagRun") else None
+        return (spec.get("runTemplate") or {}).get("spec") or {} if self.kind == "CronDagRun" else spec
 
     def run_status(self) -> RunStatus:
         """Returns the stored status without its long lists. It is empty unless this updates a DagRun."""

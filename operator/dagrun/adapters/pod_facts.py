@@ -46,6 +46,7 @@ def pod_fact(pod: JsonObject) -> PodFact | None:
         interrupted=reader.deleted and not reader.terminal,
         stopped=stop_cause(metadata),
         troubled=reader.containers.troubled,
+        ready_ip=reader.status.get("podIP") if reader.conditions.get("Ready", {}).get("status") == "True" else None,
     )
 
 

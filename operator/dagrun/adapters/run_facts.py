@@ -18,6 +18,8 @@ from dagrun.engine.facts import DesiredRun, QuotaFact, Rejection, RunId
 from dagrun.engine.queueing.resources import requests_of
 from dagrun.kube.owner import Owner
 
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
 
 class UnreadableStatusError(Exception):
     """The status is not one that this release can go on from. It is left as it is."""
@@ -63,6 +65,7 @@ class RunDocument:
     created_at: float
     _spec: JsonObject
     _status: JsonObject
+    _metadata: JsonObject
 
     @classmethod
     def of(cls, run: JsonObject) -> "RunDocument":
@@ -74,6 +77,7 @@ class RunDocument:
             seconds(metadata["creationTimestamp"]),
             run.get("spec") or {},
             run.get("status") or {},
+            _readable(metadata),
         )
 
     @property
@@ -96,6 +100,12 @@ class RunDocument:
         """Returns whether the run has ended, has answered this generation, and keeps all its Jobs."""
         ended = "finishedAt" in self._status and self._status.get("observedGeneration") == self.generation
         return ended and (self._status.get("state") or {}).get("keepJobs") == KeepJobs.ALL
+
+    @property
+    def wants_refresh(self) -> bool:
+        """Returns whether a request that has no stored answer asks for the templates to be read again."""
+        answered = {each.get("id") for each in self._status.get("requests") or ()}
+        return any(each.get("refresh") and each.get("id") not in answered for each in self._spec.get("requests") or ())
 
     def status(self, *, outline: bool = False) -> RunStatus:
         """Parses the status, or raises UnreadableStatusError. With `outline`, nodes, waves and events are left out."""
@@ -123,7 +133,15 @@ class RunDocument:
             cancel=self._spec.get("cancel") is True,
             requests=[_request(each, index) for index, each in enumerate(self._spec.get("requests") or ())],
             clean_up=CleanUp(delete_after=delete_after),
+            metadata=self._metadata,
         )
+
+
+def _readable(metadata: JsonObject) -> JsonObject:
+    """Returns the fields of the variable `run` that come from a DagRun's metadata, without kubectl's copy of the spec."""
+    annotations = {name: text for name, text in (metadata.get("annotations") or {}).items() if name != _LAST_APPLIED}
+    fields = {"namespace": metadata["namespace"], "createdAt": metadata["creationTimestamp"]}
+    return fields | {"labels": metadata.get("labels") or {}, "annotations": annotations}
 
 
 def _request(request: JsonObject, index: int) -> Request | Answer:

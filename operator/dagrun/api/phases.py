@@ -74,6 +74,7 @@ class WaitReason(StrEnum):
     SUB_GRAPH_MAX_PARALLEL = "SubGraphMaxParallel"
     MAX_PARALLEL = "MaxParallel"
     SERVICE = "Service"
+    SUB_GRAPH = "SubGraph"
     # Only `suspend` holds it back, or the Jobs that are being created ahead of it.
     READY = "Ready"
 

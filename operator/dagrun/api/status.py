@@ -39,8 +39,8 @@ class EarlierAttempt(Model):
 
 
 class PreviousAttempt(Model):
-    reason: NodeReason
-    """Why it failed."""
+    reason: NodeReason | None = None
+    """Why it failed or was cancelled; unset if it succeeded."""
     exit_code: int | None = None
     """Its container's exit code."""
     message: str = ""
@@ -99,7 +99,7 @@ class NodeStatus(Model):
     computed: AnyObject | None = None
     """For a node with computed fields: the timeouts, retries and resources that they gave for its latest attempt."""
     previous: PreviousAttempt | None = None
-    """The latest attempt that failed, where an expression reads `previous`."""
+    """The attempt before the latest, where an expression reads `previous`."""
     oom_kills: int | None = None
     """How often `retryPolicy.onOOM` has raised its memory."""
     ticket: int | None = None

@@ -44,6 +44,8 @@ class Wait:
                 return "waits for its group" + (f": {some(self.nodes)}" if self.nodes else "")
             case WaitReason.SERVICE:
                 return f"waits for {f'the service {some(self.nodes)}' if self.nodes else 'a service'} to be ready"
+            case WaitReason.SUB_GRAPH:
+                return "waits for its sub-graph to start again"
             case WaitReason.FAN_OUT_MAX_PARALLEL | WaitReason.SUB_GRAPH_MAX_PARALLEL | WaitReason.MAX_PARALLEL:
                 return "held by maxParallel" + (f": {self.limit}" if self.limit else "")
             case WaitReason.READY:

@@ -79,14 +79,18 @@ class Assembly:
         self._note_reads(stack.uses.values())
         defining = [(body.sees(at[0], use.path), use) for at, use in stack.uses.items() if at[0] not in TUNING_FIELDS]
         of_callee = _params_read(use for sees, use in defining if Sees.CALLEE in sees)
-        reads_run_params = any("run" in use.expression.variables and "params" in use.expression.text for _, use in defining)
+        reads_run_params = any(
+            "run" in use.expression.variables and "params" in use.expression.text for _, use in defining
+        )
         later_fields = {
             "kind": body.kind,
             "computed": [[each.name, each.written] for each in stack.computed if each.name not in TUNING_FIELDS],
             "calleeParams": body.callee and self._params_hash(body.callee, of_callee),
             "runParams": self._params_hash(self._run_library, None) if reads_run_params else None,
         }
-        identity = body_identity(body.pod, None if script is None else self._hash_text(script), stack.fields, later_fields)
+        identity = body_identity(
+            body.pod, None if script is None else self._hash_text(script), stack.fields, later_fields
+        )
         params_read = _params_read(use for sees, use in defining if Sees.CALLEE not in sees)
         self._shared[body] = sha256(identity), params_read, _fields(body)
         return self._shared[body]
@@ -110,7 +114,9 @@ def _services(draft: GraphDraft) -> dict[str, tuple[str, ...]]:
         return {}
     found: dict[str, tuple[str, ...]] = {}
     for name in graphs.topological_order(structure.edges):
-        peers = [each for each in structure.edges[name] if (each in structure.finalizers) == (name in structure.finalizers)]
+        peers = [
+            each for each in structure.edges[name] if (each in structure.finalizers) == (name in structure.finalizers)
+        ]
         direct = [each for each in peers if bodies[each].kind is NodeKind.SERVICE]
         found[name] = tuple(sorted({*direct, *(service for each in peers for service in found[each])}))
     return found
@@ -136,7 +142,9 @@ def _fields(body: Body) -> JsonObject:
     if stack.computed or settings["retries"].raises_memory:
         top = len(stack.layers) - 1
         on_callee = Sees.ARGUMENTS | (Sees.CALLEE if body.callee else Sees.OUTER)
-        fields = tuple(replace(each, sees=Sees.ARGUMENTS if each.depth == top else on_callee) for each in stack.computed)
+        fields = tuple(
+            replace(each, sees=Sees.ARGUMENTS if each.depth == top else on_callee) for each in stack.computed
+        )
         computed = Computed(stack.layers, fields, has_pod(body.kind), any(each.name in per_item for each in fields))
     return settings | {
         "kind": body.kind,

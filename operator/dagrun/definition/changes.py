@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from functools import cache
 
 from dagrun.api.base import Json, JsonObject
+from dagrun.api.node_paths import inner_prefix
+from dagrun.api.phases import NodeKind
 from dagrun.definition.differences import MOST_PATHS, Comparison, Differences
 from dagrun.definition.fingerprint import untuned_pod
 from dagrun.definition.model import Definition, Graph, NodeDefinition, Source
 from dagrun.definition.problems import format_path, listed, quote, shorten
 from dagrun.definition.rules.pods import CONTAINER_LISTS
 from dagrun.definition.settings import TUNING_FIELDS
-from dagrun.api.node_paths import inner_prefix
-from dagrun.api.phases import NodeKind
 
 _WAYS_OUT = "undo the change, give the run a new name, or set onChange to Amend or Restart"
 _CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom")

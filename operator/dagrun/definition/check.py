@@ -1,7 +1,7 @@
 """Finds every problem in an object of any of dagrun's kinds, for both `dagrun validate` and the webhook."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.names import API_VERSION
@@ -84,11 +84,19 @@ def _run_problems(spec: Json, find_template: FindTemplate, *, is_scheduled: bool
     template = find_template(name) if isinstance(name, str) and name else None
     is_partial = name is not None and template is None
     checks_images = not is_scheduled and not is_partial
-    return _definition_problems(spec, template, find_template, DagRunSpec, is_partial=is_partial, checks_images=checks_images)
+    return _definition_problems(
+        spec, template, find_template, DagRunSpec, is_partial=is_partial, checks_images=checks_images
+    )
 
 
 def _definition_problems(
-    spec: Json, template: Json, find_template: FindTemplate, model: type[DagTemplateSpec], *, is_partial: bool, checks_images: bool = False
+    spec: Json,
+    template: Json,
+    find_template: FindTemplate,
+    model: type[DagTemplateSpec],
+    *,
+    is_partial: bool,
+    checks_images: bool = False,
 ) -> list[Problem]:
     try:
         called = find_calls(spec, template, find_template).found

@@ -105,5 +105,7 @@ def _resources_only(spec: JsonObject) -> JsonObject:
     def kept(holder: JsonObject, *names: str) -> JsonObject:
         return {name: holder[name] for name in names if holder.get(name)}
 
-    lists = {name: [kept(each, "resources", "restartPolicy") for each in spec[name]] for name in kept(spec, *CONTAINER_LISTS)}
+    lists = {
+        name: [kept(each, "resources", "restartPolicy") for each in spec[name]] for name in kept(spec, *CONTAINER_LISTS)
+    }
     return lists | kept(spec, "resources", "overhead")

@@ -79,7 +79,9 @@ def fingerprint(
     `graphs` has the run's own graph first. In each, `nodes` maps a node's name to its `node_identity`.
     """
     semantics = {"admission": "dependency-frontier", "failurePolicy": failure_policy.value}
-    definition = _set_fields(graphs[0] | {"graphs": list(graphs[1:]), "params": params, "workspace": workspace, "semantics": semantics})
+    definition = _set_fields(
+        graphs[0] | {"graphs": list(graphs[1:]), "params": params, "workspace": workspace, "semantics": semantics}
+    )
     return f"sha256:{sha256(canonical(definition))}"
 
 

@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 
-from dagrun.api.base import Json, JsonObject
+from dagrun.api.base import Json, JsonObject, stored_size
 from dagrun.api.phases import NodeReason
 from dagrun.api.spec import MAX_TEXT_BYTES
 from dagrun.definition import computed
@@ -23,18 +22,11 @@ QUICK = 0.02
 _BUDGETS_FOR_INPUTS = 2
 # The API server takes no larger request.
 _MOST_INPUT_BYTES = 3 * 2**20
+# Each row keeps these, and a run has up to 10,000 rows.
+_MOST_STORED_BYTES = 8 * 1024
 _OF_AN_ITEM = COMPUTABLE_FIELDS - FAN_OUT_FIELDS
 # Merging and checking a body takes as long as parsing this much text.
 _MERGING_BYTES = 4000
-
-
-class Question(Enum):
-    START = auto()
-    """Does a ready node run, and with which settings?"""
-    RETRY = auto()
-    """Which settings did the attempt that failed have, and does `retryPolicy.condition` allow another?"""
-    RETURN = auto()
-    """What is the result of a graph whose nodes have all ended?"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +51,6 @@ class Evaluation:
     """Stands for the evaluation of one node, or of consecutive items, which anyone may carry out."""
 
     variables: Variables
-    question: Question = Question.START
     length: int = 1
     oom_kills: int = 0
     failed: Variables | None = None
@@ -144,17 +135,27 @@ class Evaluation:
 
         def value_of(field: ComputedField, place: Path, expression: Expression) -> Json:
             if tally.spent > limit:
-                raise NodeError(NodeReason.EXPRESSION_ERROR, "its computed fields together are too expensive to evaluate")
+                raise NodeError(
+                    NodeReason.EXPRESSION_ERROR, "its computed fields together are too expensive to evaluate"
+                )
             value = variables.evaluate(tally, format_path(place), expression, field.sees)
             tally.reserve_parsing(20 * len(write_json(value)))
             return value
 
-        names = COMPUTABLE_FIELDS if node.for_each is None else FAN_OUT_FIELDS if variables.item is None else _OF_AN_ITEM
+        names = (
+            COMPUTABLE_FIELDS if node.for_each is None else FAN_OUT_FIELDS if variables.item is None else _OF_AN_ITEM
+        )
         tally.reserve_parsing(_MERGING_BYTES)
         try:
-            return computed.evaluate(node.computed, names, value_of, self.oom_kills)
+            work, stored = computed.evaluate(node.computed, names, value_of, self.oom_kills)
         except InvalidDefinitionError as error:
-            raise NodeError(NodeReason.EXPRESSION_ERROR, f"a computed value is not valid: {error.problems[0]}") from error
+            raise NodeError(
+                NodeReason.EXPRESSION_ERROR, f"a computed value is not valid: {error.problems[0]}"
+            ) from error
+        if stored_size(stored) > _MOST_STORED_BYTES:
+            problem = "its resources, retryPolicy and approval together have more than 8 KiB"
+            raise NodeError(NodeReason.EXPRESSION_ERROR, problem)
+        return work, stored
 
 
 def _holds(tally: Tally, variables: Variables, label: str, condition: Expression | None) -> bool:

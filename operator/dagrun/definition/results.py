@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from dagrun.api.base import Json, JsonObject
+from dagrun.api.node_paths import item_path
 from dagrun.api.phases import NodePhase
 from dagrun.api.rows import unpack_result
-from dagrun.api.node_paths import item_path
 from dagrun.api.spec import MAX_RESULT_BYTES
 from dagrun.api.status import NodeStatus
 from dagrun.definition.cel.numbers import WRITTEN, plain, read_json, write_json

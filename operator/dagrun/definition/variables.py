@@ -4,13 +4,13 @@ Everything here depends only on values that no longer change, so an evaluation g
 time. One that passes its tally's allowance raises `UnfinishedError`, and can be repeated with a larger one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dagrun.api.base import Json, JsonObject, format_time
 from dagrun.api.messages import first_line
 from dagrun.api.phases import NodePhase, NodeReason
-from dagrun.api.rows import PackedResult
+from dagrun.api.rows import PackedResult, RowRange
 from dagrun.api.status import NodeStatus, PreviousAttempt
 from dagrun.definition.cel.expressions import PER_ITEM, Expression, ExpressionError, LazyList, OverBudgetError, Tally
 from dagrun.definition.cel.numbers import plain
@@ -46,6 +46,17 @@ def failure_fields(row: NodeStatus) -> JsonObject:
     return {"reason": row.reason and row.reason.value, "message": message, "exitCode": 0 if exited else row.exit_code}
 
 
+def failure_list(failures: Sequence[RowRange]) -> LazyList:
+    """Returns the value of `run.failures`."""
+    places = [(each, offset) for each in failures for offset in range(each.length)]
+
+    def element(index: int) -> JsonObject:
+        row = places[index][0].row(places[index][1])
+        return {"node": row.name, **failure_fields(row)}
+
+    return LazyList(len(places), element, lambda index: 300 + len(places[index][0].first.message or ""))
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class NodeOutcome:
     """Holds an ended node, or a service that is ready, for expressions to read."""
@@ -72,7 +83,9 @@ class NodeOutcome:
             elif row.phase is NodePhase.CANCELLED:
                 view[name] = None
             else:
-                view[name] = LazyList(len(items), lambda at, read=read: read(items[at]), lambda at: _text_size(items[at]))  # type: ignore[misc]
+                view[name] = LazyList(
+                    len(items), lambda at, read=read: read(items[at]), lambda at: _text_size(items[at])
+                )  # type: ignore[misc]
         return view
 
 
@@ -164,12 +177,16 @@ class Variables:
         if "nodes" in read:
             bindings["nodes"] = self._nodes(tally, expression.nodes, expression.node_fields)
         if "previous" in read and (previous := self.previous):
-            bindings["previous"] = {"exitCode": None} | previous.dump()
+            bindings["previous"] = {"reason": None, "exitCode": None} | previous.dump()
         nearest: Variables | None = self if read & PER_ITEM else None
         while nearest and nearest.item is None:
             nearest = nearest.scope.caller
         if nearest and nearest.item is not None:
-            bindings |= {"item": nearest.item_values(tally)[nearest.item], "index": nearest.item}
+            if nearest.item >= len(values := nearest.item_values(tally)):
+                raise NodeError(
+                    NodeReason.EXPRESSION_ERROR, "forEach no longer gives this item: what it reads has changed"
+                )
+            bindings |= {"item": values[nearest.item], "index": nearest.item}
         return bindings
 
     def _params(self, tally: Tally, sees: Sees, names: frozenset[str] | None) -> JsonObject:

@@ -20,8 +20,8 @@ class Launch:
     attempt: AttemptId
     work: Work
     """The work as it was admitted. Resources that were tuned since then were not counted against the quota."""
-    inputs: Evaluation | None
-    """Evaluated when the Job's turn has come, since the inputs of all admitted nodes might not fit in memory."""
+    evaluation: Evaluation | None
+    """Gives the inputs and computed fields when the Job's turn has come: those of all nodes might not fit in memory."""
     message: str | None
     limits: Limits
     write_barrier: int

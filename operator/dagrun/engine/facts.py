@@ -1,9 +1,10 @@
 """Defines what the engine is told about the cluster: small, immutable values, free of Kubernetes' own shapes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodeReason, RunPhase, RunReason
 from dagrun.api.rows import Rows
 from dagrun.api.spec import Request
@@ -21,6 +22,11 @@ class StopCause(StrEnum):
     CANCEL = "Cancel"
     FAIL_FAST = "FailFast"
     RUN_TIMEOUT = "RunTimeout"
+    LIMIT_EXCEEDED = "LimitExceeded"
+    SUB_GRAPH_TIMEOUT = "SubGraphTimeout"
+    SERVED = "Served"
+    SERVICE_FAILED = "ServiceFailed"
+    NO_ROOM = "NoRoom"
     LEFTOVER = "Leftover"
 
 
@@ -112,6 +118,8 @@ class PodFact:
     """Why dagrun stopped it, where a policy kept that from being recorded on its Job."""
     troubled: str | None = None
     """The container whose log explains why the main one does not start."""
+    ready_ip: str | None = None
+    """Its address, while it is ready."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +159,7 @@ class RunEnding:
     counts: Counts | None = None
     primary_failure: Failure | None = None
     """Like `counts`, used only for a run that has no nodes of its own."""
+    result: Json = None
 
     @classmethod
     def stored_in(cls, status: RunStatus) -> "RunEnding | None":
@@ -158,7 +167,9 @@ class RunEnding:
         if status.phase is None or not status.phase.ended:
             return None
         at = status.finished_at or 0
-        return cls(status.phase, status.reason, status.message or "", at, status.counts, status.primary_failure)
+        return cls(
+            status.phase, status.reason, status.message or "", at, status.counts, status.primary_failure, status.result
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,6 +186,17 @@ class DesiredRun:
     """The clean-up settings for a run without any accepted definition."""
     warnings: Sequence[str] = ()
     """The ways in which a new proposal will not do what its author expects."""
+    metadata: JsonObject = field(default_factory=dict)
+    """What expressions read of the DagRun's metadata, as fields of `run`."""
+    refreshed: Definition | Rejection | None = None
+    """The proposal with its templates as they are now, if a request asks for that."""
+
+    def following(self, accepted: Definition | None) -> "DesiredRun":
+        """Returns it with the refreshed proposal, if the run has taken up those templates since this was read."""
+        if not (accepted and isinstance(self.refreshed, Definition)):
+            return self
+        same = replace(self.refreshed.source, spec=accepted.source.spec) == accepted.source
+        return replace(self, proposal=self.refreshed) if same else self
 
 
 @dataclass(frozen=True, slots=True)

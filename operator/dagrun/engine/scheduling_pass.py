@@ -14,6 +14,7 @@ from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.queueing.queue_order import Entry
 from dagrun.engine.queueing.resources import Amounts
 from dagrun.engine.run.lifecycle import RunLifecycle
+from dagrun.engine.run.service_deadlock import break_deadlock
 from dagrun.engine.timers import Subject
 from dagrun.engine.work_budget import SMALLEST_SHARE, Budget
 
@@ -46,6 +47,8 @@ class SchedulingPass:
             return False  # The usage is not known yet.
         self._advance_runs()
         admitted_all = not self._namespace_state.changed and self._admit()
+        if admitted_all:
+            break_deadlock(self._namespace_state, self._runs)
         for uid in self._touched:
             if (run := self._runs.get(uid)) and run.whole:
                 with self._isolated(run):

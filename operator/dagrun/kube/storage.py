@@ -68,7 +68,7 @@ def _blob(owner: Owner, role: Role, content: bytes) -> Blob:
 
 
 def definition_blob(owner: Owner, source: Source) -> Blob:
-    document = {"spec": source.spec, "template": source.template}
+    document = {"spec": source.spec, "template": source.template} | ({"called": source.called} if source.called else {})
     text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return _blob(owner, Role.DEFINITION, text.encode())
 
@@ -132,7 +132,7 @@ def parse_source(name: str, packed: str) -> Source:
     """Returns the specs of an accepted definition, or raises StateLostError."""
     with _reading(name):
         stored = _unpack(packed)
-        return Source(stored["spec"], stored["template"])
+        return Source(stored["spec"], stored["template"], stored.get("called", {}))
 
 
 def parse_page(name: str, packed: str) -> list[NodeStatus]:

@@ -1,18 +1,20 @@
 """Reads a run's stored state from the cluster, for the engine to start from."""
 
 from dataclasses import replace
+from functools import partial
 
 from dagrun.adapters.run_facts import RunDocument
 from dagrun.api.phases import RunReason
 from dagrun.api.rows import RowRange, Rows, as_state
 from dagrun.api.status import RunStatus, StoredState
-from dagrun.controller.runs.definitions import read_template, resolve_source
+from dagrun.controller.runs.definitions import resolve_source
 from dagrun.controller.runs.services import Services
 from dagrun.definition.model import Source
 from dagrun.engine.facts import Checkpoint, Rejection
 from dagrun.kube import refusals, storage
 from dagrun.kube.api import ApiError
 from dagrun.kube.storage import StateLostError
+from dagrun.kube.templates import gather_source, read_template
 
 
 def definition_name(services: Services, run_uid: str, status: RunStatus) -> str | None:
@@ -72,8 +74,8 @@ async def _read_source(services: Services, document: RunDocument, name: str, sta
         return storage.parse_source(name, packed)
     except StateLostError:
         # The spec serves as well, if it still says the same.
-        spec = document.definition_spec
-        source = Source(spec, await read_template(services, spec["from"]) if spec.get("from") else None)
+        read = partial(read_template, services.api, services.namespace)
+        source, _ = await gather_source(document.definition_spec, None, read)
         resolved = await resolve_source(services, document.owner.uid, source)
         if isinstance(resolved, Rejection) or status.fingerprint not in (None, resolved.fingerprint):
             raise

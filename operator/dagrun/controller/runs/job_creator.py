@@ -20,7 +20,9 @@ from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.log_records import about_attempt
 from dagrun.controller.runtime.tasks import CALL_LIFETIME, persist, wait_for
 from dagrun.definition.cel.expressions import Tally, UnfinishedError
-from dagrun.definition.node_expressions import QUICK, NodeError
+from dagrun.definition.model import Work
+from dagrun.definition.node_expressions import QUICK
+from dagrun.definition.variables import NodeError
 from dagrun.engine.effects import Launch
 from dagrun.engine.facts import Ending
 from dagrun.kube import refusals
@@ -82,7 +84,7 @@ class JobCreator:
         while scheduler.wants(launch) and refusal is None:
             try:
                 async with self._turn(launch, self._turns):
-                    await self._create_in_turn(launch, await self._inputs(launch))
+                    await self._create_in_turn(launch, *await self._evaluate(launch))
             except AbandonedError:
                 break
             except NodeError as error:
@@ -96,18 +98,19 @@ class JobCreator:
         scheduler.not_launched(launch, refusal)
         services.wake()
 
-    async def _inputs(self, launch: Launch) -> dict[str, str]:
-        if launch.inputs is None:
-            return {}
+    async def _evaluate(self, launch: Launch) -> tuple[Work, dict[str, str]]:
+        """Returns what the Job runs, and its inputs."""
+        if launch.evaluation is None:
+            return launch.work, {}
         leadership = self._services.leadership
         await self._services.take_turn(self._owner.uid)
         try:
-            return launch.inputs.inputs(Tally(allowance=QUICK))
+            return launch.evaluation.job(Tally(allowance=QUICK))
         except UnfinishedError:
             async with self._services.pending_creates.waiting(launch):
-                return await leadership.workers.run(self._services.namespace, partial(launch.inputs.inputs, Tally()))
+                return await leadership.workers.run(self._services.namespace, partial(launch.evaluation.job, Tally()))
 
-    async def _create_in_turn(self, launch: Launch, inputs: dict[str, str]) -> None:
+    async def _create_in_turn(self, launch: Launch, work: Work, inputs: dict[str, str]) -> None:
         """Creates the Job when the limits and backoffs allow it.
 
         A full ResourceQuota of Jobs holds back the whole namespace. Any other failure holds back this run alone.
@@ -117,7 +120,7 @@ class JobCreator:
             while True:
                 async with self._turn(launch, services.job_quota.turn()):
                     try:
-                        await self._create(launch, inputs)
+                        await self._create(launch, work, inputs)
                     except _JobQuotaError as error:
                         advice = _FINISHED_JOBS_COUNT if "count/jobs" in str(error) else ""
                         self._hold_back(services.job_quota, launch, refusals.cause_of(error) + advice)
@@ -157,7 +160,7 @@ class JobCreator:
             self._scheduler.note_delay(launch, _NOT_YET + cause)
         self._services.wake()
 
-    async def _create(self, launch: Launch, inputs: dict[str, str]) -> None:
+    async def _create(self, launch: Launch, work: Work, inputs: dict[str, str]) -> None:
         services, scheduler = self._services, self._scheduler
         if not scheduler.wants(launch) or (definition := scheduler.definition_of(self._owner.uid)) is None:
             return
@@ -170,9 +173,7 @@ class JobCreator:
             # A pod has shown that an earlier create took effect, so its Job has come and gone.
             scheduler.not_launched(launch, None)
             return
-        request = JobRequest(
-            launch.attempt, launch.work, inputs, launch.message, volume, stored_definition, launch.limits
-        )
+        request = JobRequest(launch.attempt, work, inputs, launch.message, volume, stored_definition, launch.limits)
         sent_at = asyncio.get_running_loop().time()
         scheduler.note_create(launch, sent=True)
         try:

@@ -15,10 +15,10 @@ from dagrun.adapters.pod_facts import pod_fact
 from dagrun.adapters.run_facts import RunDocument, RunSummary
 from dagrun.adapters.stopping import stop_attempt
 from dagrun.api.base import JsonObject
-from dagrun.controller.runs.definitions import read_template
+from dagrun.api.names import CLUSTER_PREFIX
 from dagrun.controller.runs.quotas import Quotas
 from dagrun.controller.runs.recovery import RECOVERY, Recovery
-from dagrun.controller.runs.run_controller import FreshReads, RunController
+from dagrun.controller.runs.run_controller import ANY_TEMPLATE, FreshReads, RunController
 from dagrun.controller.runs.seen_versions import SeenVersions
 from dagrun.controller.runs.services import PASSES, Leadership, Services
 from dagrun.controller.runtime.log_records import about_attempt
@@ -30,9 +30,11 @@ from dagrun.engine.scheduler import Scheduler
 from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import JOB, LIMIT_RANGE, POD, QUOTA, RUN, Kind
+from dagrun.kube.templates import read_template
 
 # However many namespaces are busy, each pass gets this much of the budget.
 _SMALLEST_SHARE = 0.1
+_POLL_SECONDS = 3.0
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,7 @@ class NamespaceLoop:
         self._attempts: dict[str, AttemptId] = {}
         """The attempt of each Job and pod, by the object's UID."""
         self._templates: dict[str, FreshRead[JsonObject | None]] = {}
+        self._polled: set[str] = set()
         self._reads = FreshReads(FreshRead(self._read_caps, self._tasks), self._read_template)
         self.recovery = Recovery(self._services, self.see)
         self._started = False
@@ -148,7 +151,7 @@ class NamespaceLoop:
     def see_template(self, name: str | None) -> None:
         """Reads again the runs that wait for this DagTemplate, or for any if `name` is None."""
         for run_controller in self._run_controllers.values():
-            if run_controller.awaited_template and name in (None, run_controller.awaited_template):
+            if (awaited := run_controller.awaited_template) and (name is None or awaited in (name, ANY_TEMPLATE)):
                 run_controller.read_again()
 
     def _see_run(self, body: JsonObject) -> None:
@@ -297,5 +300,23 @@ class NamespaceLoop:
     def _read_template(self, name: str) -> asyncio.Future[JsonObject | None]:
         self._templates = {each: read for each, read in self._templates.items() if read.busy}
         if name not in self._templates:
-            self._templates[name] = FreshRead(partial(read_template, self._services, name), self._tasks)
+            self._templates[name] = FreshRead(partial(self._find_template, name), self._tasks)
         return self._templates[name]()
+
+    async def _find_template(self, name: str) -> JsonObject | None:
+        spec = await read_template(self._services.api, self._services.namespace, name)
+        if spec is None and name.startswith(CLUSTER_PREFIX) and name not in self._polled:
+            self._polled.add(name)
+            self._tasks.spawn(self._poll_template(name))
+        return spec
+
+    async def _poll_template(self, name: str) -> None:
+        """Looks for a ClusterDagTemplate while a run waits for it. A watch would need cluster-wide rights of everyone."""
+        read = partial(read_template, self._services.api, self._services.namespace, name)
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            awaited = any(each.awaited_template in (name, ANY_TEMPLATE) for each in self._run_controllers.values())
+            if not awaited or await persist(read) is not None:
+                break
+        self._polled.discard(name)
+        self.see_template(name)

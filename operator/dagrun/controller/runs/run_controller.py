@@ -17,7 +17,7 @@ from dagrun.api.phases import RunReason
 from dagrun.api.spec import KeepJobs
 from dagrun.api.status import RunStatus
 from dagrun.controller.runs.checkpoint_loader import read_stored, with_definition
-from dagrun.controller.runs.definitions import propose
+from dagrun.controller.runs.definitions import not_found, propose
 from dagrun.controller.runs.job_creator import JobCreator
 from dagrun.controller.runs.recovery import Recovery
 from dagrun.controller.runs.services import NEW_RUNS, Services
@@ -32,7 +32,9 @@ from dagrun.engine.effects import Evaluate, Launch, ReadLog
 from dagrun.engine.facts import Checkpoint, DesiredRun, Rejection, RunId
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import RUN
+from dagrun.kube.templates import gather_source
 
+ANY_TEMPLATE = "*"
 _AFTER_FAULT = 30.0
 _AFTER_OTHER_LEADER = 0.5
 
@@ -292,24 +294,32 @@ class RunController:
 
     async def _desired(self, document: RunDocument, accepted: Definition | None) -> DesiredRun:
         await self._reads.caps()
-        spec = document.definition_spec
-        name, template = spec.get("from"), None
-        self.awaited_template = None
-        if name and accepted and accepted.source.spec.get("from") == name:
-            template = accepted.source.template
-        elif name:
-            self.awaited_template = name
-            if (template := await self._reads.template(name)) is None:
-                return document.desired_run(Rejection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for DagTemplate {name}"))
-            self.awaited_template = None
-        source = Source(spec, template)
+        spec, self.awaited_template = document.definition_spec, None
+        source, missing = await gather_source(spec, accepted and accepted.source, self._await_template)
+        self.awaited_template = next(iter(missing), None)
+        proposal, warnings = await self._propose(source, missing, accepted)
+        desired = replace(document.desired_run(proposal), warnings=warnings)
+        if not (accepted and document.wants_refresh):
+            return desired
+        refreshed, _ = await self._propose(*await gather_source(spec, None, self._reads.template), accepted)
+        return replace(desired, refreshed=refreshed)
+
+    def _await_template(self, name: str) -> Awaitable[JsonObject | None]:
+        self.awaited_template = ANY_TEMPLATE  # One that appears during the reads has them repeated.
+        return self._reads.template(name)
+
+    async def _propose(
+        self, source: Source, missing: list[str], accepted: Definition | None
+    ) -> tuple[Definition | Rejection, list[str]]:
+        if missing:
+            return not_found(missing[0]), []
         await self._services.take_turn(self._turn_user)
         if accepted and accepted.source == source:
-            return document.desired_run(accepted)
+            return accepted, []
         proposal, warnings = await propose(self._services, self._turn_user, source)
         if isinstance(proposal, Definition) and proposal.key:
             await self._recovery.wait_for_keys()
-        return replace(document.desired_run(proposal), warnings=warnings)
+        return proposal, warnings
 
     async def _keep(self, writer: StatusWriter) -> None:
         await writer.keep(lambda: self._loading is None)

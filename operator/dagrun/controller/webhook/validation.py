@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from aiohttp import web
@@ -16,21 +17,23 @@ from aiohttp import web
 from dagrun.adapters.admission_review import Review, first_runs
 from dagrun.adapters.run_facts import UnreadableStatusError
 from dagrun.api.base import JsonObject
+from dagrun.api.names import CLUSTER_PREFIX
 from dagrun.api.phases import RunReason
 from dagrun.api.status import RunStatus
 from dagrun.controller.runtime import metrics
 from dagrun.definition.check import check_object
 from dagrun.definition.model import Definition, Source
-from dagrun.definition.problems import InvalidDefinitionError, quote
-from dagrun.definition.resolve import resolve
+from dagrun.definition.problems import InvalidDefinitionError, template_label
+from dagrun.definition.resolve import resolve, resolve_stored
 from dagrun.definition.warnings import object_warnings
 from dagrun.engine.facts import Rejection
 from dagrun.engine.run import conflicts
 from dagrun.engine.run.keys import Keys
 from dagrun.kube import storage
 from dagrun.kube.api import Api, ApiError
-from dagrun.kube.kinds import RUN, TEMPLATE
+from dagrun.kube.kinds import RUN, template_named
 from dagrun.kube.storage import StateLostError
+from dagrun.kube.templates import gather_source, read_template
 
 T = TypeVar("T")
 # A standby knows no keys, so they are read from the runs. Past this many, the engine alone finds the holder.
@@ -53,7 +56,8 @@ class Webhook:
 
     async def review(self, review: Review) -> JsonObject:
         """Returns the answer to a review. An object that cannot be checked in time is allowed, with a warning."""
-        if review.keeps_definition or (self._namespaces and review.namespace not in self._namespaces):
+        is_foreign = self._namespaces and review.namespace and review.namespace not in self._namespaces
+        if review.keeps_definition or is_foreign:
             metrics.REVIEWS.labels("allowed").inc()
             return review.answer()
         try:
@@ -78,15 +82,16 @@ class Webhook:
 
     async def _judge(self, review: Review) -> tuple[Rejection | None, list[str]]:
         """Returns the object's rejection, or else its warnings."""
-        status, name = review.run_status(), review.template_name
-        template = await self._template(review.namespace, name, status) if name else None
+        status = review.run_status()
+        accepted = await self._accepted(review.namespace, status)
+        source, missing = await gather_source(review.run_spec, accepted, partial(self._template, review))
         try:
-            definition, warnings = await self._in_thread(lambda: _check(review, template))
+            definition, warnings = await self._in_thread(lambda: _check(review, source, is_whole=not missing))
         except InvalidDefinitionError as error:
             return Rejection(RunReason.INVALID_DEFINITION, str(error)), []
-        if name and template is None:
-            return None, [f"DagTemplate {quote(name)} does not exist; a run waits for it", *warnings]
-        conflict = await self._conflict(review, status, definition) if definition else None
+        if missing := [name for name in missing if review.namespace or name.startswith(CLUSTER_PREFIX)]:
+            return None, [f"{template_label(missing[0])} does not exist; a run waits for it", *warnings]
+        conflict = await self._conflict(review, status, accepted, definition) if definition else None
         return conflict, [] if conflict else warnings
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
@@ -98,22 +103,25 @@ class Webhook:
             return None
         return await storage.read_source(self._api, namespace, state.definition, state.embedded)
 
-    async def _template(self, namespace: str, name: str, status: RunStatus) -> JsonObject | None:
-        """Returns the spec of the DagTemplate that the run would use.
+    async def _template(self, review: Review, name: str) -> JsonObject | None:
+        """Returns the template that a `from` names. For a ClusterDagTemplate, a namespace's own are not known."""
+        if (
+            template_named(name, review.namespace)[0].name == review.kind
+            and name.removeprefix(CLUSTER_PREFIX) == review.name
+        ):
+            return review.definition_spec  # It calls itself.
+        if not (review.namespace or name.startswith(CLUSTER_PREFIX)):
+            return None
+        return await read_template(self._api, review.namespace, name)
 
-        A run keeps the template as it first read it, until `from` changes.
-        """
-        if (accepted := await self._accepted(namespace, status)) and accepted.spec.get("from") == name:
-            return accepted.template
-        template = await self._api.get(TEMPLATE, namespace, name)
-        return None if template is None else template.get("spec") or {}
-
-    async def _conflict(self, review: Review, status: RunStatus, proposal: Definition) -> Rejection | None:
+    async def _conflict(
+        self, review: Review, status: RunStatus, source: Source | None, proposal: Definition
+    ) -> Rejection | None:
         held_key = status.state and status.state.key
         if (held_key, status.fingerprint) == (proposal.key, proposal.fingerprint):
             return None
-        if _has_started(status) and (source := await self._accepted(review.namespace, status)):
-            accepted = await self._in_thread(lambda: resolve(source.spec, source.template))
+        if _has_started(status) and source:
+            accepted = await self._in_thread(partial(resolve_stored, source))
             if (conflict := conflicts.change_conflict(accepted, proposal)) or proposal.key in (
                 accepted.key,
                 held_key,
@@ -129,15 +137,16 @@ class Webhook:
         return conflicts.key_conflict(keys.holder(proposal.key, time.time()), proposal, started=had_job)
 
 
-def _check(review: Review, template: JsonObject | None) -> tuple[Definition | None, list[str]]:
+def _check(review: Review, source: Source, *, is_whole: bool) -> tuple[Definition | None, list[str]]:
     """Returns the definition, for a DagRun that has a whole one, and the object's warnings."""
     # The engine answers a bad request by itself, and runs the rest.
     document = review.document | {"spec": review.definition_spec}
-    if problems := check_object(document, lambda _: template):
+    templates = {**source.called, **({source.spec["from"]: source.template} if source.template is not None else {})}
+    if problems := check_object(document, templates.get):
         raise InvalidDefinitionError(problems)
-    whole = review.kind == RUN.name and (template is not None or review.template_name is None)
-    warnings = list(map(str, object_warnings(document, lambda _: template)))
-    return resolve(review.definition_spec, template) if whole else None, warnings
+    warnings = list(map(str, object_warnings(document, templates.get)))
+    is_run = review.kind == RUN.name and is_whole
+    return resolve(source.spec, source.template, source.called) if is_run else None, warnings
 
 
 def _has_started(status: RunStatus) -> bool:

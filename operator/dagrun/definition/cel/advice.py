@@ -17,7 +17,12 @@ def explained(text: str, cause: str, *, field: str) -> str:
     code = _QUOTED.sub("''", text[:1000])
     if _WRAPPED.search(code):
         return "it is CEL, which needs no {{ }}, ${{ }} or $( ) around a name; write params.NAME, item or result"
-    if field not in ("inputs", "with") or not text.strip() or cause.startswith(_UNKNOWN_NAME) or _STARTS_AS_CODE.match(code):
+    if (
+        field not in ("inputs", "with")
+        or not text.strip()
+        or cause.startswith(_UNKNOWN_NAME)
+        or _STARTS_AS_CODE.match(code)
+    ):
         return cause
     if _READS.search(code):
         has_path = re.search(r"://|(?:^|\s)\.{0,2}/\w", code)

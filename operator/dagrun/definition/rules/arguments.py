@@ -128,14 +128,20 @@ class _Needs:
     def call_faults(self, graph: GraphDraft, body: Body) -> Iterator[tuple[Path, str]]:
         """Yields the unknown, missing and wrong arguments of a body."""
         fields, node, callee = body.stack.fields, body.first_node, body.callee
-        if not (callee or "with" in fields or "paramSpecs" in fields) or not body.is_whole or body.stack.doubts & {"with", "params"}:
+        if (
+            not (callee or "with" in fields or "paramSpecs" in fields)
+            or not body.is_whole
+            or body.stack.doubts & {"with", "params"}
+        ):
             return
         specs: JsonObject = (callee.specs if callee else {}) | fields.get("paramSpecs", {})
         supplied = {**(callee.params if callee else {}), **fields.get("params", {}), **fields.get("with", {})}
         reads = [(need, sees) for need, sees in self._reads(graph, body) if need.source in _PARAMS]
         required = [name for name, spec in specs.items() if (spec or {}).get("required")]
         required += [
-            need.name for need, sees in reads if Sees.CALLEE in sees and need.source is _Source.PARAM and need.name not in specs
+            need.name
+            for need, sees in reads
+            if Sees.CALLEE in sees and need.source is _Source.PARAM and need.name not in specs
         ]
         at = (*node.path, "with") if "with" in node.fields else node.path
         for name in dict.fromkeys(name for name in required if name not in supplied):

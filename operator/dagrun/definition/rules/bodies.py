@@ -160,7 +160,9 @@ class Bodies:
         if stack.fields.get("retryPolicy", {}).get("onOOM") is None or stack.doubts & {"resources", "podTemplate"}:
             return
         resources = with_main_first(stack.pod)["spec"]["containers"][0].get("resources") or {}
-        if "retryPolicy" in fields and not any("memory" in (resources.get(each) or ()) for each in ("limits", "requests")):
+        if "retryPolicy" in fields and not any(
+            "memory" in (resources.get(each) or ()) for each in ("limits", "requests")
+        ):
             report((*node.path, "retryPolicy", "onOOM"), "has no memory to raise; set resources.limits.memory")
 
 

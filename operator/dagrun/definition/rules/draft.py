@@ -151,7 +151,12 @@ class Draft:
 
 
 def read_draft(
-    spec: Json, template: Json = None, called: Mapping[str, JsonObject] | None = None, *, model: type[DagTemplateSpec] = DagRunSpec, is_partial: bool = False
+    spec: Json,
+    template: Json = None,
+    called: Mapping[str, JsonObject] | None = None,
+    *,
+    model: type[DagTemplateSpec] = DagRunSpec,
+    is_partial: bool = False,
 ) -> Draft:
     """Returns a draft of the spec over its template, with the problems of single fields recorded in it.
 
@@ -189,7 +194,9 @@ def too_many_nodes(count: int) -> str:
     return f"has {count:,} nodes; the most is {MAX_NODES:,}"
 
 
-def read_run(spec: JsonObject, template: JsonObject | None, called: Mapping[str, JsonObject], *, expands: bool = True) -> Draft:
+def read_run(
+    spec: JsonObject, template: JsonObject | None, called: Mapping[str, JsonObject], *, expands: bool = True
+) -> Draft:
     """Returns the draft of a run that is to start, for which a missing DagTemplate is a problem."""
     draft = read_draft(spec, template, called)
     draft.needs_called, draft.expands = True, expands

@@ -95,7 +95,9 @@ def _locate(model_class: type[BaseModel], location: Path) -> tuple[Path, Collect
         annotation = members[0]
         if len(members) > 1:
             is_list = str(part).startswith("list")
-            annotation = next((each for each in members if (is_list and get_origin(each)) or part == each.__name__), Any)
+            annotation = next(
+                (each for each in members if (is_list and get_origin(each)) or part == each.__name__), Any
+            )
             continue
         if annotation is Any:
             break

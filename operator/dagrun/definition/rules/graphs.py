@@ -90,7 +90,9 @@ class Graphs:
         for node in structure.declared:
             body = self._bodies.of(node, graph.library)
             if body.lacks_image and node.written:
-                draft.report(node.path, f"{node_label(node)} has no image; set one on it, in its template or in defaults")
+                draft.report(
+                    node.path, f"{node_label(node)} has no image; set one on it, in its template or in defaults"
+                )
             if "name" in node.fields:
                 bodies.setdefault(node.fields["name"], body)
             if body.graph:

@@ -4,13 +4,11 @@ Earlier releases accepted such a run, so this is no part of `resolve`, and a sto
 be skipped or may fail, the run can succeed, and the placeholder only gets a warning.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from dagrun.api.node import Trigger
-from dagrun.definition import graph
 from dagrun.definition.problems import Problem, quote
-from dagrun.definition.rules.graphs import GraphDraft
 from dagrun.definition.rules.draft import SPEC, Draft
+from dagrun.definition.rules.graphs import GraphDraft
 from dagrun.definition.rules.placeholders import placeholder_in_name
 from dagrun.definition.warnings.layout import Layout, inherited
 

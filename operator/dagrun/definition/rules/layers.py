@@ -144,7 +144,9 @@ class Layers:
 
     def _uses(self, layer: Part) -> Iterator[tuple[tuple[str, ...], Use]]:
         fields = layer.fields
-        written: dict[tuple[str, ...], Json] = {(name,): fields[name] for name in ("condition", "forEach") if name in fields}
+        written: dict[tuple[str, ...], Json] = {
+            (name,): fields[name] for name in ("condition", "forEach") if name in fields
+        }
         if isinstance(policy := fields.get("retryPolicy"), dict) and policy.get("condition") is not None:
             written[RETRY_CONDITION] = policy["condition"]
         written |= {("with", name): value for name, value in fields.get("with", {}).items()}

@@ -100,7 +100,9 @@ def _by_name(draft: Draft, declared: list[Part]) -> dict[str, Part]:
             continue
         first = nodes.setdefault(name, node)
         if first is not node:
-            draft.report((*node.path, "name"), f"duplicate name {quote(name)}; {first.path[-2]}[{first.path[-1]}] has it too")
+            draft.report(
+                (*node.path, "name"), f"duplicate name {quote(name)}; {first.path[-2]}[{first.path[-1]}] has it too"
+            )
         elif not 1 <= len(name) <= MAX_NAME_LENGTH:
             draft.report((*node.path, "name"), f"must have 1 to {MAX_NAME_LENGTH} characters, not {len(name):,}")
         elif _UNPRINTABLE.search(name):
@@ -140,7 +142,9 @@ def check_paths(draft: Draft, structure: Structure, fan_outs: Collection[str], s
             draft.report((*node.path, "name"), f"{quote(name)} is also the name of an item of {quote(item.fan_out)}")
 
 
-def read_groups(draft: Draft, structure: Structure, loners: Mapping[str, str], cap: int | None) -> list[tuple[str, ...]]:
+def read_groups(
+    draft: Draft, structure: Structure, loners: Mapping[str, str], cap: int | None
+) -> list[tuple[str, ...]]:
     """Checks the `parallelWith` groups, and returns the members of each in declaration order.
 
     `loners` says of some nodes why they can be in none.

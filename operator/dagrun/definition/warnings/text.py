@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from dagrun.api.base import Json
 from dagrun.api.computed import is_computed
-from dagrun.definition.rules.computed_text import is_free_text
 from dagrun.definition.problems import BOOLEAN_WORDS, Hints, Path, quote
+from dagrun.definition.rules.computed_text import is_free_text
 from dagrun.definition.rules.placeholders import placeholder_in_name, placeholder_in_text
 from dagrun.definition.warnings.findings import Finding
 from dagrun.definition.warnings.layout import Layout

@@ -4,22 +4,34 @@ Whatever a group, `maxParallel` or `suspend` holds back is Pending. It is not in
 """
 
 import math
-from itertools import count, islice
+from itertools import count
 
-from dagrun.api.messages import some
-from dagrun.api.phases import EventType, NodePhase, WaitReason
-from dagrun.definition.model import Definition, NodeDefinition
+from dagrun.api.phases import NodePhase, WaitReason
 from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.nodes.demands import ServiceClaims, demand
 from dagrun.engine.nodes.groups import Groups
-from dagrun.engine.nodes.max_parallel import Candidate, ParallelismLimit
-from dagrun.engine.nodes.table import NodeState, NodeTable, in_order
+from dagrun.engine.nodes.max_parallel import Candidate, ParallelismLimit, ParallelismLimits
+from dagrun.engine.nodes.node_state import NodeState, in_order
+from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.queueing.queue_order import FRONT, Entry
-from dagrun.engine.queueing.resources import PodRequests, pod_requests
+from dagrun.engine.queueing.resources import PodRequests
 from dagrun.engine.run.history import History
 from dagrun.engine.work_budget import GLANCE, Sliced
 
 CLEARED_FIELDS = dict.fromkeys(
-    ("job", "reason", "message", "result", "result_text", "result_lost", "started_at", "finished_at", "retry_at")
+    (
+        "job",
+        "reason",
+        "message",
+        "exit_code",
+        "result",
+        "result_text",
+        "result_lost",
+        "started_at",
+        "finished_at",
+        "retry_at",
+        "ip",
+    )
 )
 # Without a cap, this many Jobs of a namespace may wait to be created, and this many of a run whatever the others do.
 # Further nodes stay Pending, where they cost no memory.
@@ -30,14 +42,9 @@ Denial = tuple[NodeState, str]
 """A node that no quota would ever admit, and the cause."""
 
 
-def demand(node: NodeDefinition) -> PodRequests:
-    """Returns what an attempt of the node asks of a quota."""
-    return pod_requests(node.work.pod["spec"])
-
-
 def _offered_as(node: NodeState) -> object:
     """Returns what the nodes of one candidate share. A group that is queued already is known by its ticket."""
-    return (node.definition.group[0], node.row.ticket) if node.definition.group else node
+    return (node.group_leader, node.row.ticket) if node.definition.group else node
 
 
 class Admission:
@@ -48,14 +55,14 @@ class Admission:
         """The nodes that are ready and not yet in the queue, with their candidate once they wait at a limit."""
         self.entries: dict[NodeState, Entry] = {}
         self.newly_queued: list[NodeState] = []
-        """The nodes that have joined the queue since `report_queued`."""
-        self.groups = Groups(table)
+        """The nodes that have joined the queue since their events were last recorded."""
+        self.groups = Groups()
         self._namespace_state = namespace_state
         self._history = history
         self._table = table
-        self._run_limit = ParallelismLimit(limit)
-        self._fan_out_limits: dict[NodeState, ParallelismLimit] = {}
-        self._changed_fan_out_limits: dict[ParallelismLimit, None] = {}
+        self._limits = ParallelismLimits(limit)
+        self._run_limit = self._limits.of_run
+        self._claims = ServiceClaims(namespace_state, history.run)
         self._new: dict[object, dict[NodeState, None]] = {}
         self._places = count(1)
 
@@ -108,17 +115,26 @@ class Admission:
     def note_change(self, node: NodeState) -> None:
         """Updates what the node counts against `maxParallel`, and has its group looked at again."""
         self.groups.note_change(node)
-        if not (node in self.offered or node.fans_out):
-            self._occupy(node, node.resident or (node.phase.active and node.phase is not NodePhase.BACKOFF))
+        if node.is_service:
+            self._claims.note_change(node)
+        elif not (node in self.offered or node.fans_out):
+            asks = node.definition.kind is None and node.phase.active and node.phase is not NodePhase.BACKOFF
+            self._occupy(node, node.resident or asks)
 
     def forget(self, node: NodeState) -> None:
-        """Stops counting an item that the run no longer has."""
+        """Stops counting an item or an inner node that the run no longer has."""
         self._occupy(node, False)
+        self._claims.forget(node)
+        self.groups.forget(node)
+
+    def forget_limit(self, container: NodeState) -> None:
+        """Drops the limit of a fan-out or a sub-graph that holds nothing any more."""
+        self._limits.forget(container)
 
     def split(self, node: NodeState, length: int) -> NodeState:
         """Splits the first items off a range, and returns them. They keep their place, wherever they wait."""
         head = self._table.split(node, length)
-        for limit in self._limits(node):
+        for limit in self._limits.of(node):
             limit.note_split(head, node)
         if entry := self.entries.get(node):
             self.entries[head] = self._namespace_state.queue.split(entry, length)
@@ -138,9 +154,9 @@ class Admission:
 
         Unless `whole`, it queues no more than were offered since the last call once the budget is exhausted.
         """
-        moved = yield from self._line_up()
         joined: list[NodeState] = []
         denied: list[Denial] = []
+        moved = yield from self._line_up(denied)
         for done in count():
             if suspended or (done >= len(moved) and not whole and self._namespace_state.budget.exhausted):
                 break
@@ -176,81 +192,51 @@ class Admission:
         """Lets the nodes that wait go in declaration order, since they all become ready together."""
         self._run_limit.sort_by_declaration()
 
-    def outgrown(self, definition: Definition) -> Sliced[list[NodeState]]:
-        """Returns the queued nodes whose new requests no quota would ever admit. They must be denied, not kept."""
-        found: list[NodeState] = []
-        for entry in dict.fromkeys(self.entries.values()):
-            members, caps = [self._table[name] for name in entry.nodes], self._namespace_state.caps
-            edited = (definition.nodes.get(member.definition.name) for member in members)
-            pods = tuple(map(demand, filter(None, edited)))
-            if pods and pods != entry.pods and caps.denial(caps.demand(pods)):
-                found += members
-            yield len(members) / 2
-        return found
-
     def admit(self, entry: Entry) -> list[NodeState]:
         """Returns the nodes of an entry that has left the queue with its slots."""
         first = self._table[entry.nodes[0]]
         if first.length > 1:  # The queue has split the range's entry already.
             item = self._table.split(first, 1)
-            for limit in self._limits(first):
+            for limit in self._limits.of(first):
                 limit.note_split(item, first)
             return [item]
         return self._members_leaving(entry)
 
-    def report_queued(self) -> None:
-        """Records a NodeQueued event for each node or group that has joined the queue and is still there."""
-        namespace_state, run, event_log = self._namespace_state, self._history.run, self._history.event_log
-        waiting = [(node, self.entries[node]) for node in dict.fromkeys(self.newly_queued) if node in self.entries]
-        self.newly_queued.clear()
-        if not (waiting and (namespace_state.caps.hard or namespace_state.caps.hold)):
-            return
-        residents = namespace_state.usage.count()
-        others = residents - namespace_state.usage.count(run.uid)
-        holders = [f"{each.id.run.name}/{each.id.node}" for each in islice(namespace_state.usage.residents(), 2)]
-        held = f"; held by {some(holders)}{', ...' if residents > len(holders) else ''}" if holders else ""
-        dropped = event_log.skip_dropped(sum(node.length for node, _ in waiting))
-        for node, entry in waiting:
-            skipped = min(dropped, node.length)
-            dropped -= skipped
-            for name in node.rows.names(skipped):
-                event_log.record(
-                    namespace_state.now,
-                    EventType.NODE_QUEUED,
-                    (name, *entry.nodes[1:]),
-                    wave=node.row.wave,
-                    residents=residents,
-                    held_by_other_runs=others,
-                    message=namespace_state.queue.explain(entry, namespace_state.caps) + held,
-                )
-
-    def _line_up(self) -> Sliced[list[Candidate]]:
+    def _line_up(self, denied: list[Denial]) -> Sliced[list[Candidate]]:
         """Has the newly offered nodes wait at their limits, and returns all that have come to a limit."""
         new = [Candidate(tuple(sorted(nodes, key=in_order))) for nodes in self._new.values() if nodes]
         self._new = {}
         new.sort(
             key=lambda each: (each.nodes[0].row.ticket is None, each.nodes[0].row.ticket or 0, each.nodes[0].order)
         )
-        moved = list(new)
+        moved: dict[Candidate, None] = {}
         for candidate in new:
-            first = candidate.nodes[0]
+            limits, size = self._limits.of(candidate.nodes[0]), len(candidate.nodes)
+            if size > 1 and (least := min(each.limit or size for each in limits)) < size:
+                denied += (
+                    (node, f"its group needs {size} slots, and maxParallel is {least}") for node in candidate.nodes
+                )
+                for node in candidate.nodes:
+                    del self.offered[node]
+                continue
             self.offered |= dict.fromkeys(candidate.nodes, candidate)
-            self._wait_at(self._limits(first)[-1], candidate)
-            if first.parent:
-                moved += yield from self._release_items(self._fan_out_limits[first.parent])
+            self._wait_at(limits[-1], candidate)
+            moved[candidate] = None
+            yield from self._release(limits[-1], moved)
             yield 0.2
-        changed, self._changed_fan_out_limits = self._changed_fan_out_limits, {}
+        changed, self._limits.changed = self._limits.changed, {}
         for limit in changed:
-            moved += yield from self._release_items(limit)
-        return moved
+            yield from self._release(limit, moved)
+        return list(moved)
 
-    def _release_items(self, limit: ParallelismLimit) -> Sliced[list[Candidate]]:
-        released = []
-        while limit.next():
-            released.append(self._pass(limit, math.inf))
-            self._wait_at(self._run_limit, released[-1])
-            yield 0.2
-        return released
+    def _release(self, limit: ParallelismLimit, moved: dict[Candidate, None]) -> Sliced[None]:
+        """Lets all that fits through this limit and those around it, as far as the run's own."""
+        while limit.outer:
+            while limit.next():
+                moved[candidate := self._pass(limit, math.inf)] = None
+                self._wait_at(limit.outer, candidate)
+                yield 0.2
+            limit = limit.outer
 
     def _wait_at(self, limit: ParallelismLimit, candidate: Candidate) -> None:
         ticket = candidate.nodes[0].row.ticket
@@ -271,8 +257,8 @@ class Admission:
     def _hold(self, node: NodeState, *, suspended: bool) -> None:
         """Shows a ready node as Pending, with the limit that it waits at."""
         candidate = self.offered[node]
-        if candidate and candidate.limit is not self._run_limit:
-            reason = WaitReason.FAN_OUT_MAX_PARALLEL
+        if candidate and candidate.limit and (holder := candidate.limit.holder):
+            reason = WaitReason.FAN_OUT_MAX_PARALLEL if holder.fans_out else WaitReason.SUB_GRAPH_MAX_PARALLEL
         elif self._run_limit.limit is None or (self._run_limit.next() and not suspended):
             reason = WaitReason.READY
         else:
@@ -291,17 +277,8 @@ class Admission:
         return max(_CREATES_AHEAD_PER_RUN - own, _CREATES_AHEAD - everyone)
 
     def _occupy(self, node: NodeState, occupies: bool) -> None:
-        for limit in self._limits(node):
+        for limit in self._limits.of(node):
             limit.count(node, occupies)
-
-    def _limits(self, node: NodeState) -> tuple[ParallelismLimit, ...]:
-        """Returns the node's limits from the outside in, and marks its fan-out's for the next `enqueue`."""
-        if node.parent is None:
-            return (self._run_limit,)
-        if node.parent not in self._fan_out_limits:
-            self._fan_out_limits[node.parent] = ParallelismLimit(node.definition.max_parallel)
-        self._changed_fan_out_limits[self._fan_out_limits[node.parent]] = None
-        return self._run_limit, self._fan_out_limits[node.parent]
 
     def _join(self, members: tuple[NodeState, ...]) -> Sliced[str | None]:
         """Puts the nodes in the queue as one entry, or returns why no quota would ever admit them."""
@@ -309,16 +286,19 @@ class Admission:
         pods: list[PodRequests] = []
         for node in members:
             del self.offered[node]
-            pods.append(demand(node.definition))
+            pods.append(demand(node))
             yield 0.4
         caps = namespace_state.caps
-        begun = first.definition.group and first.definition.group[0] in self.groups.begun
+        begun = first.definition.group and first.group_leader in self.groups.begun
         ticket = FRONT if begun else first.row.ticket
         if ticket is None and caps.hard and (denial := caps.denial(caps.demand(pods))):
             return denial if len(members) == 1 else f"its group of {len(members)}: {denial}"
+        claim = self._claims.of(first) if first.is_service else None
+        if ticket is None and claim and (denial := claim.denial(caps)):
+            return denial
         names = tuple(node.name for node in members)
         entry = namespace_state.queue.join(
-            self._history.run, names, tuple(pods), namespace_state.now, ticket, first.length
+            self._history.run, names, tuple(pods), namespace_state.now, ticket, first.length, claim
         )
         if ticket is None:
             self.newly_queued.append(first)

@@ -4,24 +4,28 @@ A frontier is built from nothing but rows and Jobs, when a run is loaded or its 
 or a control action costs in proportion to the nodes and edges that it touches.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from dagrun.api.base import format_duration
 from dagrun.api.node_paths import item_path, parse_item
-from dagrun.api.phases import NodePhase, NodeReason, WaitReason
+from dagrun.api.phases import NodeKind, NodePhase, NodeReason, WaitReason
 from dagrun.api.rows import Rows
-from dagrun.api.spec import FailurePolicy
 from dagrun.definition.model import Definition
+from dagrun.engine.facts import StopCause
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.admission import Admission
-from dagrun.engine.nodes.expressions import Expressions
-from dagrun.engine.nodes.fan_out_runner import FanOutRunner
+from dagrun.engine.nodes.fan_out_runner import FanOutRunner, is_held
 from dagrun.engine.nodes.job_runner import JobRunner
+from dagrun.engine.nodes.node_state import NodeState, earlier_attempts
 from dagrun.engine.nodes.orphans import Orphans
-from dagrun.engine.nodes.runner import Endings, Runner
-from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
-from dagrun.engine.nodes.triggers import AFTER_FAILURE, skip_message, skip_reason, spared
-from dagrun.engine.nodes.worklist import Worklist
+from dagrun.engine.nodes.reset import Reset
+from dagrun.engine.nodes.retry import RetryPolicy
+from dagrun.engine.nodes.runner import Runner, RunNodes
+from dagrun.engine.nodes.service_runner import ServiceRunner, failed_service, services_of
+from dagrun.engine.nodes.skips import Skips
+from dagrun.engine.nodes.sub_graph_runner import SubGraphRunner
+from dagrun.engine.nodes.triggers import spared
+from dagrun.engine.nodes.wait_runner import WaitRunner
 from dagrun.engine.queueing.queue_order import Entry
 from dagrun.engine.run.history import History, Mode
 from dagrun.engine.timers import Subject
@@ -35,53 +39,57 @@ class Frontier:
     """Steps a run's nodes through their phases, under one definition."""
 
     def __init__(
-        self,
-        namespace_state: NamespaceState,
-        history: History,
-        definition: Definition,
-        retired: Mapping[str, int],
-        mode: Mode,
+        self, namespace_state: NamespaceState, history: History, definition: Definition, retired: Mapping[str, int]
     ) -> None:
+        nodes = RunNodes(namespace_state, history, definition, retired)
+        retry_policy = RetryPolicy(nodes.table, nodes.endings, nodes.expressions)
         self.definition = definition
-        self.mode = mode
-        self.table = table = NodeTable(retired)
-        self.endings = Endings(namespace_state, history, table, definition.failure_policy is FailurePolicy.FAIL_FAST)
-        self.expressions = Expressions(namespace_state, history.run, table, definition)
-        self.admission = Admission(namespace_state, history, table, definition.max_parallel)
-        self.job_runner = JobRunner(namespace_state, history, table, self.endings, self.admission, self.expressions)
-        self.orphans = Orphans(namespace_state, history.run, table, self.job_runner)
-        self._fan_out_runner = FanOutRunner(namespace_state, table, self.endings, self.job_runner)
+        self.table, self.endings, self.expressions = nodes.table, nodes.endings, nodes.expressions
+        self.admission = Admission(namespace_state, history, self.table, definition.max_parallel)
+        self.job_runner = JobRunner(nodes, self.admission, retry_policy)
+        self.sub_graph_runner = SubGraphRunner(nodes, self.job_runner, retry_policy)
+        self.wait_runner = WaitRunner(nodes, self.job_runner)
+        self.service_runner = ServiceRunner(nodes, self.job_runner)
+        self.orphans = Orphans(namespace_state, history.run, self.table, self.job_runner)
+        self._fan_out_runner = FanOutRunner(nodes, self.job_runner)
+        self._runners: dict[NodeKind | None, Runner] = {
+            None: self.job_runner,
+            NodeKind.SUB_GRAPH: self.sub_graph_runner,
+            NodeKind.APPROVAL: self.wait_runner,
+            NodeKind.WAIT: self.wait_runner,
+            NodeKind.SERVICE: self.service_runner,
+        }
+        self._nodes = nodes
         self._namespace_state = namespace_state
         self._history = history
-        self._unsettled = len(definition.nodes)
-        self._work = Worklist()
-        self._undecided = Worklist()
-        """The ready nodes that wait while another's expressions are evaluated off the event loop."""
-        self._upstream_failed: dict[NodeState, None] = {}
+        self._work = nodes.settling.work
+        self._skips = Skips(nodes)
         self._lingering: set[NodeState] = set()
 
     def build(self, rows: Rows) -> Sliced[None]:
         """Makes the nodes from their rows, and links them to their attempts."""
-        yield from self.table.build(self.definition, rows)
+        yield from self.table.build(rows)
         for path in list(self._namespace_state.usage.nodes_of(self._history.run.uid)):
             self.notice(path)
             yield 0.3
         for node in self.table:
             self._runner(node).restore(node)
-            if node.row.attempt or node.phase is not NodePhase.PENDING or not node.unmet or self.mode.halt:
+            if node.row.attempt or node.phase is not NodePhase.PENDING or not node.unmet or self._stop_cause(node):
                 self.touch(node)
             yield 0.2
-        handlers = [node for node in self.table.declared.values() if node.definition.trigger in AFTER_FAILURE]
-        while handlers:
-            if not (node := handlers.pop()).before_handler:
-                node.before_handler = True
-                handlers += self.table.dependencies(node)
-            yield GLANCE
+
+    @property
+    def mode(self) -> Mode:
+        return self._history.mode
+
+    @property
+    def reset(self) -> Reset:
+        return Reset(self._nodes, self.admission, self.orphans, self._take_back)
 
     @property
     def complete(self) -> bool:
         """Returns whether every node has ended and is settled."""
-        return self._unsettled == 0
+        return self.table.root.unsettled == 0
 
     @property
     def busy(self) -> bool:
@@ -114,7 +122,7 @@ class Frontier:
                 yield from self._step(self._next())
                 if not whole and self._namespace_state.budget.exhausted:
                     break
-            yield from self._skip_at_once((yield from self.admission.assemble()))
+            yield from self._skips.hasten((yield from self.admission.assemble()))
             joined, denied = yield from self.admission.enqueue(suspended=self.mode.suspended, whole=whole)
             for node, denial in denied:
                 self.endings.fail(node, NodeReason.RESIDENCY_DENIED, denial)
@@ -122,8 +130,8 @@ class Frontier:
                 yield 0.5
             for node in joined if self.mode.halt else ():
                 self.touch(node)  # A spared node waits for a limited time, and needs its timer.
-            if not self._has_steps and self._upstream_failed and self._quiet():
-                yield from self._skip_at_once(list(self._upstream_failed))
+            if not self._has_steps and self._skips.put_off and self._quiet():
+                yield from self._skips.hasten(list(self._skips.put_off))
             if not self._has_steps or (not whole and self._namespace_state.budget.exhausted):
                 return
 
@@ -142,51 +150,35 @@ class Frontier:
 
     def stop_premature(self) -> Sliced[bool]:
         """Stops attempts that began on an upstream outcome which is lost, and returns whether there were any."""
-        return self.orphans.stop_premature(self.admission.offered, self._upstream_failed)
+        return self.orphans.stop_premature(self.admission.offered, self._skips.put_off)
 
     def retract(self, node: NodeState) -> None:
         """Has a node decided anew if it waits for a slot, together with its partners."""
         for member in self.admission.retract(node) if node in self.admission else ():
             self.touch(member)
 
-    def take_back(self, node: NodeState) -> None:
+    def _take_back(self, node: NodeState) -> None:
         """Stops all that is under way for a node that is about to be reset."""
         self._runner(node).stop(node)
         self.retract(node)
         self.expressions.forget(node)
-        self._upstream_failed.pop(node, None)
+        self._skips.put_off.pop(node, None)
         self._lingering.discard(node)
-        node.skip_at_once = False
-
-    def reopen(self, node: NodeState) -> None:
-        """Makes those who depend on the node wait for it again."""
-        node.outcome = None
-        if node.settled:
-            self._set_settled(node, False)
-        self.touch(node)
-
-    def drop(self, item: NodeState) -> None:
-        """Removes an item of a fan-out that starts over."""
-        self.take_back(item)
-        self.admission.forget(item)
-        self.table.drop_item(item)
-        self._work.discard(item)
-        self._undecided.discard(item)
-        if item.row.attempt:
-            self.orphans.note(item.name, None)
+        node.skip_now = False
 
     @property
     def _has_steps(self) -> bool:
-        return bool(self._work or (self._undecided and not self.expressions.awaits_answer))
+        return bool(self._work or (self.expressions.undecided and not self.expressions.awaits_answer))
 
     def _next(self) -> NodeState:
-        may_decide = self._undecided and not self.expressions.awaits_answer
-        if may_decide and not (self._work and self._work.first().order < self._undecided.first().order):
-            return self._undecided.pop()
+        undecided = self.expressions.undecided
+        may_decide = undecided and not self.expressions.awaits_answer
+        if may_decide and not (self._work and self._work.first().order < undecided.first().order):
+            return undecided.pop()
         return self._work.pop()
 
     def _runner(self, node: NodeState) -> Runner:
-        return self._fan_out_runner if node.fans_out else self.job_runner
+        return self._fan_out_runner if node.fans_out else self._runners[node.definition.kind]
 
     def _split(self, node: NodeState, length: int) -> NodeState:
         head = self.admission.split(node, length)
@@ -198,27 +190,29 @@ class Frontier:
     def _item_after(self, node: NodeState) -> NodeState | None:
         return node.parent and self.table.find(item_path(node.parent.name, node.order[-1] + 1))
 
-    def _take_up_items(self, parent: NodeState) -> Sliced[None]:
-        """Has a fan-out's new items stepped, and splits off those that have attempts already."""
+    def _take_up(self, container: NodeState) -> Sliced[None]:
+        """Has new items or inner nodes stepped, and notices those that have attempts already."""
         usage, run = self._namespace_state.usage, self._history.run
-        for number in range((parent.row.items or 0) if usage.nodes_of(run.uid) else 0):
-            if usage.of_node(run.uid, path := item_path(parent.name, number)):
+        items = (item_path(container.name, number) for number in range(container.row.items or 0))
+        paths = [each.name for each in container.parts] if container.inner else items
+        for path in paths if usage.nodes_of(run.uid) else ():
+            if usage.of_node(run.uid, path):
                 self.notice(path)
                 yield 0.5
             yield GLANCE
-        for item in parent.items or ():
-            self._runner(item).restore(item)
-            self.touch(item)
+        for node in container.parts:
+            self._runner(node).restore(node)
+            if not node.unmet:
+                self.touch(node)
             yield 0.2
 
     def _quiet(self) -> bool:
         """Returns whether nothing is active or held back, so that nodes whose upstream failed may be skipped."""
-        if self.mode.suspended or self.mode.frozen or self._halting() or self._lingering or self._undecided:
+        if self.mode.suspended or self.mode.frozen or self._nodes.halting or self._lingering:
             return False
-        return not (self.admission.holding or any(count for phase, count in self.table.counts.items() if phase.active))
-
-    def _halting(self) -> bool:
-        return self.endings.halt is not None and self.mode.halt is None
+        if self.expressions.undecided or self.admission.holding or self.table.by_phase[NodePhase.BACKOFF]:
+            return False
+        return not any(count for phase, count in self.table.counts.items() if phase.active)
 
     def _step(self, node: NodeState) -> Sliced[None]:
         """Moves the node as far as it goes. Stepping a node that has nothing new is harmless."""
@@ -234,64 +228,93 @@ class Frontier:
     def _move(self, node: NodeState) -> Sliced[float | None]:
         """Makes at most one transition, and returns when to look at the node again."""
         if node.phase.ended:
-            return self._settle(node)
-        runner, halt = self._runner(node), self.mode.halt
+            return (yield from self._settle(node))
+        runner = self._runner(node)
         wake_at = runner.observe(node)
-        if halt and not node.phase.ended and not spared(node.definition.trigger, halt, self.mode.had_job):
+        if node.phase.ended:
+            return None
+        if cause := self._stop_cause(node):
             self.retract(node)
-            runner.cancel(node, halt)
+            runner.cancel(node, cause)
+        elif (service := failed_service(node)) and self._is_under_way(node):
+            self.retract(node)
+            self.service_runner.fail_user(node, service)
         elif node in self.admission:
             return self._wait_for_slot(node)
         elif node.phase is NodePhase.BACKOFF:
-            return self._back_off(node)
+            return (yield from self._back_off(node))
         elif node.phase in (NodePhase.PENDING, NodePhase.QUEUED):
             yield from self._decide(node)
         return wake_at
+
+    def _stop_cause(self, node: NodeState) -> StopCause | None:
+        """Returns why the node is to be cancelled, if it is."""
+        if (halt := self.mode.halt) and not spared(node, halt, self.mode.had_job):
+            return StopCause(halt.value)
+        return StopCause.SUB_GRAPH_TIMEOUT if self.sub_graph_runner.has_timed_out(node) else None
+
+    def _is_under_way(self, node: NodeState) -> bool:
+        return not node.is_container and (node.phase.active or node in self.admission)
 
     def _decide(self, node: NodeState) -> Sliced[None]:
         """Starts a node that has not begun, skips it, or sets why it waits."""
         if node.phase is NodePhase.PENDING and node.unmet:
             self.job_runner.stop_previous_attempt(node)
+        elif self._runner(node).adopt(node):
             return
-        if self._runner(node).adopt(node):
-            return
-        if (node.parent or node).name in self.mode.frozen:
-            self.table.update(
-                node, phase=NodePhase.PENDING, wait_reason=WaitReason.AMENDMENT, ticket=None, queued_at=None
-            )
+        elif self.mode.frozen and self._is_frozen(node):
+            self._hold(node, WaitReason.AMENDMENT)
         elif node.phase is NodePhase.QUEUED:
-            self.admission.offer(node)
+            if (yield from self._services_are_up(node)):
+                self.admission.offer(node)
         elif node.resident:
-            self.table.update(node, wait_reason=WaitReason.PREVIOUS_ATTEMPT)
+            self._hold(node, WaitReason.PREVIOUS_ATTEMPT)
             self.job_runner.stop_previous_attempt(node)
-        elif node.parent or self._triggered(node):
+        elif node.graph.owner and any(each.phase is NodePhase.PENDING for each in node.containers()):
+            self._hold(node, WaitReason.SUB_GRAPH)
+        elif is_held(node):
+            self._hold(node, WaitReason.FAN_OUT_MAX_PARALLEL)
+            self._nodes.settling.hold(node)
+        elif (node.parent or self._skips.is_triggered(node)) and (yield from self._services_are_up(node)):
             yield from self._start(node)
 
-    def _triggered(self, node: NodeState) -> bool:
-        dependencies = self.table.dependencies(node)
-        self._namespace_state.budget.spend(2 * GLANCE * len(dependencies))
-        reason = skip_reason(node.definition.trigger, dependencies)
-        if reason is NodeReason.UPSTREAM_FAILED and (not (node.skip_at_once or node.before_handler) or self._halting()):
-            self._upstream_failed[node] = None
-            self.table.update(node, wait_reason=WaitReason.FAILED_DEPENDENCY)
-        elif reason:
-            self.endings.skip(node, reason, skip_message(reason, dependencies))
-        return reason is None
+    def _hold(self, node: NodeState, reason: WaitReason | None) -> None:
+        self.table.update(node, phase=NodePhase.PENDING, wait_reason=reason, ticket=None, queued_at=None)
+
+    def _is_frozen(self, node: NodeState) -> bool:
+        """Returns whether an amendment is about to change the node. No sub-graph is expanded meanwhile."""
+        return node.is_sub_graph or any(each.name in self.mode.frozen for each in (node, *node.containers()))
+
+    def _services_are_up(self, node: NodeState) -> Sliced[bool]:
+        """Returns whether the node may start as far as its services go, and starts those again that were stopped."""
+        if not (node.definition.services or node.graph.within_services):
+            return True
+        if service := None if node.inner else failed_service(node):
+            self.service_runner.fail_user(node, service)
+            return False
+        services = list(services_of(node))
+        for stopped in (each for each in services if each.phase is NodePhase.SUCCEEDED):
+            yield from self.reset.start_over(stopped)
+            self._history.write_barrier += 1
+        if awaited := any(not (each.phase.ended or each.phase is NodePhase.RUNNING) for each in services):
+            self._hold(node, WaitReason.SERVICE)
+        return not awaited
 
     def _start(self, node: NodeState) -> Sliced[None]:
         """Evaluates the expressions of a node whose trigger is met, and hands it to its runner if it is to run."""
-        if (decision := self.expressions.decide(node)) is None:
-            self.table.update(node, wait_reason=None)
-            self._undecided.add(node)
+        if (decision := self.expressions.before_start(node)) is None:
+            self._hold(node, None)
             return
         if decision.length < node.length:
             node = self._split(node, decision.length)
         if decision.failure:
             self.endings.fail(node, *decision.failure)
         elif decision.runs:
+            is_new = node.inner is None
+            self.table.update(node, computed=decision.computed)
             yield from self._runner(node).start(node, decision)
-            if node.items:
-                yield from self._take_up_items(node)
+            if is_new and (node.items or node.inner):
+                yield from self._take_up(node)
         else:
             self.endings.skip(node, NodeReason.CONDITION_FALSE, "its condition is false")
 
@@ -301,58 +324,42 @@ class Frontier:
             self._runner(node).adopt(node)
         if self.mode.halt is None or node not in self.admission.entries:
             return None
-        deadline = max(node.row.queued_at or 0, self.mode.halted_at) + node.definition.start_timeout
+        deadline = max(node.row.queued_at or 0, self.mode.halted_at) + node.settings.start_timeout
         if self._namespace_state.now < deadline:
             return deadline
-        message = f"got no slot within {format_duration(node.definition.start_timeout)} after the run had stopped"
+        message = f"got no slot within {format_duration(node.settings.start_timeout)} after the run had stopped"
         for member in self.admission.retract(node):
             self.endings.fail(member, NodeReason.START_TIMEOUT, message)
             self.touch(member)
         return None
 
-    def _back_off(self, node: NodeState) -> float | None:
+    def _back_off(self, node: NodeState) -> Sliced[float | None]:
         if self._runner(node).adopt(node):
             return None
         self.job_runner.stop_previous_attempt(node)
         if node.row.retry_at is not None and self._namespace_state.now < node.row.retry_at:
             return node.row.retry_at
         if not node.resident:
-            cleared = dict.fromkeys(("reason", "message", "retry_at", "finished_at"))
+            cleared = dict.fromkeys(("reason", "message", "exit_code", "retry_at", "finished_at"))
             self.table.update(node, phase=NodePhase.PENDING, earlier_attempts=earlier_attempts(node.row), **cleared)
+            for part in node.parts:
+                yield from self.reset.start_over(part)
+            self._history.write_barrier += node.inner is not None
         return None
 
-    def _settle(self, node: NodeState) -> float | None:
+    def _settle(self, node: NodeState) -> Sliced[float | None]:
         """Releases the dependents of an ended node, once its attempt has stopped or has had its time to stop."""
         self._runner(node).stop(node)
-        self._upstream_failed.pop(node, None)
+        self._skips.put_off.pop(node, None)
         if node.settled:
             return None
+        if node.inner and (node.phase is NodePhase.SKIPPED or node.row.started_at is None):
+            yield from self.reset.drop_contents(node)  # It was reopened, and did not start again.
         if node.attempt and node.resident and not node.attempt.exited:
             stop_timeout = (node.row.finished_at or 0) + node.attempt.stop_timeout
             if self._namespace_state.now < stop_timeout:
                 self._lingering.add(node)
                 return stop_timeout
         self._lingering.discard(node)
-        self._set_settled(node, True)
+        self._nodes.settling.set_settled(node, True)
         return None
-
-    def _set_settled(self, node: NodeState, settled: bool) -> None:
-        node.settled, change = settled, -node.length if settled else node.length
-        self._unsettled += 0 if node.parent else change
-        self._namespace_state.budget.spend(GLANCE * len(node.dependents))
-        for waiter in [node.parent] if node.parent else node.dependents:
-            waiter.unmet += change
-            if not waiter.unmet:
-                self.touch(waiter)
-
-    def _skip_at_once(self, nodes: Iterable[NodeState]) -> Sliced[None]:
-        """Lets these nodes and their ancestors be skipped without waiting for the run to be quiet."""
-        stack = list(nodes)
-        while stack:
-            node = stack.pop()
-            if not (node.skip_at_once or node.settled):
-                node.skip_at_once = True
-                stack += self.table.dependencies(node)
-                if node in self._upstream_failed:
-                    self.touch(node)
-            yield GLANCE

@@ -3,31 +3,33 @@
 from collections.abc import Container
 
 from dagrun.api.phases import NodePhase
-from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.nodes.node_state import NodeState
 from dagrun.engine.work_budget import GLANCE, Sliced
 
 
 class Groups:
-    """Gathers the ready members of a run's groups. A group is known by the name of its first member."""
+    """Gathers the ready members of a run's groups. A group is known by its first member."""
 
-    def __init__(self, table: NodeTable) -> None:
+    def __init__(self) -> None:
         self.waiting: set[NodeState] = set()
         """The members that are ready, and wait for others."""
-        self.begun: set[str] = set()
+        self.begun: set[NodeState | None] = set()
         """The groups of which a former leader has created a Job, and whose other members therefore go first."""
-        self._table = table
-        self._changed: dict[str, tuple[str, ...]] = {}
+        self._changed: dict[NodeState, None] = {}
 
     def note_change(self, node: NodeState) -> None:
-        if group := node.definition.group:
-            self._changed[group[0]] = group
+        if leader := node.group_leader:
+            self._changed[leader] = None
+
+    def forget(self, node: NodeState) -> None:
+        self._changed.pop(node, None)
 
     def assemble(self, ready: Container[NodeState]) -> Sliced[tuple[list[list[NodeState]], list[NodeState]]]:
         """Returns the groups that have become complete, and the members that other groups still wait for."""
         complete, awaited = [], []
         changed, self._changed = self._changed, {}
-        for first, group in changed.items():
-            members = [self._table.declared[name] for name in group]
+        for first in changed:
+            members = [first.graph.nodes[name] for name in first.definition.group]
             waiting = [member for member in members if member in self.waiting]
             undecided = [
                 member
@@ -39,5 +41,5 @@ class Groups:
             elif waiting:
                 self.waiting.difference_update(waiting)
                 complete.append(waiting)
-            yield GLANCE * len(group)
+            yield GLANCE * len(members)
         return complete, awaited

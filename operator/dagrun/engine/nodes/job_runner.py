@@ -5,24 +5,20 @@ from dataclasses import replace
 from dagrun.api.base import format_duration
 from dagrun.api.messages import clip
 from dagrun.api.names import MAIN_CONTAINER, job_name
-from dagrun.api.phases import EventType, Halt, NodePhase, NodeReason
-from dagrun.api.rows import pack_result
+from dagrun.api.phases import Halt, NodePhase, NodeReason
 from dagrun.definition.node_expressions import Decision
 from dagrun.definition.results import result_fields
 from dagrun.engine.attempt_state import AttemptPhase, AttemptState
 from dagrun.engine.effects import Abandon, Launch, ReadLog
 from dagrun.engine.facts import AttemptId, Ending, Limits, StopCause
-from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.admission import CLEARED_FIELDS, Admission
-from dagrun.engine.nodes.expressions import Expressions
 from dagrun.engine.nodes.failure_advice import workspace_advice
-from dagrun.engine.nodes.retry import backoff, budget_of, may_retry
-from dagrun.engine.nodes.runner import MESSAGE_BYTES, Endings
-from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
+from dagrun.engine.nodes.node_state import NodeState, earlier_attempts
+from dagrun.engine.nodes.retry import RetryPolicy
+from dagrun.engine.nodes.runner import CANCELLATIONS, MESSAGE_BYTES, RunNodes, packed
 from dagrun.engine.nodes.triggers import skip_reason
 from dagrun.engine.queueing.queue_order import FRONT
 from dagrun.engine.queueing.resources import PodRequests
-from dagrun.engine.run.history import History
 from dagrun.engine.work_budget import GLANCE, Sliced
 
 _SUSPENDED = "suspended, by a user or by a controller such as Kueue"
@@ -31,30 +27,27 @@ _HALTS = {StopCause(halt.value): halt for halt in Halt}
 _OWN_STOPS = {
     NodeReason(cause.value): cause for cause in (StopCause.TIMEOUT, StopCause.START_TIMEOUT, StopCause.START_FAILED)
 }
+_ABORTS = {
+    StopCause.SERVICE_FAILED: Ending(NodeReason.SERVICE_FAILED, "its service failed"),
+    StopCause.NO_ROOM: Ending(NodeReason.RESIDENCY_DENIED, "it left its dependents no room under the cap"),
+}
 
 
 def _limits(node: NodeState, attempt: AttemptState) -> Limits:
-    return attempt.limits or Limits(node.definition.timeout, node.definition.start_timeout)
+    return attempt.limits or Limits(node.settings.timeout, node.settings.start_timeout)
 
 
 class JobRunner:
     """Updates the rows of a run's nodes from their attempts, and applies timeouts and retries."""
 
-    def __init__(
-        self,
-        namespace_state: NamespaceState,
-        history: History,
-        table: NodeTable,
-        endings: Endings,
-        admission: Admission,
-        expressions: Expressions,
-    ) -> None:
-        self._namespace_state = namespace_state
-        self._history = history
-        self._table = table
-        self._endings = endings
+    def __init__(self, nodes: RunNodes, admission: Admission, retry_policy: RetryPolicy) -> None:
+        self._namespace_state = nodes.namespace_state
+        self._history = nodes.history
+        self._table = nodes.table
+        self._endings = nodes.endings
+        self._expressions = nodes.expressions
         self._admission = admission
-        self._expressions = expressions
+        self._retry_policy = retry_policy
 
     def restore(self, node: NodeState) -> None:
         """Follows the attempt that the node's row names.
@@ -81,7 +74,7 @@ class JobRunner:
 
     def may_adopt(self, node: NodeState) -> bool:
         """Returns whether the node has a Job that its row does not know, and its trigger allows one."""
-        return bool(self._later(node)) and not skip_reason(node.definition.trigger, self._table.dependencies(node))
+        return bool(self._later(node)) and not skip_reason(node.definition.trigger, node.dependencies())
 
     def adopt(self, node: NodeState) -> bool:
         """Makes an attempt that a former leader began the node's current one, and returns whether there was one."""
@@ -101,7 +94,7 @@ class JobRunner:
             **CLEARED_FIELDS,
         )
         self._history.waves.admit(node)
-        self._admission.groups.begun.update(node.definition.group[:1])
+        self._admission.groups.begun.add(node.group_leader)
         return True
 
     def start(self, node: NodeState, decision: Decision) -> Sliced[None]:
@@ -112,22 +105,22 @@ class JobRunner:
         """Reserves the slot of a node that was admitted, and asks for its Job."""
         if self.adopt(node):
             return
-        namespace_state, definition, row = self._namespace_state, node.definition, node.row
+        namespace_state, definition, row = self._namespace_state, node.settings, node.row
         attempt = self._follow(node, (row.attempt or 0) + 1)
         attempt.move_to(AttemptPhase.RESERVED)
         attempt.requests, attempt.limits = requests, Limits(definition.timeout, definition.start_timeout)
         queued_for = namespace_state.now - (row.queued_at or namespace_state.now)
-        dependencies = [] if node.parent or row.attempt or queued_for else self._table.dependencies(node)
+        dependencies = [] if node.parent or row.attempt or queued_for else node.dependencies()
         namespace_state.budget.spend(GLANCE * len(dependencies))
         attempt.launch = Launch(
             attempt.id,
             definition.work,
-            self._expressions.evaluation(node) if definition.inputs else None,
+            self._expressions.evaluation(node) if definition.inputs or definition.computed else None,
             row.inbox,
             attempt.limits,
             self._history.write_barrier,
             queued_for,
-            ready_at=max((each.row.finished_at or 0 for each in dependencies), default=None),
+            ready_at=max((each.row.finished_at or each.row.started_at or 0 for each in dependencies), default=None),
         )
         namespace_state.review(attempt)
         namespace_state.effects.append(attempt.launch)
@@ -166,14 +159,16 @@ class JobRunner:
         if attempt is None or not attempt.followed:
             return None
         self._show(node, attempt)
-        if attempt.stop_cause in _HALTS:
-            self._endings.halt = _HALTS[attempt.stop_cause]
-            self.cancel(node, self._endings.halt)
+        if attempt.stop_cause in CANCELLATIONS:
+            self._endings.halt = _HALTS.get(attempt.stop_cause, self._endings.halt)
+            self.cancel(node, attempt.stop_cause)
             return None
         ending, deadline = attempt.verdict(), self._deadline(node, attempt)
         if not ending and node.phase is NodePhase.RUNNING and attempt.was_suspended and attempt.pod is None:
             ending = Ending(NodeReason.DISRUPTED)  # Its pod went while no operator led.
-        if attempt.stop_cause and attempt.stop_cause in _OWN_STOPS.values():
+        if attempt.stop_cause in _ABORTS:
+            ending = _ABORTS[attempt.stop_cause]
+        elif attempt.stop_cause and attempt.stop_cause in _OWN_STOPS.values():
             ending = self._stopped(node, attempt, NodeReason(attempt.stop_cause))
         elif (
             ending
@@ -197,10 +192,14 @@ class JobRunner:
         self._namespace_state.review(attempt)
         return deadline
 
-    def cancel(self, node: NodeState, halt: Halt) -> None:
+    def cancel(self, node: NodeState, cause: StopCause) -> None:
+        self.abort(node, cause)
+        self._endings.cancel(node, cause)
+
+    def abort(self, node: NodeState, cause: StopCause) -> None:
+        """Stops the attempt of a node that is about to end, and has its Job record why."""
         if node.attempt and node.attempt.followed:
-            self._namespace_state.stop(node.attempt, StopCause(halt.value))
-        self._endings.cancel(node, halt)
+            self._namespace_state.stop(node.attempt, cause)
 
     def add_log(self, attempt_id: AttemptId, tail: str, has_workspace: bool) -> None:
         """Appends the end of a failed attempt's log to the node's message, unless the node has moved on."""
@@ -228,10 +227,16 @@ class JobRunner:
             self._history.had_job = True
             self._table.update(node, job=attempt.id.job, inbox=None)
         pod = attempt.pod
+        note = pod.note if pod else None
         if pod and pod.started_at is not None and node.phase is NodePhase.STARTING:
-            started_at = self._moment(pod.started_at, node.row.admitted_at)
-            self._table.update(node, phase=NodePhase.RUNNING, started_at=started_at)
-        note = (pod.note if pod else None) or (attempt.note if node.phase is NodePhase.STARTING else None)
+            if not node.is_service:
+                started_at = self._moment(pod.started_at, node.row.admitted_at)
+                self._table.update(node, phase=NodePhase.RUNNING, started_at=started_at)
+            elif pod.ready_ip and not attempt.ending:
+                self._table.update(node, phase=NodePhase.RUNNING, started_at=self._namespace_state.now, ip=pod.ready_ip)
+            else:
+                note = note or "its container runs, and its pod is not ready"
+        note = note or (attempt.note if node.phase is NodePhase.STARTING else None)
         if attempt.was_suspended and (pod is None or attempt.pod_interrupted):
             note = f"its Job is {_SUSPENDED}"
         self._table.update(node, message=note and clip(note, MESSAGE_BYTES))
@@ -258,45 +263,41 @@ class JobRunner:
         if reason is NodeReason.START_FAILED:
             return Ending(reason, cause or "its container could not start")
         summary = f"did not start within {format_duration(limits.start_timeout)}"
-        return Ending(
-            reason, f"{summary}: {cause}" if cause else summary, container=attempt.pod.troubled if attempt.pod else None
-        )
+        container = attempt.pod and (attempt.pod.troubled or (MAIN_CONTAINER if attempt.pod.started_at else None))
+        return Ending(reason, f"{summary}: {cause}" if cause else summary, container=container)
 
     def _conclude(self, node: NodeState, attempt: AttemptState, ending: Ending) -> None:
         """Applies an attempt's ending to its node, which succeeds, fails or backs off for a retry."""
-        attempt.followed = False
-        self._release(attempt, ending.reason)
+        superseded, again = bool(self._later(node)), False
         if ending.reason is NodeReason.DISRUPTED and attempt.was_suspended:
             ending = replace(ending, message=f"its Job was {_SUSPENDED}")
-        row, policy = node.row, node.definition.retries
-        finished_at = (
-            self._moment(ending.at, row.started_at or row.admitted_at) if ending.at else self._namespace_state.now
-        )
-        result = {"result_lost": True} if ending.result is None else result_fields(ending.result)
-        result |= {"result": pack_result(result["result"])} if "result" in result else {}
-        self._namespace_state.budget.spend(len(ending.result or "") / 100)
-        self._table.update(node, finished_at=finished_at, **result)
-        superseded = bool(self._later(node))
-        if superseded and ending.reason is None:
+        elif ending.reason is None and superseded:
             ending = replace(ending, reason=NodeReason.DISRUPTED, message="a later attempt had begun already")
+        elif ending.reason is None and node.is_service:
+            message = "exit code 0, but a service must run until it is stopped"
+            ending = replace(ending, reason=NodeReason.ERROR, message=message, container=MAIN_CONTAINER)
+        if ending.reason:
+            if (verdict := self._retry_policy.judge(node, ending)) is None:
+                return
+            again, ending = verdict
+        attempt.followed = False
+        self._release(attempt, ending.reason)
+        row, now = node.row, self._namespace_state.now
+        finished_at = self._moment(ending.at, row.started_at or row.admitted_at) if ending.at else now
+        keep_text = self._expressions.reads_text
+        result = {"result_lost": True} if ending.result is None else result_fields(ending.result, keep_text=keep_text)
+        self._namespace_state.budget.spend(len(ending.result or "") / 100)
+        self._table.update(node, finished_at=finished_at, **packed(result))
         if ending.reason is None:
             self._table.update(node, phase=NodePhase.SUCCEEDED, message=None)
             return
         if ending.container and attempt.pod and attempt.pod_missing_since is None and not superseded:
             self._namespace_state.effects.append(ReadLog(attempt.id, attempt.pod.name, ending.container))
-        if not (superseded or may_retry(policy, row, ending)):
-            self._endings.fail(node, ending.reason, ending.message or ending.reason)
-            return
-        spent = getattr(row, budget_of(ending)) or 0
-        self._table.update(
-            node,
-            phase=NodePhase.BACKOFF,
-            reason=ending.reason,
-            message=clip(ending.message or ending.reason, MESSAGE_BYTES),
-            retry_at=finished_at + backoff(policy, spent),
-            **{budget_of(ending): spent + 1},
-        )
-        self._endings.record(EventType.NODE_RETRIED, node)
+        # A service that was ready has taken its state with it, so its dependents could not go on with another.
+        if superseded or (again and row.ip is None):
+            self._retry_policy.back_off(node, ending)
+        else:
+            self._endings.fail(node, ending.reason, ending.message or ending.reason, ending.exit_code)
 
     def _release(self, attempt: AttemptState, reason: NodeReason | None) -> None:
         if attempt.resident and not attempt.exited:

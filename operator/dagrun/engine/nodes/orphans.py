@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
-from dagrun.api.node_paths import parse_item
+from dagrun.api.node_paths import possible_containers
 from dagrun.api.phases import NodePhase
 from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.facts import RunId, StopCause
 from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.nodes.descendants import descendants
 from dagrun.engine.nodes.job_runner import JobRunner
-from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.nodes.node_state import NodeState
+from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.work_budget import GLANCE, Sliced
 
 
@@ -54,13 +56,13 @@ class Orphans:
             yield 4 * GLANCE
         if not self._unclaimed:
             return False
-        behind = yield from table.descendants([*offered, *table.in_phases(NodePhase.QUEUED, NodePhase.BACKOFF)])
+        behind = yield from descendants([*offered, *table.in_phases(NodePhase.QUEUED, NodePhase.BACKOFF)])
         barred = {node.name for node in (*behind, *upstream_failed, *table.in_phases(NodePhase.SKIPPED))}
         for attempt in self._unclaimed:
-            node, item = table.find(attempt.id.node), parse_item(attempt.id.node)
+            node = table.find(attempt.id.node)
             if node and node.name in barred:
                 self._job_runner.stop(node)
-            elif node is None and item and item.fan_out in barred:
+            elif node is None and not barred.isdisjoint(possible_containers(attempt.id.node)):
                 self._retire(attempt)
             stopped |= self._claimed(attempt, node)
             yield 0.5

@@ -3,23 +3,40 @@
 The frontier decides when a node is ready. From there on, the runner of the node's kind takes it to its end.
 """
 
+from collections.abc import Mapping
 from typing import Protocol
 
+from dagrun.api.base import JsonObject
 from dagrun.api.messages import clip, first_line
 from dagrun.api.phases import EventType, Halt, NodePhase, NodeReason
+from dagrun.api.rows import pack_result
+from dagrun.api.spec import FailurePolicy
+from dagrun.definition.model import Definition
 from dagrun.definition.node_expressions import Decision
+from dagrun.engine.facts import StopCause
 from dagrun.engine.namespace_state import NamespaceState
-from dagrun.engine.nodes.table import NodeState, NodeTable, earlier_attempts
+from dagrun.engine.nodes.expressions import Expressions
+from dagrun.engine.nodes.failures import fails_run
+from dagrun.engine.nodes.node_state import NodeState, earlier_attempts
+from dagrun.engine.nodes.settling import Settling
+from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.run.history import History
 from dagrun.engine.work_budget import Sliced
 
 MESSAGE_BYTES = 1024
 
-_CANCELLATIONS = {
-    Halt.CANCEL: (NodeReason.CANCELLED, "the run was cancelled"),
-    Halt.FAIL_FAST: (NodeReason.FAIL_FAST, "another node failed, and the run's failurePolicy is FailFast"),
-    Halt.RUN_TIMEOUT: (NodeReason.TIMEOUT, "the run timed out"),
+CANCELLATIONS = {
+    StopCause.CANCEL: (NodeReason.CANCELLED, "the run was cancelled"),
+    StopCause.FAIL_FAST: (NodeReason.FAIL_FAST, "another node failed, and the run's failurePolicy is FailFast"),
+    StopCause.RUN_TIMEOUT: (NodeReason.TIMEOUT, "the run timed out"),
+    StopCause.LIMIT_EXCEEDED: (NodeReason.FAIL_FAST, "another node passed a limit on the size of the run"),
+    StopCause.SUB_GRAPH_TIMEOUT: (NodeReason.TIMEOUT, "its sub-graph timed out"),
 }
+
+
+def packed(fields: JsonObject) -> JsonObject:
+    """Returns a row's result fields in the form in which the operator keeps them."""
+    return fields | {"result": pack_result(fields["result"])} if "result" in fields else fields
 
 
 class Runner(Protocol):
@@ -37,8 +54,8 @@ class Runner(Protocol):
     def observe(self, node: NodeState) -> float | None:
         """Brings the row of a node that is under way up to date, and returns when to look at it again."""
 
-    def cancel(self, node: NodeState, halt: Halt) -> None:
-        """Ends the node because its run halts."""
+    def cancel(self, node: NodeState, cause: StopCause) -> None:
+        """Ends the node because its run halts, or a sub-graph around it has timed out."""
 
     def stop(self, node: NodeState) -> None:
         """Stops whatever still runs for a node that has ended, or that starts over."""
@@ -55,30 +72,38 @@ class Endings:
         self._table = table
         self._fail_fast = fail_fast
 
-    def fail(self, node: NodeState, reason: NodeReason, message: str) -> None:
-        """Fails the node, with no retry."""
+    def fail(
+        self, node: NodeState, reason: NodeReason, message: str, exit_code: int | None = None, *, reported: bool = False
+    ) -> None:
+        """Fails the node, with no retry. The failure of a container is `reported` if that of one of its nodes was."""
         ran = node.phase in (NodePhase.STARTING, NodePhase.RUNNING)
         self._table.update(
             node,
             phase=NodePhase.FAILED,
             reason=reason,
             message=clip(message, MESSAGE_BYTES),
-            finished_at=node.row.finished_at if ran else self._namespace_state.now,
+            exit_code=exit_code,
+            finished_at=(ran and node.row.finished_at) or self._namespace_state.now,
             ticket=None,
+            retry_at=None,
         )
-        for name in self.record(EventType.NODE_FAILED, node):
-            text = f"{name} failed ({reason}): {first_line(message, 500)}"
+        for name in () if reported else self.record(EventType.NODE_FAILED, node):
+            text = f"{clip(name, 400)} failed ({reason}): {first_line(message, 500)}"
             self._history.event_log.notify(EventType.NODE_FAILED, text, warning=True, droppable=True)
-        if self._fail_fast and node.fails_run:
-            self.halt = self.halt or Halt.FAIL_FAST
+        # Recursion that has run away would go on in every other branch.
+        halt = (
+            Halt.LIMIT_EXCEEDED if reason is NodeReason.LIMIT_EXCEEDED else Halt.FAIL_FAST if self._fail_fast else None
+        )
+        if halt and fails_run(node):
+            self.halt = self.halt or halt
 
     def skip(self, node: NodeState, reason: NodeReason, message: str) -> None:
         self._table.update(
             node, phase=NodePhase.SKIPPED, reason=reason, message=message, finished_at=self._namespace_state.now
         )
 
-    def cancel(self, node: NodeState, halt: Halt) -> None:
-        reason, message = _CANCELLATIONS[halt]
+    def cancel(self, node: NodeState, cause: StopCause) -> None:
+        reason, message = CANCELLATIONS[cause]
         if node.phase is NodePhase.BACKOFF:
             self._table.update(node, earlier_attempts=earlier_attempts(node.row))
         self._table.update(
@@ -89,6 +114,7 @@ class Endings:
             finished_at=self._namespace_state.now,
             ticket=None,
             retry_at=None,
+            deadline=None,
         )
 
     def record(self, event_type: EventType, node: NodeState) -> list[str]:
@@ -107,3 +133,35 @@ class Endings:
             )
         self._namespace_state.budget.spend(len(names) / 2)
         return names
+
+
+class RunNodes:
+    """Holds what the runners of one run share."""
+
+    def __init__(
+        self, namespace_state: NamespaceState, history: History, definition: Definition, retired: Mapping[str, int]
+    ) -> None:
+        self.namespace_state = namespace_state
+        self.history = history
+        self.table = NodeTable(definition.graph, retired)
+        self.endings = Endings(
+            namespace_state, history, self.table, definition.failure_policy is FailurePolicy.FAIL_FAST
+        )
+        self.expressions = Expressions(namespace_state, history, definition)
+        self.settling = Settling(namespace_state)
+
+    @property
+    def now(self) -> float:
+        return self.namespace_state.now
+
+    @property
+    def halting(self) -> bool:
+        """Returns whether an ending has called for a halt of the run, which is yet to be applied."""
+        return self.endings.halt is not None and self.history.mode.halt is None
+
+    def begin_attempt(self, node: NodeState, phase: NodePhase, deadline: float | None) -> None:
+        """Starts an attempt of a node that has no Job."""
+        attempt = (node.row.attempt or 0) + 1
+        self.table.update(
+            node, phase=phase, attempt=attempt, admitted_at=self.now, started_at=self.now, deadline=deadline
+        )

@@ -6,109 +6,26 @@ is split off when something concerns it alone.
 
 import bisect
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from operator import attrgetter
+from collections.abc import Iterator, Mapping
 
 from dagrun.api.base import Json
-from dagrun.api.node_paths import item_path, parse_item
+from dagrun.api.node_paths import inner_prefix, item_path, parse_item
 from dagrun.api.phases import NodePhase
 from dagrun.api.rows import RowRange, Rows
-from dagrun.api.status import EarlierAttempt, NodeStatus
-from dagrun.definition.model import Definition, NodeDefinition
-from dagrun.definition.node_expressions import NodeOutcome, Scope
-from dagrun.engine.attempt_state import AttemptState
+from dagrun.api.status import NodeStatus
+from dagrun.definition.model import Graph, NodeDefinition
+from dagrun.engine.nodes.node_state import GraphState, NodeState, in_order, with_contents
+from dagrun.engine.nodes.triggers import mark_prompt_skips
 from dagrun.engine.work_budget import GLANCE, Sliced
 
-_EARLIER_ATTEMPTS = 8
 _NEW_NODE = 0.4
-
-in_order = attrgetter("order")
-
-
-def earlier_attempts(row: NodeStatus) -> list[EarlierAttempt] | None:
-    """Returns the row's earlier attempts together with its present one, for a row that is about to start over."""
-    earlier = row.earlier_attempts
-    if row.attempt is None or row.admitted_at is None or row.finished_at is None:
-        return earlier
-    if earlier and earlier[-1].attempt == row.attempt:
-        return earlier
-    times = {name: getattr(row, name) for name in ("queued_at", "admitted_at", "started_at", "finished_at")}
-    first, *later = [*(earlier or []), EarlierAttempt(attempt=row.attempt, reason=row.reason, **times)]
-    return [first, *later[1 - _EARLIER_ATTEMPTS :]]
-
-
-@dataclass(slots=True, eq=False)
-class NodeState:
-    """Holds a node, or a range of items, with its row and what is derived from the rows.
-
-    Only the row survives a restart.
-    """
-
-    definition: NodeDefinition
-    row: NodeStatus
-    order: tuple[int, ...]
-    """Its path in numbers: its place in the declaration, and then an item's place in its fan-out."""
-    parent: "NodeState | None" = None
-    length: int = 1
-    """How many items it stands for. `row` and `order` are those of the first."""
-    items: "list[NodeState] | None" = None
-    dependents: "list[NodeState] | tuple[()]" = ()
-    unmet: int = 0
-    """The number of its dependencies and items that are not settled."""
-    settled: bool = False
-    """It has ended, and its dependents know."""
-    before_handler: bool = False
-    """It is, or leads to, a node that runs after a failure, so its skip does not wait for a quiet run."""
-    skip_at_once: bool = False
-    """A group partner waits for it, or the run is quiet, so its skip waits no longer."""
-    attempt: AttemptState | None = None
-    scope: Scope | None = None
-    """What the expressions of its items read."""
-    outcome: NodeOutcome | None = None
-    """What the expressions of later nodes read of it."""
-
-    @property
-    def name(self) -> str:
-        return self.row.name
-
-    @property
-    def phase(self) -> NodePhase:
-        return self.row.phase
-
-    @property
-    def rows(self) -> RowRange:
-        return RowRange(self.row, self.length)
-
-    @property
-    def fans_out(self) -> bool:
-        return self.parent is None and self.definition.for_each is not None
-
-    @property
-    def resident(self) -> bool:
-        return self.attempt is not None and self.attempt.resident
-
-    @property
-    def fails_run(self) -> bool:
-        return self.phase is NodePhase.FAILED and not self.definition.allow_failure
-
-
-def with_items(nodes: Iterable[NodeState]) -> Iterator[NodeState]:
-    """Yields each node, followed by its items if it is a fan-out."""
-    for node in nodes:
-        yield node
-        yield from node.items or ()
-
-
-def names_of(nodes: Iterable[NodeState]) -> list[str]:
-    """Returns the name of each node, and of each item in a range."""
-    return [name for node in nodes for name in node.rows.names()]
 
 
 class NodeTable:
-    """Holds a run's nodes and fan-out items, finds them by path, and counts them by phase and by wave."""
+    """Holds a run's nodes at every depth, finds them by path, and counts them by phase and by wave."""
 
-    def __init__(self, retired: Mapping[str, int]) -> None:
+    def __init__(self, graph: Graph, retired: Mapping[str, int]) -> None:
+        self.root = GraphState(graph)
         self.retired = dict(retired)
         """The last attempt numbers of the nodes that the run no longer has. They stay taken."""
         self.counts: Counter[NodePhase] = Counter()
@@ -116,48 +33,37 @@ class NodeTable:
         self.waves: dict[int, Counter[NodePhase]] = {}
         self.changed_waves: set[int] = set()
         self.declared: dict[str, NodeState] = {}
+        """Every node that is no item, by its path."""
         self.expanded: dict[NodeState, None] = {}
-        """The fan-outs that have items."""
-        self.size = 0
-        """The number of nodes, with each fan-out replaced by its items."""
+        """The fan-outs that have items, and the sub-graphs that have nodes."""
+        self._fan_outs = 0
+        self._stored: dict[str, RowRange] = {}
 
-    def build(self, definition: Definition, rows: Rows) -> Sliced[None]:
-        """Fills the table from the definition and the stored rows. Rows that it has no node for are retired."""
-        stored: dict[str, NodeStatus] = {}
-        stored_items: dict[str, list[RowRange]] = {}
+    def build(self, rows: Rows) -> Sliced[None]:
+        """Fills the table from the graph and the stored rows. Rows that it has no node for are retired."""
         for each in rows.ranges:
-            if each.first.name not in definition.nodes and (item := parse_item(each.first.name)):
-                stored_items.setdefault(item.fan_out, []).append(each)
-            else:
-                stored |= {row.name: row for row in map(each.row, range(each.length))}
+            self._stored[each.first.name] = each
             yield 4 * GLANCE
-        self.size = len(definition.nodes)
-        for name, declared in definition.nodes.items():
-            row = stored.pop(name, None) or self._new_row(name, declared.wave)
-            node = NodeState(declared, row, (declared.index,), dependents=[], unmet=len(declared.depends_on))
-            self.declared[name] = self._add(node)
-            yield _NEW_NODE
-            if row.items is not None:
-                yield from self._restore_items(node, stored_items.pop(name, []))
-        for node in self.declared.values():
-            for dependency in self.dependencies(node):
-                assert isinstance(dependency.dependents, list)
-                dependency.dependents.append(node)
-            yield GLANCE * (1 + len(node.definition.depends_on))
-        left = [*stored.values(), *(each.first for ranges in stored_items.values() for each in ranges)]
-        self.retired |= {row.name: row.attempt for row in left if row.attempt}
+        yield from self._fill(self.root)
+        self.retired |= {name: each.first.attempt for name, each in self._stored.items() if each.first.attempt}
+        self._stored = {}
 
     def __len__(self) -> int:
         return self.counts.total()
 
     def __iter__(self) -> Iterator[NodeState]:
-        """Yields the nodes in declaration order, each fan-out followed by its items."""
-        return with_items(self.declared.values())
+        """Yields the nodes in declaration order, each fan-out or sub-graph followed by what it holds."""
+        return with_contents(self.root.nodes.values())
 
     def __getitem__(self, path: str) -> NodeState:
         if node := self.find(path):
             return node
         raise KeyError(path)
+
+    @property
+    def size(self) -> int:
+        """Returns the number of nodes, with each fan-out replaced by its items."""
+        return len(self) - self._fan_outs
 
     def find(self, path: str) -> NodeState | None:
         """Returns the node at this path, or the range that the item is in."""
@@ -179,21 +85,6 @@ class NodeTable:
     def unended(self) -> list[NodeState]:
         return self.in_phases(*(phase for phase in NodePhase if not phase.ended))
 
-    def dependencies(self, node: NodeState) -> list[NodeState]:
-        return [self.declared[name] for name in node.definition.depends_on]
-
-    def descendants(self, nodes: Iterable[NodeState]) -> Sliced[dict[NodeState, None]]:
-        """Returns the declared nodes that depend on any of these, directly or not."""
-        found: dict[NodeState, None] = {}
-        stack = list(dict.fromkeys(node.parent or node for node in nodes))
-        while stack:
-            dependents = stack.pop().dependents
-            fresh = [each for each in dependents if each not in found]
-            found |= dict.fromkeys(fresh)
-            stack += fresh
-            yield GLANCE * (2 + len(dependents))
-        return found
-
     def update(self, node: NodeState, **changes: Json) -> None:
         """Changes fields of the node's row, and keeps the counts in step."""
         if changes.get("phase", NodePhase.PENDING) is not NodePhase.PENDING:
@@ -209,90 +100,134 @@ class NodeTable:
         node.row = row
         self._count(node, +1)
 
-    def expand(self, parent: NodeState) -> Sliced[None]:
-        """Gives a fan-out as many new items as its row says. Only those with earlier attempts stand alone."""
-        count, start = self._open_items(parent), 0
-        for number in range(count if self.retired else 0):
-            if item_path(parent.name, number) in self.retired:
-                self._add_new_items(parent, start, number)
-                self._add_new_items(parent, number, start := number + 1)
-                yield _NEW_NODE
+    def expand_items(self, parent: NodeState) -> Sliced[None]:
+        """Gives a fan-out as many items as its row says. Of the new ones, only those with earlier attempts stand alone."""
+        count, number = parent.row.items or 0, 0
+        parent.items, parent.unended = [], count
+        if count:
+            self.expanded[parent] = None
+            self._fan_outs += 1
+        while stored := number < count and self._take_stored(item_path(parent.name, number), count - number):
+            yield from self._add_items(parent, stored, number)
+            number += stored.length
+        for each in range(number, count if self.retired else 0):
+            if item_path(parent.name, each) in self.retired:
+                yield from self._add_new_items(parent, number, each)
+                yield from self._add_new_items(parent, each, number := each + 1)
             yield GLANCE
-        self._add_new_items(parent, start, count)
+        yield from self._add_new_items(parent, number, count)
+
+    def expand_sub_graph(self, owner: NodeState) -> Sliced[None]:
+        """Gives a sub-graph its nodes."""
+        assert owner.definition.graph is not None
+        within_services = owner.graph.within_services or bool(owner.definition.services)
+        owner.inner = GraphState(owner.definition.graph, owner, owner.graph.depth + 1, within_services=within_services)
+        self.expanded[owner] = None
+        self.update(owner, nodes=len(owner.definition.graph.nodes))
+        yield from self._fill(owner.inner)
 
     def split(self, node: NodeState, length: int) -> NodeState:
         """Splits the first items off a range, and returns them. `node` stands for the rest."""
         assert node.parent and node.parent.items and 0 < length < node.length
-        head = NodeState(node.definition, node.row, node.order, node.parent, length, settled=node.settled)
+        head = NodeState(node.definition, node.row, node.order, node.graph, node.parent, length, settled=node.settled)
         node.parent.items.insert(bisect.bisect_left(node.parent.items, node.order, key=in_order), head)
         self.by_phase[head.phase][head] = None
         node.row, node.length = node.rows.row(length), node.length - length
         node.order = (*node.order[:-1], node.order[-1] + length)
         return head
 
-    def drop_item(self, item: NodeState) -> None:
-        """Takes an item out of the counts, and retires its attempt number. `drop_items` must follow."""
-        self._count(item, -1)
-        if item.row.attempt:
-            self.retired[item.name] = item.row.attempt
+    def drop(self, node: NodeState) -> None:
+        """Takes an item or an inner node out of the table, and retires its attempt number. `collapse` must follow."""
+        self._count(node, -1)
+        self.declared.pop(node.name, None)
+        if node.row.attempt:
+            self.retired[node.name] = node.row.attempt
 
-    def drop_items(self, parent: NodeState) -> None:
-        """Turns a fan-out back into a node that has no items."""
-        assert parent.items is not None
-        parent.unmet -= sum(item.length for item in parent.items if not item.settled)
-        self.size -= max((parent.row.items or 0) - 1, 0)
-        self.expanded.pop(parent, None)
-        parent.items = None
+    def collapse(self, container: NodeState) -> None:
+        """Turns a fan-out or a sub-graph back into a node that holds nothing."""
+        self._fan_outs -= bool(container.items)
+        self.expanded.pop(container, None)
+        if container.items:
+            container.unended = 0
+        container.items = container.inner = None
 
     def release(self) -> None:
-        """Unlinks the fan-outs from their items, so that a table that is no longer used is freed at once."""
-        for parent in self.expanded:
-            parent.items = None
+        """Unlinks the nodes from what holds them, so that a table that is no longer used is freed at once."""
+        for graph in [self.root, *filter(None, (each.inner for each in self.expanded))]:
+            graph.nodes, graph.finalizers = {}, []
+        for container in self.expanded:
+            container.items = container.inner = None
 
-    def _open_items(self, parent: NodeState) -> int:
-        count, parent.items = parent.row.items or 0, []
-        parent.unmet += count
-        self.size += max(count - 1, 0)
-        if count:
-            self.expanded[parent] = None
-        return count
-
-    def _restore_items(self, parent: NodeState, stored: list[RowRange]) -> Sliced[None]:
-        count, number = self._open_items(parent), 0
-        for each in stored:
-            if each.first.name == item_path(parent.name, number) and number + each.length <= count:
-                self._add_items(parent, each, number)
-                number += each.length
+    def _fill(self, graph: GraphState) -> Sliced[None]:
+        owner = graph.owner
+        prefix, order = (inner_prefix(owner.name), owner.order) if owner else ("", ())
+        for name, declared in graph.definition.nodes.items():
+            path, wave = prefix + name, owner.row.wave if owner else declared.wave
+            row = stored.first if (stored := self._take_stored(path, 1)) else self._new_row(path, declared, wave)
+            unmet = len(declared.depends_on) + declared.is_finally
+            node = NodeState(declared, row, (*order, declared.index), graph, dependents=[], unmet=unmet)
+            graph.nodes[name] = self.declared[path] = self._add(node, wave)
+            if declared.is_finally:
+                graph.finalizers.append(node)
             yield _NEW_NODE
-        self._add_new_items(parent, number, count)
+            if row.items is not None:
+                yield from self.expand_items(node)
+            elif row.nodes is not None:
+                yield from self.expand_sub_graph(node)
+        graph.unsettled = len(graph.nodes)
+        graph.unsettled_before_finally = len(graph.nodes) - len(graph.finalizers)
+        for node in graph.nodes.values():
+            for dependency in node.written_dependencies():
+                assert isinstance(dependency.dependents, list)
+                dependency.dependents.append(node)
+            for service in node.definition.services:
+                graph.nodes[service].unended += 1
+            yield GLANCE * (1 + len(node.definition.depends_on))
+        yield from mark_prompt_skips(graph)
 
-    def _add_new_items(self, parent: NodeState, start: int, stop: int) -> None:
+    def _take_stored(self, path: str, most: int) -> RowRange | None:
+        """Returns the stored rows that start at this path. Those beyond `most` are kept for a later node."""
+        stored = self._stored.pop(path, None)
+        if stored is None or stored.length <= most:
+            return stored
+        rest = RowRange(stored.row(most), stored.length - most)
+        self._stored[rest.first.name] = rest
+        return RowRange(stored.first, most)
+
+    def _add_new_items(self, parent: NodeState, start: int, stop: int) -> Sliced[None]:
         if start < stop:
-            row = self._new_row(item_path(parent.name, start), parent.definition.wave)
-            self._add_items(parent, RowRange(row, stop - start), start)
+            row = self._new_row(item_path(parent.name, start), parent.definition, parent.row.wave)
+            yield from self._add_items(parent, RowRange(row, stop - start), start)
 
-    def _add_items(self, parent: NodeState, rows: RowRange, start: int) -> None:
+    def _add_items(self, parent: NodeState, rows: RowRange, start: int) -> Sliced[None]:
         assert parent.items is not None
-        items = NodeState(parent.definition, rows.first, (*parent.order, start), parent, rows.length)
-        parent.items.append(self._add(items))
+        items = NodeState(parent.definition, rows.first, (*parent.order, start), parent.graph, parent, rows.length)
+        parent.items.append(self._add(items, parent.row.wave))
+        yield _NEW_NODE
+        if rows.first.nodes is not None:
+            yield from self.expand_sub_graph(items)
 
-    def _new_row(self, name: str, wave: int) -> NodeStatus:
-        return NodeStatus(name=name, wave=wave, attempt=self.retired.pop(name, None))
+    def _new_row(self, path: str, declared: NodeDefinition, wave: int) -> NodeStatus:
+        return NodeStatus(name=path, kind=declared.kind, wave=wave, attempt=self.retired.pop(path, None))
 
-    def _add(self, node: NodeState) -> NodeState:
-        if node.definition.wave not in self.waves:
-            self.waves[node.definition.wave] = Counter()
+    def _add(self, node: NodeState, wave: int) -> NodeState:
+        if wave not in self.waves:
+            self.waves[wave] = Counter()
+        self.update(node, wave=wave, kind=node.definition.kind)
         self._count(node, +1)
-        self.update(node, wave=node.definition.wave)
         return node
 
     def _count(self, node: NodeState, step: int) -> None:
+        phase, change = node.row.phase, step * node.length
         if step > 0:
-            self.by_phase[node.phase][node] = None
+            self.by_phase[phase][node] = None
         else:
-            del self.by_phase[node.phase][node]
-        # A fan-out holds no slot, so the count of running nodes must not include it.
-        phase = NodePhase.PENDING if node.fans_out and not node.phase.ended else node.phase
-        self.counts[phase] += step * node.length
-        self.waves[node.definition.wave][phase] += step * node.length
-        self.changed_waves.add(node.definition.wave)
+            del self.by_phase[phase][node]
+        if node.parent:
+            node.parent.failed_items += change * (phase is NodePhase.FAILED)
+            node.parent.active_items += change * phase.active
+        if not phase.ended and node.is_container:
+            phase = NodePhase.PENDING  # It holds no slot, so the count of running nodes must not include it.
+        self.counts[phase] += change
+        self.waves[node.row.wave][phase] += change
+        self.changed_waves.add(node.row.wave)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dagrun.api.phases import EventType, NodePhase
 from dagrun.api.status import NodeStatus, WaveStatus
 from dagrun.engine.events import EventLog
-from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.nodes.node_state import NodeState
+from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.work_budget import Sliced
 
 _MAX_WAVES = 100

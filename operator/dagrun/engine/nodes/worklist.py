@@ -2,7 +2,7 @@
 
 import heapq
 
-from dagrun.engine.nodes.table import NodeState
+from dagrun.engine.nodes.node_state import NodeState
 
 
 class Worklist:

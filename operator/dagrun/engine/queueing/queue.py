@@ -2,6 +2,8 @@
 
 A waiting entry blocks every later one that needs something it lacks. Entries with equal requests stand in one line, and
 only a line's head is ever looked at, so a pass does not grow with the number of entries that wait.
+
+An entry that must wait for a service to end blocks only the services of other runs: that service's descendants may stand behind it.
 """
 
 import bisect
@@ -17,6 +19,7 @@ from dagrun.engine.facts import RunId
 from dagrun.engine.queueing.caps import Caps
 from dagrun.engine.queueing.queue_order import Entry, FirstInFirstOut
 from dagrun.engine.queueing.resources import Amounts, PodRequests, demand_of
+from dagrun.engine.queueing.service_room import ServiceClaim, ServiceRoom
 from dagrun.engine.work_budget import GLANCE, Budget
 
 
@@ -25,6 +28,7 @@ class _Line:
     """Holds the entries that have the same requests, in order."""
 
     pods: tuple[PodRequests, ...]
+    claim: ServiceClaim | None
     resources: frozenset[str]
     """What they request, whatever the caps are."""
     entries: list[Entry] = field(default_factory=list)
@@ -36,7 +40,7 @@ class _Line:
     def measure(self, caps: Caps) -> None:
         if caps is not self.caps:
             demand = caps.demand(self.pods)
-            self.caps, self.denial = caps, caps.denial(demand)
+            self.caps, self.denial = caps, caps.denial(demand) or (self.claim and self.claim.denial(caps))
             self.needs = {name: amount for name, amount in demand.amounts.items() if name in caps.hard}
 
 
@@ -47,11 +51,13 @@ class AdmissionQueue:
         self.size = 0
         """The number of nodes that wait."""
         self._order = FirstInFirstOut()
-        self._lines: dict[tuple[PodRequests, ...], _Line] = {}
+        self.service_room = ServiceRoom()
+        self._lines: dict[tuple[tuple[PodRequests, ...], ServiceClaim | None], _Line] = {}
         self._by_run: dict[str, dict[Entry, _Line]] = {}
         self._requested: Counter[frozenset[str]] = Counter()
         """How many lines request each set of resources."""
         self._lacking: dict[_Line, str] = {}
+        self._behind_services: set[_Line] = set()
         self._serial = 0
 
     def join(
@@ -62,12 +68,13 @@ class AdmissionQueue:
         now: float,
         ticket: int | None,
         length: int = 1,
+        claim: ServiceClaim | None = None,
     ) -> Entry:
         """Adds an entry at the back, or at the place of a stored ticket."""
         self._serial += 1
-        entry = Entry(self._order.take_tickets(length, now, ticket), self._serial, run, nodes, pods, now, length)
-        if (line := self._lines.get(pods)) is None:
-            line = self._lines[pods] = _Line(pods, frozenset(demand_of(pods, ()).amounts))
+        entry = Entry(self._order.take_tickets(length, now, ticket), self._serial, run, nodes, pods, now, length, claim)
+        if (line := self._lines.get((pods, claim))) is None:
+            line = self._lines[pods, claim] = _Line(pods, claim, frozenset(demand_of(pods, ()).amounts))
             self._requested[line.resources] += 1
         self._insert(entry, line)
         return entry
@@ -75,7 +82,7 @@ class AdmissionQueue:
     def leave(self, entry: Entry) -> None:
         line = self._remove(entry)
         if not line.entries:
-            del self._lines[line.pods]
+            del self._lines[line.pods, line.claim]
             self._requested[line.resources] -= 1
             if not self._requested[line.resources]:
                 del self._requested[line.resources]
@@ -83,6 +90,7 @@ class AdmissionQueue:
     def leave_all(self, run_uid: str) -> None:
         for entry in reversed(list(self._by_run.get(run_uid, ()))):
             self.leave(entry)
+        self.service_room.release_all(run_uid)
 
     def split(self, entry: Entry, length: int) -> Entry:
         """Gives the first items of a range an entry of their own, and returns it. Every item keeps its place."""
@@ -102,6 +110,7 @@ class AdmissionQueue:
         stays in the queue, and the room for it is kept free.
         """
         self._lacking.clear()
+        self._behind_services.clear()
         rank = self._order.rank
         heads = [] if caps.hold else [(rank(line.entries[0]), 0, line) for line in self._lines.values()]
         heapq.heapify(heads)
@@ -113,7 +122,7 @@ class AdmissionQueue:
             entry = line.entries[place]
             budget.spend(0 if line.caps is caps else 1 + len(line.pods) * GLANCE)
             line.measure(caps)
-            if line.denial:
+            if line.denial or (self.service_room.granted and self._waits_for_services(line, caps)):
                 continue
             lacking = [
                 name
@@ -148,13 +157,26 @@ class AdmissionQueue:
             return line.denial
         others = (name for name in self._lacking.values() if name in line.needs)
         lacking = self._lacking.get(line) or next(others, NODES)
-        return caps.describe(lacking) if lacking in caps.hard else "waits for its turn"
+        cause = caps.describe(lacking) if lacking in caps.hard else "waits for its turn"
+        return f"{cause}, and services hold the room that it needs" if line in self._behind_services else cause
 
     def head(self, count: int) -> list[Entry]:
         """Returns the first entries, in order."""
         rank = self._order.rank
         lines = heapq.nsmallest(count, (line.entries for line in self._lines.values()), key=lambda each: rank(each[0]))
         return list(islice(heapq.merge(*lines, key=rank), count))
+
+    def _waits_for_services(self, line: _Line, caps: Caps) -> bool:
+        """Returns whether the line's entries must wait for an admitted service to end, and notes that."""
+        room, claim = self.service_room, line.claim
+        if claim and claim in room:
+            return False
+        lacking = room.lacking(claim.amounts(caps)[1] if claim else line.needs, caps)
+        overtakes = claim is not None and bool(self._behind_services) and claim.run_uid not in room.granted
+        if lacking or overtakes:
+            self._behind_services.add(line)
+            self._lacking[line] = lacking or NODES
+        return line in self._behind_services
 
     def _insert(self, entry: Entry, line: _Line) -> None:
         bisect.insort(line.entries, entry, key=self._order.rank)

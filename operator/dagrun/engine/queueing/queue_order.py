@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dagrun.engine.facts import RunId
 from dagrun.engine.queueing.resources import PodRequests
+from dagrun.engine.queueing.service_room import ServiceClaim
 
 # The ticket of an entry that a former leader admitted, and died before it had made all the Jobs.
 FRONT = 0
@@ -22,6 +23,8 @@ class Entry:
     since: float
     length: int = 1
     """For a range, the number of its items. They are admitted one by one, and the other fields are the first one's."""
+    claim: ServiceClaim | None = None
+    """For a service, the room that it needs with its descendants."""
 
 
 class FirstInFirstOut:

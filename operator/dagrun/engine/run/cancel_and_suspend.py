@@ -3,18 +3,19 @@
 Each action touches only the nodes that it concerns. Only a changed definition builds the nodes anew.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from dagrun.api.phases import Halt, NodePhase
+from dagrun.api.phases import Halt, NodePhase, WaitReason
 from dagrun.api.rows import Rows
 from dagrun.api.status import StoredState
 from dagrun.definition.model import Definition
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
-from dagrun.engine.nodes.reset import reset_nodes
-from dagrun.engine.nodes.table import NodeState, NodeTable, with_items
+from dagrun.engine.nodes.node_state import NodeState, with_contents
+from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.run.history import History, Mode
+from dagrun.engine.run.tuning import to_decide_anew
 from dagrun.engine.work_budget import GLANCE, Sliced
 
 
@@ -33,8 +34,8 @@ class RunControls:
         self.suspended_at = state.suspended_at
         self._namespace_state = namespace_state
         self._history = history
-        mode = Mode(state.suspended_at is not None, state.halt, state.halted_at or 0.0, self._has_job)
-        self.frontier = Frontier(namespace_state, history, definition, retired, mode)
+        history.mode = Mode(state.suspended_at is not None, state.halt, state.halted_at or 0.0, self._has_job)
+        self.frontier = Frontier(namespace_state, history, definition, retired)
 
     @property
     def table(self) -> NodeTable:
@@ -42,7 +43,7 @@ class RunControls:
 
     @property
     def mode(self) -> Mode:
-        return self.frontier.mode
+        return self._history.mode
 
     @property
     def deadline(self) -> float | None:
@@ -80,9 +81,11 @@ class RunControls:
         frontier, now = self.frontier, self._namespace_state.now
         if suspended == self.mode.suspended:
             return
-        self.clock_started_at += 0 if self.suspended_at is None else now - self.suspended_at
+        if self.suspended_at is not None:
+            self.clock_started_at += now - self.suspended_at
+            frontier.sub_graph_runner.resume(self.suspended_at)
         self.suspended_at = now if suspended else None
-        frontier.mode = replace(self.mode, suspended=suspended)
+        self._history.mode = replace(self.mode, suspended=suspended)
         if suspended:
             yield from frontier.admission.suspend()
         else:
@@ -107,8 +110,9 @@ class RunControls:
         frontier = self.frontier
         if not (changed := names ^ self.mode.frozen):
             return
-        frontier.mode = replace(self.mode, frozen=names)
-        for node in with_items(self.table.declared[name] for name in sorted(changed)):
+        self._history.mode = replace(self.mode, frozen=names)
+        held = [node for node in self.table.by_phase[NodePhase.PENDING] if node.row.wait_reason is WaitReason.AMENDMENT]
+        for node in dict.fromkeys([*with_contents(filter(None, map(self.table.find, sorted(changed)))), *held]):
             frontier.retract(node)
             frontier.touch(node)
             yield 0.3
@@ -117,13 +121,13 @@ class RunControls:
     def tune(self, definition: Definition) -> Sliced[None]:
         """Switches to an edited definition. Nodes keep their rows, and with them their places in the queue."""
         old, namespace_state, uid = self.frontier, self._namespace_state, self._history.run.uid
-        for node in (yield from old.admission.outgrown(definition)):
+        for node in (yield from to_decide_anew(old, definition, namespace_state.caps)):
             old.table.update(node, phase=NodePhase.PENDING, ticket=None, queued_at=None)
             yield 0.3
-        if old.admission.entries:
+        if old.admission.entries or uid in namespace_state.queue.service_room.granted:
             namespace_state.unsettled_claims.add(uid)
         namespace_state.queue.leave_all(uid)
-        self.frontier = Frontier(namespace_state, self._history, definition, old.table.retired, old.mode)
+        self.frontier = Frontier(namespace_state, self._history, definition, old.table.retired)
         self.frontier.endings.halt = old.endings.halt
         rows = old.table.rows()
         old.table.release()
@@ -131,16 +135,21 @@ class RunControls:
         yield from self.frontier.advance(whole=True)
 
     def reopen(
-        self, nodes: Collection[NodeState], definition: Definition | None = None, *, reset_clock: bool
+        self,
+        nodes: Collection[NodeState],
+        containers: Iterable[NodeState],
+        definition: Definition | None,
+        *,
+        reset_clock: bool,
     ) -> Sliced[None]:
         """Stops the attempts of these nodes, resets the nodes so that they run again, and lifts any halt."""
         frontier = self.frontier
         yield from frontier.orphans.stop_nodeless()
-        yield from reset_nodes(frontier, nodes)
+        yield from frontier.reset.run_again(nodes, containers)
         if reset_clock or self.mode.halt is Halt.RUN_TIMEOUT:
             self.clock_started_at = self._namespace_state.now
             self.suspended_at = self.suspended_at and self._namespace_state.now
-        frontier.mode = Mode(self.mode.suspended, frozen=frozenset() if definition else self.mode.frozen)
+        self._history.mode = Mode(self.mode.suspended, frozen=frozenset() if definition else self.mode.frozen)
         frontier.endings.halt = None
         yield from self.tune(definition) if definition else frontier.advance(whole=True)
 
@@ -149,7 +158,7 @@ class RunControls:
         return self._history.had_job or self._namespace_state.usage.count(self._history.run.uid) > 0
 
     def _set_halt(self, halt: Halt) -> None:
-        self.frontier.mode = replace(self.mode, halt=halt, halted_at=self._namespace_state.now, had_job=self._has_job)
+        self._history.mode = replace(self.mode, halt=halt, halted_at=self._namespace_state.now, had_job=self._has_job)
 
     def _apply_pending_halt(self) -> Sliced[None]:
         halt, self.frontier.endings.halt = self.frontier.endings.halt, None

@@ -11,10 +11,10 @@ from dagrun.api.status import StoredState
 from dagrun.definition.model import Definition
 from dagrun.engine.attempt_state import AttemptPhase
 from dagrun.engine.facts import Rejection, RunEnding
-from dagrun.engine.nodes.table import NodeState, names_of
+from dagrun.engine.nodes.node_state import NodeState, names_of
 from dagrun.engine.nodes.waves import Waves
 from dagrun.engine.run import conflicts
-from dagrun.engine.run.amendment import amendment, under_way
+from dagrun.engine.run.amendment import Amendment, amendment, counterpart, under_way
 from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.outcome import ending_of
 from dagrun.engine.run.state import RunStage, RunState
@@ -118,11 +118,15 @@ class Edits:
         elif definition.on_change is OnChange.RESTART or run.past_retention:
             if run.ending or controls.over:
                 yield from self._restart(controls, definition)
-        elif not (run.amendment and any(under_way(controls.table[name]) for name in run.amendment.blockers)):
+        elif not (run.amendment and any(under_way(controls.table.find(name)) for name in run.amendment.blockers)):
             yield from self._amend(controls, definition)
 
     def reopen(
-        self, controls: RunControls, nodes: Iterable[NodeState], definition: Definition | None = None
+        self,
+        controls: RunControls,
+        nodes: Iterable[NodeState],
+        definition: Definition | None = None,
+        containers: Iterable[NodeState] = (),
     ) -> Sliced[None]:
         """Runs these nodes again, under a changed definition if one is given."""
         run, keys, ended = self._run, self._namespace_state.keys, self._run.ending is not None
@@ -136,7 +140,7 @@ class Edits:
             keys.claim(run.id, run.key, run.definition.fingerprint)
         run.move_to(RunStage.RUNNING)
         run.history.write_barrier += 1
-        yield from controls.reopen(dict.fromkeys(nodes), definition, reset_clock=ended)
+        yield from controls.reopen(dict.fromkeys(nodes), containers, definition, reset_clock=ended)
         yield from controls.suspend(run.suspended)
 
     @property
@@ -222,17 +226,24 @@ class Edits:
             run.end(ending_of(controls.frontier, self._namespace_state))
         run.history.waves = Waves(run.event_log)
         self.announce(definition)
-        yield from self.reopen(controls, controls.table.declared.values(), definition)
+        yield from self.reopen(controls, controls.table.root.nodes.values(), definition)
 
     def _amend(self, controls: RunControls, definition: Definition) -> Sliced[None]:
         run = self._run
         run.amendment = change = yield from amendment(controls.table, definition)
-        if change.blockers:
+        if problem := change.refusal:
+            run.next = run.amendment = None
+            yield from controls.freeze(frozenset())
+            self.reject(Rejection(RunReason.DEFINITION_CONFLICT, problem))
+        elif change.blockers:
             yield from controls.freeze(frozenset((node.parent or node).name for node in change.affected))
-            return
+        else:
+            yield from self.report_amendment(change, definition)
+            yield from self.reopen(controls, change.affected, definition, change.reopened)
+
+    def report_amendment(self, change: Amendment, definition: Definition) -> Sliced[None]:
+        run = self._run
         yield from run.report_waves()
-        names = names_of(node for node in change.affected if (node.parent or node).name in definition.nodes)
-        names += change.added
+        names = names_of(node for node in change.affected if counterpart(node, definition)) + change.added
         run.event_log.record(self._namespace_state.now, EventType.RUN_AMENDED, names)
         run.event_log.notify(EventType.RUN_AMENDED, f"amended; {counted(len(names), 'node')} will run")
-        yield from self.reopen(controls, change.affected, definition)

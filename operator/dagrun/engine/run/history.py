@@ -1,26 +1,12 @@
 """Defines what a run shares with its nodes: what it keeps through a change of definition, and what holds them back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from dagrun.api.base import JsonObject
 from dagrun.api.phases import Halt
 from dagrun.engine.events import EventLog
 from dagrun.engine.facts import RunId
 from dagrun.engine.nodes.waves import Waves
-
-
-@dataclass(slots=True)
-class History:
-    """Holds a run's events, its waves, whether it ever had a Job, and its write barrier."""
-
-    run: RunId
-    event_log: EventLog
-    waves: Waves
-    had_job: bool = False
-    write_barrier: int = 0
-    """No Job is created until a status with this number is stored.
-
-    It goes up with each change that a new leader could not tell from the Jobs.
-    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +20,21 @@ class Mode:
     """The run had a Job, or one was being created, when it halted."""
     frozen: frozenset[str] = frozenset()
     """The declared nodes that an amendment is about to change."""
+
+
+@dataclass(slots=True)
+class History:
+    """Holds a run's events, its waves, whether it ever had a Job, its write barrier and its mode."""
+
+    run: RunId
+    event_log: EventLog
+    waves: Waves
+    had_job: bool = False
+    write_barrier: int = 0
+    """No Job is created until a status with this number is stored.
+
+    It goes up with each change that a new leader could not tell from the Jobs.
+    """
+    mode: Mode = Mode()
+    metadata: JsonObject = field(default_factory=dict)
+    """What expressions read of the DagRun's metadata."""

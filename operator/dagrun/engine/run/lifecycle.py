@@ -10,10 +10,11 @@ from dagrun.definition.node_expressions import Decision, Evaluation
 from dagrun.engine.effects import Purge, Snapshot, Store
 from dagrun.engine.facts import AttemptId, Checkpoint, DesiredRun, Rejection, RunEnding, RunId
 from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.nodes.queued_events import report_queued
 from dagrun.engine.queueing.queue_order import Entry
 from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.edits import Edits
-from dagrun.engine.run.outcome import ending_of
+from dagrun.engine.run.outcome import ending_with_result
 from dagrun.engine.run.requests import answer_requests
 from dagrun.engine.run.state import RunStage, RunState
 from dagrun.engine.timers import Subject
@@ -97,7 +98,7 @@ class RunLifecycle:
         if run.controls:
             frontier = run.controls.frontier
             if admitted_all:
-                frontier.admission.report_queued()
+                report_queued(frontier.admission, namespace_state, run.history)
             if frontier.busy or frontier.admission.newly_queued or (frontier.endings.halt and run.ending is None):
                 self._wake()
         has_events = bool(run.event_log.pending_events)
@@ -126,8 +127,9 @@ class RunLifecycle:
             if (yield from run.controls.frontier.stop_premature()):
                 run.history.write_barrier += 1
             yield from run.report_waves()
-            if run.ending is None and run.controls.over:
-                run.end(ending_of(run.controls.frontier, self._namespace_state))
+            is_due = run.ending is None and run.controls.over
+            if is_due and (ending := ending_with_result(run.controls.frontier, self._namespace_state)):
+                run.end(ending)
         self._expire_or_set_timer()
 
     def restore(self, checkpoint: Checkpoint) -> Sliced[None]:
@@ -179,7 +181,9 @@ class RunLifecycle:
         first = not self._applied and run.generation < 0
         # An ended run does not judge this generation again, even if the template or the key has changed since.
         decided = run.ending and desired.generation == run.generation and not run.awaits_template
+        desired = desired.following(run.definition)
         self._applied, run.desired, run.generation = True, desired, desired.generation
+        run.history.metadata = desired.metadata
         if run.outcome_only:
             run.rejection = run.rejection if decided else run.outcome_only.consider(desired.proposal)
         elif not (decided or (run.ending and run.ending.reason is RunReason.STATE_LOST)):

@@ -1,22 +1,37 @@
 """Derives a run's outcome from the outcomes of its nodes."""
 
+from dataclasses import replace
+
 from dagrun.api.base import format_duration
 from dagrun.api.messages import clip, counted, first_line, some
 from dagrun.api.phases import Halt, NodePhase, RunPhase, RunReason
 from dagrun.engine.facts import RunEnding
 from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.nodes.failures import counted_failures
 from dagrun.engine.nodes.frontier import Frontier
-from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.nodes.node_state import NodeState
+from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.work_budget import GLANCE
 
 
 def primary_failure(table: NodeTable) -> NodeState | None:
     """Returns the failed node that the run's failure is attributed to.
 
-    It is the first by wave and then by declaration, so that timing never changes it. An item stands for its fan-out.
+    It is the first by wave and then by declaration, at each level. A fan-out or a sub-graph stands back for what it holds.
     """
-    failed = (node for node in table.by_phase[NodePhase.FAILED] if node.fails_run and node.items is None)
-    return min(failed, key=lambda node: (node.row.wave, node.order), default=None)
+    return next(counted_failures(table.by_phase[NodePhase.FAILED]), None)
+
+
+def ending_with_result(frontier: Frontier, namespace_state: NamespaceState) -> RunEnding | None:
+    """Returns what `ending_of` does with the value of `returns`, or None while that is being evaluated."""
+    ending = ending_of(frontier, namespace_state)
+    if ending.phase is not RunPhase.SUCCEEDED:
+        return ending
+    if (decision := frontier.expressions.returned(frontier.table.root)) is None:
+        return None
+    if decision.failure:
+        return RunEnding(RunPhase.FAILED, RunReason.EXPRESSION_ERROR, clip(decision.failure[1], 1000), ending.at)
+    return replace(ending, result=(decision.result or {}).get("result"))
 
 
 def ending_of(frontier: Frontier, namespace_state: NamespaceState) -> RunEnding:
@@ -35,9 +50,11 @@ def ending_of(frontier: Frontier, namespace_state: NamespaceState) -> RunEnding:
         message = f"{clip(failed.name, 100)} failed: {first_line(failed.row.message)}{aside}"
         return RunEnding(RunPhase.FAILED, RunReason.NODE_FAILED, message, now)
     counts = table.counts.copy()
-    counts.subtract(node.phase for node in table.expanded)  # A fan-out counts as its items.
-    if cancelled := counts[NodePhase.CANCELLED]:
-        message = f"{counted(cancelled, 'node')} stayed cancelled; a Retry without nodes runs the rest"
+    counts.subtract(node.phase for node in table.expanded)  # A fan-out or a sub-graph counts as what it holds.
+    if any(node.phase is NodePhase.CANCELLED for node in table.root.nodes.values()):
+        message = (
+            f"{counted(counts[NodePhase.CANCELLED] or 1, 'node')} stayed cancelled; a Retry without nodes runs the rest"
+        )
         return RunEnding(RunPhase.CANCELLED, RunReason.CANCELLED, message, now)
     parts = [f"{counted(counts[NodePhase.SUCCEEDED], 'node')} succeeded"]
     parts += [f"{skipped} skipped"] if (skipped := counts[NodePhase.SKIPPED]) else []

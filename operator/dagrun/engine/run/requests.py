@@ -1,13 +1,18 @@
-"""Carries out a run's Retry and Send requests, and words the answer to each."""
+"""Carries out a run's requests, and words the answer to each."""
 
-from dagrun.api.messages import clip
+from dataclasses import replace
+
+from dagrun.api.messages import clip, some
 from dagrun.api.phases import EventType, Outcome, Refusal
-from dagrun.api.spec import Request
+from dagrun.api.spec import Action, Request
 from dagrun.api.status import Answer
-from dagrun.engine.nodes.table import names_of
+from dagrun.definition.model import Definition
+from dagrun.engine.nodes.node_state import names_of
+from dagrun.engine.run.amendment import Amendment, amendment
+from dagrun.engine.run.approvals import answer_approvals
 from dagrun.engine.run.cancel_and_suspend import RunControls
 from dagrun.engine.run.edits import Edits
-from dagrun.engine.run.request_plans import RefusedError, check_shape, plan
+from dagrun.engine.run.request_plans import RefusedError, RequestPlan, check_shape, plan
 from dagrun.engine.run.state import RunState
 from dagrun.engine.work_budget import Sliced
 
@@ -35,17 +40,53 @@ def _carry_out(run: RunState, edits: Edits, request: Request) -> Sliced[str]:
     for path in request.nodes or ():
         controls.frontier.single(path)
         yield 0.2
-    planned = yield from plan(request, controls.table, run.ending is not None, _held_by(run))
+    if request.action in (Action.APPROVE, Action.REJECT):
+        return (yield from answer_approvals(controls.frontier, request))
+    fresh = _refreshed(run) if request.refresh and request.action is Action.RETRY else None
+    change = yield from _amendment_to(run, controls, fresh)
+    try:
+        planned = yield from plan(request, controls.table, run.ending is not None, _held_by(run))
+    except RefusedError as refusal:
+        if not (fresh and refusal.reason is Refusal.NODE_NOT_RETRYABLE and not request.nodes):
+            raise
+        planned = RequestPlan([], {}, None, "no node had failed")
     if planned.recipient:
         controls.table.update(planned.recipient, inbox=request.message)
         run.history.write_barrier += 1
+    if fresh:
+        run.desired, run.rejection = replace(run.desired, proposal=fresh), None
+        yield from edits.report_amendment(change, fresh)
     if planned.revived:
         yield from run.report_waves()
         names = names_of(planned.revived)
         run.event_log.record(run.namespace_state.now, EventType.NODE_RETRIED, names, reason=request.action)
+    if planned.revived or fresh:
         run.amendment = None
-        yield from edits.reopen(controls, planned.reopened)
-    return planned.summary
+        yield from edits.reopen(controls, planned.reopened | change.affected, fresh, change.reopened)
+    return f"amended from its templates; {planned.summary}" if fresh else planned.summary
+
+
+def _refreshed(run: RunState) -> Definition | None:
+    """Returns the run's definition with its templates as they are now, or None if that is the one it follows."""
+    fresh = run.desired.refreshed
+    if not isinstance(fresh, Definition):
+        raise RefusedError(Refusal.REFRESH_FAILED, fresh.message if fresh else "its templates were not read; ask again")
+    assert run.definition is not None
+    if fresh.key != run.definition.key:
+        raise RefusedError(Refusal.REFRESH_FAILED, "spec.key has changed too; undo that first")
+    return None if fresh.source == run.definition.source else fresh
+
+
+def _amendment_to(run: RunState, controls: RunControls, fresh: Definition | None) -> Sliced[Amendment]:
+    if fresh is None or (run.definition and fresh.fingerprint == run.definition.fingerprint):
+        return Amendment()
+    change = yield from amendment(controls.table, fresh)
+    if change.refusal:
+        raise RefusedError(Refusal.REFRESH_FAILED, change.refusal)
+    if change.blockers:
+        message = f"the templates change {some(change.blockers)}; ask again when that has ended"
+        raise RefusedError(Refusal.RUN_STILL_ACTIVE, message)
+    return change
 
 
 def _controls_for(run: RunState, request: Request) -> RunControls:

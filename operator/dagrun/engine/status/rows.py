@@ -12,7 +12,8 @@ from dagrun.api.phases import NodePhase
 from dagrun.api.rows import PackedResult, unpacked
 from dagrun.api.status import NodeStatus
 from dagrun.definition.results import fan_out_result_fields
-from dagrun.engine.nodes.table import NodeState, NodeTable
+from dagrun.engine.nodes.node_state import NodeState
+from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.status.wait_reasons import Waits
 
 MAX_ROWS = 250
@@ -23,6 +24,7 @@ _EARLIER_ATTEMPT_BYTES = 210
 _CUT_RESULT = 1024
 _BY_INTEREST = (
     (NodePhase.FAILED,),
+    (NodePhase.WAITING,),
     (NodePhase.RUNNING,),
     (NodePhase.STARTING, NodePhase.BACKOFF),
     (NodePhase.QUEUED,),
@@ -52,6 +54,8 @@ def shown_rows(table: NodeTable, waits: Waits, room: int) -> Shown:
         if row.inbox and len(row.inbox.encode()) > _INBOX_BYTES:
             row, whole = row.model_copy(update={"inbox": clip(row.inbox, _INBOX_BYTES)}), False
         room -= _ROW_BYTES + stored_size(f"{row.name}{row.message}{row.inbox}")
+        if row.kind or row.computed or row.previous:
+            room -= _ROW_BYTES // 3 + stored_size([row.computed, row.by, row.previous and row.previous.message])
         room -= _EARLIER_ATTEMPT_BYTES * len(row.earlier_attempts or ())
         if room < 0:
             break
@@ -62,14 +66,17 @@ def shown_rows(table: NodeTable, waits: Waits, room: int) -> Shown:
 
 
 def _by_interest(table: NodeTable) -> Iterator[NodeState]:
+    def rank(node: NodeState) -> tuple[bool, int, tuple[int, ...]]:
+        return node.inner is not None, node.row.ticket or 0, node.order
+
     for phases in _BY_INTEREST:
-        yield from heapq.nsmallest(MAX_ROWS, table.in_phases(*phases), key=lambda n: (n.row.ticket or 0, n.order))
+        yield from heapq.nsmallest(MAX_ROWS, table.in_phases(*phases), key=rank)
     yield from (node for node in table if node.phase in _UNEVENTFUL)
 
 
 def _row(waits: Waits, node: NodeState, offset: int) -> NodeStatus:
     row = node.rows.row(offset)
-    if node.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (node.fans_out and not node.phase.ended):
+    if node.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (node.is_container and node.phase is NodePhase.RUNNING):
         return row.model_copy(update={"message": waits.of_node(node)})
     return row
 

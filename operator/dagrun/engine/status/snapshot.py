@@ -5,7 +5,7 @@ from collections import Counter
 from dagrun.api.base import JsonObject
 from dagrun.api.conditions import conditions
 from dagrun.api.messages import some
-from dagrun.api.phases import NodePhase, RunPhase, RunReason
+from dagrun.api.phases import NodeKind, NodePhase, RunPhase, RunReason
 from dagrun.api.rows import Rows
 from dagrun.api.status import Counts, Failure, FanOutCounts, RunStatus, StoredState
 from dagrun.engine.effects import Snapshot
@@ -68,7 +68,12 @@ def snapshot(run: RunState, previous: RunStatus, room: int) -> Snapshot:
 
 def _outline(run: RunState) -> JsonObject:
     if run.ending:
-        return {"phase": run.ending.phase, "reason": run.ending.reason, "message": run.ending.message}
+        return {
+            "phase": run.ending.phase,
+            "reason": run.ending.reason,
+            "message": run.ending.message,
+            "result": run.ending.result,
+        }
     if run.controls:
         phase = RunPhase.SUSPENDED if run.controls.mode.suspended else RunPhase.RUNNING
         return {"phase": phase, "message": Waits(run.namespace_state, run.id, run.controls.frontier).of_run()}
@@ -85,7 +90,9 @@ def _of_nodes(controls: RunControls) -> JsonObject:
     counts = Counts(
         total=len(table),
         fan_outs=FanOutCounts(**fan_outs) if fan_outs else None,
-        **{phase.lower(): table.counts[phase] for phase in NodePhase},
+        approvals=sum(node.row.kind is NodeKind.APPROVAL for node in table.by_phase[NodePhase.WAITING]) or None,
+        waiting=table.counts[NodePhase.WAITING] or None,
+        **{phase.lower(): table.counts[phase] for phase in NodePhase if phase is not NodePhase.WAITING},
     )
     row = failed.row if (failed := primary_failure(table)) else None
     failure = Failure(node=row.name, reason=row.reason, message=row.message or "") if row and row.reason else None
@@ -99,7 +106,7 @@ def _pending_change(run: RunState) -> str | None:
         return "the changed definition waits until spec.cancel is unset"
     if run.amendment and run.controls:
         table = run.controls.table
-        blockers = [name for name in run.amendment.blockers if under_way(table[name])]
+        blockers = [name for name in run.amendment.blockers if under_way(table.find(name))]
         return f"the amendment waits for {some(blockers)} to end"
     return "the changed definition runs when this execution has ended"
 

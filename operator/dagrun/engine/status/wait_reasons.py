@@ -4,15 +4,21 @@ import heapq
 
 from dagrun.api.base import format_time
 from dagrun.api.messages import clip, first_line, some
-from dagrun.api.phases import Halt, NodePhase, WaitReason
+from dagrun.api.phases import Halt, NodeKind, NodePhase, WaitReason
 from dagrun.api.waits import Wait
 from dagrun.engine.facts import RunId
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
-from dagrun.engine.nodes.table import NodeState, in_order
+from dagrun.engine.nodes.node_state import NodeState, in_order
+from dagrun.engine.nodes.service_runner import services_of
 from dagrun.engine.nodes.triggers import went_wrong
 
-_HALTING = {Halt.CANCEL: "cancelling", Halt.FAIL_FAST: "failing fast", Halt.RUN_TIMEOUT: "timed out"}
+_HALTING = {
+    Halt.CANCEL: "cancelling",
+    Halt.FAIL_FAST: "failing fast",
+    Halt.RUN_TIMEOUT: "timed out",
+    Halt.LIMIT_EXCEEDED: "past a limit",
+}
 
 
 class Waits:
@@ -23,16 +29,20 @@ class Waits:
         self._run = run
         self._frontier = frontier
         self._table = frontier.table
-        self._late_partners: dict[str, list[str]] = {}
+        self._late_partners: dict[NodeState | None, list[str]] = {}
 
     def of_node(self, node: NodeState) -> str | None:
-        """Says what a pending or queued node, or a running fan-out, waits for."""
+        """Says what a pending or queued node, or a running fan-out or sub-graph, waits for."""
         if entry := self._frontier.admission.entries.get(node):
             return self._namespace_state.queue.explain(entry, self._namespace_state.caps)
         if node.items is not None:
-            return f"{(node.row.items or 0) - node.unmet} of {node.row.items} items have ended"
+            return f"{(node.row.items or 0) - node.unended} of {node.row.items} items have ended"
+        if node.inner and node.phase is NodePhase.RUNNING:
+            progress = f"{len(node.inner.nodes) - node.inner.unsettled} of {len(node.inner.nodes)} nodes have ended"
+            return f"timed out; {progress}" if node.row.reason else progress
         if node.unmet:
-            return f"waits for {some([each.name for each in self._table.dependencies(node) if not each.settled])}"
+            awaited = [each.name for each in node.written_dependencies() if not each.released]
+            return f"waits for {some(awaited) or 'all the other nodes'}"
         return node.row.wait_reason and self._wait(node, node.row.wait_reason).message()
 
     def of_run(self) -> str:
@@ -40,7 +50,7 @@ class Waits:
         mode, table = self._frontier.mode, self._table
         parts = [_HALTING[mode.halt]] if mode.halt else []
         parts += ["suspended"] if mode.suspended else []
-        parts += filter(None, [self._under_way(), self._stopping()])
+        parts += filter(None, [self._waiting(), self._under_way(), self._stopping()])
         if queued := table.by_phase[NodePhase.QUEUED]:
             cause = first_line(self.of_node(min(queued, key=in_order)), 160)
             parts.append(f"{table.counts[NodePhase.QUEUED]} queued: {cause}")
@@ -53,25 +63,37 @@ class Waits:
         suspended = self._frontier.mode.suspended
         match reason:
             case WaitReason.FAILED_DEPENDENCY:
-                failed = next(filter(went_wrong, self._table.dependencies(node)), node)
+                failed = next(filter(went_wrong, node.dependencies()), node)
                 return Wait(reason, suspended, [failed.name])
             case WaitReason.GROUP:
                 return Wait(reason, suspended, self._late_partners_of(node))
             case WaitReason.FAN_OUT_MAX_PARALLEL:
-                return Wait(reason, suspended, limit=node.definition.max_parallel)
+                return Wait(reason, suspended, limit=(node.parent or node).settings.max_parallel)
+            case WaitReason.SUB_GRAPH_MAX_PARALLEL:
+                candidate = self._frontier.admission.offered.get(node)
+                return Wait(reason, suspended, limit=candidate and candidate.limit and candidate.limit.limit)
+            case WaitReason.SERVICE:
+                return Wait(reason, suspended, [each.name for each in services_of(node) if not each.released])
             case WaitReason.MAX_PARALLEL:
                 return Wait(reason, suspended, limit=self._frontier.definition.max_parallel)
         return Wait(reason, suspended)
 
     def _late_partners_of(self, node: NodeState) -> list[str]:
-        group, offered = node.definition.group, self._frontier.admission.offered
-        if group[0] not in self._late_partners:
-            members = (self._table.declared[name] for name in group)
-            self._late_partners[group[0]] = [m.name for m in members if not (m.phase.ended or m in offered)]
-        return self._late_partners[group[0]]
+        leader, offered = node.group_leader, self._frontier.admission.offered
+        if leader not in self._late_partners:
+            members = (node.graph.nodes[name] for name in node.definition.group)
+            self._late_partners[leader] = [m.name for m in members if not (m.phase.ended or m in offered)]
+        return self._late_partners[leader]
+
+    def _waiting(self) -> str | None:
+        waiting = self._table.by_phase[NodePhase.WAITING]
+        if approvals := [node for node in waiting if node.row.kind is NodeKind.APPROVAL]:
+            return f"waiting for an approval of {_first_two(approvals)}"
+        first = min(waiting, key=lambda node: (node.row.deadline or 0, node.order), default=None)
+        return first and f"{clip(first.name, 60)} {first.row.message}"
 
     def _under_way(self) -> str | None:
-        running = [node for node in self._table.by_phase[NodePhase.RUNNING] if not node.fans_out]
+        running = [node for node in self._table.by_phase[NodePhase.RUNNING] if not node.is_container]
         starting = list(self._table.by_phase[NodePhase.STARTING])
         for nodes in (running, starting):
             if troubled := min((node for node in nodes if node.row.message), key=in_order, default=None):
