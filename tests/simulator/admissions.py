@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from dagrun.controller.runs.recovery import PATIENCE
 from tests.simulator.clock import seconds
 from tests.simulator.ledger import RunRecord
-from tests.simulator.reference import declared, demand_of, fits, group_of
+from tests.simulator.paths import declared, may_repeat
+from tests.simulator.reference import demand_of, fits, group_of, may_wait_for_services
 from tests.simulator.server import uid_of
 from tests.simulator.violation import require
 
@@ -34,6 +35,8 @@ class Admission:
     behind: frozenset
     """The runs that the leader had not read yet, or that were in the middle of a turn."""
     loaded: frozenset
+    is_service: bool
+    beside_services: bool
 
     def __str__(self):
         return f"{self.run.name}/{self.node}#{self.attempt}"
@@ -59,13 +62,16 @@ class Admissions:
         for launch in launches:
             run, table = runs[launch.run.uid], loaded[launch.run.uid].state.controls.table
             node = table[launch.node]
-            together = [each.node for each in launches if each.run == launch.run and each.node in node.definition.group]
-            containers = [table[name].definition.work.pod["spec"]["containers"][0] for name in together or [node.name]]
+            group = [node.graph.nodes[name].name for name in node.definition.group] or [node.name]
+            together = [table[each.node] for each in launches if each.run == launch.run and each.node in group]
+            pods = [(each.row.computed or {}).get("pod") or each.definition.work.pod["spec"] for each in together]
+            containers = [pod["containers"][0] for pod in pods]
             caps = self._bind(run, launch)
-            resumed = any(self._began(each, run, node.definition.group or [node.name]) for each in self.history)
+            resumed = any(self._began(each, run, group) for each in self.history)
             admission = Admission(
                 *(run, launch.node, launch.number, world.leader.identity, world.now(), node.row.queued_at),
                 *(demand_of(*containers), caps, resumed, unread, behind, frozenset(loaded)),
+                *(node.is_service, bool(scheduler._state.queue.service_room.granted)),
             )
             world.trace("operator", f"admits {admission}")
             self._check_suspension(admission)
@@ -113,6 +119,8 @@ class Admissions:
             # Room is kept for a run that is in the middle of a turn, and without a cap there is room for all.
             if waiter.run in other.behind and (uid_of(waiter.run.body) in other.loaded or not any(other.caps)):
                 continue
+            if other.beside_services and may_wait_for_services(waiter.is_service, waiter.demand, other.caps):
+                continue
             if other.queued_at > waiter.queued_at + 0.002 and waiter.run not in other.unread:
                 could_fit = all(fits(waiter.demand, hard) for hard in other.caps)
                 apart = any(waiter.demand[name] and not other.demand[name] for hard in other.caps for name in hard)
@@ -121,6 +129,8 @@ class Admissions:
     def _check_group(self, admission):
         run = admission.run
         if admission.attempt > 1 or run.reopened or run.broken or not run.spec:
+            return
+        if may_repeat(run.nodes, admission.node):
             return
         group = group_of(run.nodes, declared(admission.node))
         for other in self.history:

@@ -2,20 +2,21 @@
 
 from tests.simulator.clock import seconds
 from tests.simulator.kubelet import environment
-from tests.simulator.ledger import nodes_of
-from tests.simulator.reference import declared, demand_of
+from tests.simulator.paths import declared, is_job, may_repeat
+from tests.simulator.reference import demand_of
 from tests.simulator.violation import require
 
 
 def check_new_job(world, job):
     if job.run.present:
-        spec = world.ledger.definition(job.body["metadata"]["annotations"]["dagrun.dev/definition"])
+        revision = job.body["metadata"]["annotations"]["dagrun.dev/definition"]
+        spec, nodes = world.ledger.definition(revision), world.ledger.nodes_in(revision)
         _check_once(job)
         _check_message(job)
-        _check_order(job, nodes_of(spec))
+        _check_order(job, nodes)
         _check_expected(job, world.ledger.reference(job.run))
         _check_key(world, job, spec)
-        _check_max_parallel(job, spec)
+        _check_max_parallel(job, spec, nodes)
     _check_cap(world, job)
 
 
@@ -55,10 +56,19 @@ def _message(job):
 
 
 def _check_order(job, nodes):
-    node, run = nodes[declared(job.node)], job.run
-    for name in node["dependsOn"]:
+    run, levels = job.run, [nodes[declared(each)] for each in (job.node, *nodes[declared(job.node)]["within"])]
+    for node, name in ((each, name) for each in levels for name in each["dependsOn"]):
         dependency = nodes[name]
         if node.get("trigger", "AllSucceeded") != "AllSucceeded" or dependency.keys() & {"allowFailure", "forEach"}:
+            continue
+        if not is_job(dependency):
+            stored = run.rows.get(name, {}).get("phase") == "Succeeded"
+            require(stored or "nodes" in dependency, "Order", f"{_label(job)} has a Job before {name} is stored")
+            continue
+        if "service" in dependency:
+            require(
+                any(each.was_ready for each in run.jobs[name]), "Order", f"{_label(job)} comes before {name} is ready"
+            )
             continue
         done = [each for each in run.jobs[name] if each.succeeded]
         done = [each for each in done if each.container["command"] == dependency["command"]]
@@ -68,11 +78,13 @@ def _check_order(job, nodes):
 def _check_expected(job, reference):
     if reference is None:
         return
-    expected, run = reference.outcomes.get(job.node), job.run
-    require(expected and expected.attempts, "Order", f"{_label(job)} has a Job, but should end as {expected}")
-    require(job.attempt <= expected.attempts, "Once", f"{_label(job)} is one more than {expected} needs")
-    for name, outcome in reference.outcomes.items():
-        if declared(name) in run.nodes[declared(job.node)]["dependsOn"] and outcome.reason in (None, "Error"):
+    expected, run = reference.attempts[job.node], job.run
+    require(expected, "Order", f"{_label(job)} has a Job, but should end as {reference.outcomes.get(job.node)}")
+    require(job.attempt <= expected, "Once", f"{_label(job)} is one more than the {expected} that it needs")
+    for name, outcome in () if may_repeat(run.nodes, job.node) else reference.outcomes.items():
+        ends_by_itself = is_job(run.nodes[declared(name)]) and "service" not in run.nodes[declared(name)]
+        is_before = declared(name) in run.nodes[declared(job.node)]["dependsOn"]
+        if is_before and ends_by_itself and outcome.reason in (None, "Error"):
             exits = sum(each.exit_code is not None for each in run.jobs[name])
             require(exits == outcome.attempts, "Order", f"{_label(job)} has a Job before {name} has ended")
 
@@ -88,14 +100,23 @@ def _check_cap(world, job):
             require(used <= cap, "Cap", f"{resource}: {', '.join(map(_label, users))} use {used} of {cap}")
 
 
-def _check_max_parallel(job, spec):
+def _check_max_parallel(job, spec, nodes):
     if job.run.reopened or _erased(job.run):
         return
     residents = [each for jobs in job.run.jobs.values() for each in jobs if each.holds_slot]
+    residents = [each for each in residents if "service" not in nodes[declared(each.node)]]
     require(len(residents) <= spec.get("maxParallel", len(residents)), "Cap", f"{_label(job)} passes maxParallel")
     items = [each for each in residents if declared(each.node) == declared(job.node)]
-    limit = nodes_of(spec)[declared(job.node)].get("maxParallel", len(items))
+    limit = nodes[declared(job.node)].get("maxParallel", len(items))
     require(len(items) <= limit, "Cap", f"{_label(job)} passes its fan-out's maxParallel")
+    # A sub-graph ends, and its next attempt begins, even if a pod of it does not stop.
+    working = [each.node for each in residents if "dagrun.dev/stopped" not in each.body["metadata"]["annotations"]]
+    for name in map(declared, nodes[declared(job.node)]["within"]):
+        inside = {each for each in working if each.startswith((f"{name}/", f"{name}["))}
+        inside = {each[len(name) :].partition("/")[0] for each in inside} if "forEach" in nodes[name] else inside
+        require(
+            len(inside) <= nodes[name].get("maxParallel", len(inside)), "Cap", f"{_label(job)} passes that of {name}"
+        )
 
 
 def _check_key(world, job, spec):

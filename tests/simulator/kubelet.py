@@ -92,6 +92,13 @@ class Kubelet:
         running = {"running": {"startedAt": stamp(self._world.now())}}
         self._report(pod, dict.fromkeys(_containers(pod), running), phase="Running")
         self._later(work_of(main)["seconds"], self._exit, pod)
+        if "readinessProbe" in main:
+            self._later(self._world.lag(2), self._pass_probe, pod)
+
+    def _pass_probe(self, pod):
+        if "running" in states(pod)["main"] and key_of(pod) not in self._stopping:
+            conditions = [*pod["status"].get("conditions", ()), {"type": "Ready", "status": "True"}]
+            self._report(pod, {}, conditions=conditions, podIP="192.0.2.1")
 
     def _exit(self, pod):
         work, variables = work_of(pod["spec"]["containers"][0]), environment(pod["spec"])

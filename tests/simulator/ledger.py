@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from dagrun.kube.kinds import JOB, POD, QUOTA, REVISION, RUN
 from tests.simulator.controllers import owner_of
 from tests.simulator.kubelet import deleted, states, terminal
-from tests.simulator.reference import Reference, demand_of, fits, group_of, timing_matters
+from tests.simulator.paths import is_job, nodes_of
+from tests.simulator.reference import Reference, demand_of, fits, group_of, services_have_room, timing_matters
 from tests.simulator.server import key_of, uid_of, version_of
 
-ACTIVE = ("Queued", "Starting", "Running", "Backoff")
+ACTIVE = ("Queued", "Starting", "Running", "Waiting", "Backoff")
 ENDED = ("Succeeded", "Failed", "Skipped", "Cancelled")
 
 
@@ -31,6 +32,8 @@ class RunRecord:
     status: dict = field(default_factory=dict)
     spec: dict | None = None
     """The definition that its status names."""
+    nodes: dict = field(default_factory=dict)
+    """The bodies of that definition, by path."""
     rows: dict = field(default_factory=dict)
     jobs: defaultdict = field(default_factory=lambda: defaultdict(list))
     """By node, in the order of their creation."""
@@ -42,10 +45,6 @@ class RunRecord:
     @property
     def namespace(self):
         return self.body["metadata"]["namespace"]
-
-    @property
-    def nodes(self):
-        return nodes_of(self.spec)
 
     def ending_of(self, node):
         return self.rows[node]["phase"], self.rows[node].get("reason")
@@ -70,6 +69,7 @@ class JobRecord:
     exited_at: float | None = None
     succeeded: bool = False
     """The main container of one of its pods has exited with 0."""
+    was_ready: bool = False
     named: bool = False
     """A status has named it."""
     stored: bool = False
@@ -121,10 +121,6 @@ def _live(pod):
     return not ("main" in states(pod) and all("terminated" in state for state in states(pod).values()))
 
 
-def nodes_of(spec):
-    return {each["name"]: each for each in spec["nodes"]} if spec else {}
-
-
 class Ledger:
     def __init__(self, now):
         self._now = now
@@ -134,6 +130,7 @@ class Ledger:
         """By namespace and name: each version with its spec, or with None once it is deleted."""
         self.revisions = {}
         self._references = {}
+        self._nodes = {}
 
     def see(self, kind, change, body):
         if kind is RUN:
@@ -143,6 +140,7 @@ class Ledger:
         elif kind is POD:
             job = self.jobs[owner_of(body)]
             job.pods[uid_of(body)] = body
+            job.was_ready |= "podIP" in body["status"]
             job.succeeded |= _exit_code(body) == 0
             if job.exited_at is None and job.exit_code is not None:
                 job.exited_at = self._now()
@@ -153,7 +151,12 @@ class Ledger:
 
     def definition(self, revision):
         source = self.revisions[revision]
-        return (source["template"] or {}) | source["spec"]
+        return (source["template"] or {}) | source["spec"] | {"called": source.get("called")}
+
+    def nodes_in(self, revision):
+        if revision not in self._nodes:
+            self._nodes[revision] = nodes_of(self.definition(revision))
+        return self._nodes[revision]
 
     def residents(self, namespace):
         return [job for job in self.jobs.values() if job.run.namespace == namespace and job.resident]
@@ -177,9 +180,13 @@ class Ledger:
         caps = [spec["hard"] if spec else {} for spec in specs] or [{}]
         if any(hard != caps[0] for hard in caps):
             nodes = run.nodes
-            units = [demand_of(*(nodes[each] for each in group_of(nodes, name))) for name in nodes]
+            units = [
+                demand_of(*(nodes[each] for each in group_of(nodes, name))) for name in nodes if is_job(nodes[name])
+            ]
             if not all(fits(unit, hard) for unit in units for hard in caps):
                 return None
+        if not all(services_have_room(run.nodes, hard) for hard in caps):
+            return None
         if run not in self._references:
             self._references[run] = None if timing_matters(run.spec) else Reference(run.spec, caps[0])
         return self._references[run]
@@ -191,6 +198,7 @@ class Ledger:
             return
         run.status, state = body["status"], body["status"].get("state", {})
         run.spec = self.definition(state["definition"]) if "definition" in state else None
+        run.nodes = self.nodes_in(state["definition"]) if run.spec else {}
         rows = [row for page in state.get("pages", ()) for row in self.revisions[page]] or run.status.get("nodes", ())
         run.rows = {row["name"]: row for row in rows}
         for name, row in run.rows.items():

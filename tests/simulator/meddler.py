@@ -2,7 +2,8 @@
 
 from dagrun.kube.kinds import JOB, POD, QUOTA, RUN, TEMPLATE
 from tests.simulator.controllers import owner_of
-from tests.simulator.scenario import draw_cap, draw_node, node, work
+from tests.simulator.paths import declared
+from tests.simulator.scenario import FOR_EVER, draw_cap, draw_node, node, work
 from tests.simulator.server import key_of, uid_of
 
 _BAD_SPECS = (
@@ -16,6 +17,17 @@ _BAD_SPECS = (
 )
 
 
+def _edited(random, body):
+    """Changes what a node runs, or something inside a sub-graph."""
+    if "nodes" not in body:
+        lasts = FOR_EVER if "service" in body else random.choice((1, 5))
+        return body | {"command": work(lasts, 0, random.randint(0, 3))}
+    first, *others = nodes = body["nodes"]
+    added = [*nodes, draw_node(random, f"m{len(nodes)}", nodes)]
+    edits = {"nodes": [_edited(random, first), *others]}, {"nodes": added}, {"nodes": others}, {"returns": "3"}
+    return body | random.choices(edits, (3, 2, 1, 1))[0]
+
+
 class Meddler:
     def __init__(self, world):
         self._world = world
@@ -23,10 +35,11 @@ class Meddler:
         self._random = world.random
         self._seen = {}
         self._reactions = 0
+        self._approving = set()
 
     def submit(self, run):
-        if run.template:
-            template = {"metadata": {"name": run.name}, "spec": run.template}
+        for name, spec in (({run.name: run.template} if run.template else {}) | run.called).items():
+            template = {"metadata": {"name": name}, "spec": spec}
             if self._random.random() < 0.5:
                 self._server.create(TEMPLATE, run.namespace, template)
             else:
@@ -57,6 +70,26 @@ class Meddler:
                     if self._world.strikes("kill", 0.4):
                         self._world.after(delay + self._random.uniform(0, 0.3), self.kill)
         self._seen[run] = progress
+        if run not in self._approving and self._questions(run):
+            self._approving.add(run)
+            self._world.after(self._random.uniform(0, 2.5), self._answer, run)
+
+    def _questions(self, run):
+        """The approvals that wait, each with the action that its message asks for."""
+        waiting = (name for name, row in run.rows.items() if row["phase"] == "Waiting" and run.present)
+        asked = {name: run.nodes[declared(name)].get("approval", {}).get("message") for name in waiting}
+        return {name: action for name, action in asked.items() if action}
+
+    def _answer(self, run):
+        """Asks again with the next status if this was too early or too late."""
+        self._approving.discard(run)
+        if run.answered and not run.body["spec"].get("cancel") and (questions := self._questions(run)):
+            requests = [
+                {"id": f"a{self._server.version}-{name}", "action": action, "nodes": [name]}
+                for name, action in questions.items()
+            ]
+            self._world.trace("user", f"answers {run.name}: {questions}")
+            self._server.patch(RUN, key_of(run.body), {"spec": {"requests": requests}})
 
     def relent(self):
         """Takes back whatever would keep a run from ending."""
@@ -107,12 +140,12 @@ class Meddler:
             nodes = (run.spec if run.spec and random.random() < 0.8 else run.body["spec"])["nodes"]
             chosen = random.choice(nodes)
             others = [each for each in nodes if each is not chosen]
-            changed = chosen | {"command": work(random.choice((1, 5)), 0, random.randint(0, 3))}
+            changed = _edited(random, chosen)
             unused = next(name for index in range(99) if (name := f"n{index}") not in [each["name"] for each in nodes])
             edits = (
                 {"nodes": [changed, *others]},
                 {"nodes": [changed, *others]},
-                {"nodes": [*nodes, draw_node(random, unused, nodes)]},
+                {"nodes": [*nodes, draw_node(random, unused, nodes, 2 * (random.random() < 0.3))]},
                 {"nodes": others or nodes},
                 {"nodes": [*others, chosen | {"retries": random.randint(0, 2)}]},
                 {"nodes": [*others, chosen | {"resources": {"requests": {"cpu": str(random.randint(1, 3))}}}]},
@@ -129,8 +162,17 @@ class Meddler:
             kept = [each for each in kept if each["id"] not in answered or self._random.random() < 0.5]
             failed = [name for name, row in run.rows.items() if row["phase"] in ("Failed", "Cancelled")]
             name, serial = self._random.choice([*failed * 12, *[*run.rows] * 3, "nowhere"]), f"q{self._server.version}"
-            forms = {}, {"nodes": [name]}, {"action": "Send", "nodes": [name], "message": serial}
+            forms = {}, {"refresh": True}, {"nodes": [name]}, {"action": "Send", "nodes": [name], "message": serial}
+            self._edit_called_template(run)
             self.change(run, requests=[*kept, {"id": serial, "action": "Retry"} | self._random.choice(forms)])
+
+    def _edit_called_template(self, run):
+        """Only a Retry with `refresh` takes this up."""
+        for name in self._one(sorted(run.spec["called"] or ())):
+            template = self._server.get(TEMPLATE, (run.namespace, name))
+            self._server.replace(TEMPLATE, template | {"spec": _edited(self._random, template["spec"])})
+            for other in self._world.ledger.runs.values():
+                other.disturbed |= other.name == run.name
 
     def disrupt_pod(self):
         for pod in self._one(self._server.all(POD)[-3:]):

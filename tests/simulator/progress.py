@@ -4,7 +4,8 @@ from dagrun.kube.kinds import QUOTA, REVISION
 from tests.simulator.clock import seconds
 from tests.simulator.controllers import owner_of
 from tests.simulator.ledger import ACTIVE, ENDED
-from tests.simulator.reference import declared, demand_of, fits, group_of, is_awaited, skip_reason
+from tests.simulator.paths import around, declared, is_container, services_of
+from tests.simulator.reference import demand_of, fits, group_of, is_awaited, may_wait_for_services, skip_reason
 from tests.simulator.scenario import NETWORK
 from tests.simulator.server import uid_of
 from tests.simulator.violation import Violation, require
@@ -29,7 +30,7 @@ def check_standstill(world):
 
 def _check_current(run):
     for name, row in run.rows.items():
-        if row["phase"] in ("Starting", "Running") and "items" not in row:
+        if row["phase"] in ("Starting", "Running") and not is_container(row):
             resident = any(job.resident and job.attempt == row["attempt"] for job in run.jobs[name])
             require(resident, "Progress", f"{run.name}/{name} stays {row['phase']}, with nothing that runs")
 
@@ -39,11 +40,19 @@ def _check_frontier(run):
         return
     nodes, rows = run.nodes, run.rows
     residents = {declared(name) for name, jobs in run.jobs.items() if any(job.resident for job in jobs)}
-    busy = residents or any(row["phase"] in ACTIVE and "items" not in row for row in rows.values())
+    busy = residents or any(row["phase"] in ACTIVE and not is_container(row) for row in rows.values())
     for name, node in nodes.items():
-        ready = all(rows[each]["phase"] in ENDED for each in node["dependsOn"])
-        held = len(group_of(nodes, name)) > 1 or (busy and "maxParallel" in run.spec)
-        if rows[name]["phase"] == "Pending" and ready and not held and residents.isdisjoint([name, *node["dependsOn"]]):
+        if name not in rows or rows[name]["phase"] != "Pending":
+            continue
+        ready = all(
+            rows[each]["phase"] in (*ENDED, "Running" * ("service" in nodes[each])) for each in node["dependsOn"]
+        )
+        limited = any("maxParallel" in each for each in (run.spec, *around(nodes, name)))
+        held = len(group_of(nodes, name)) > 1 or (busy and limited)
+        held |= any(rows[each]["phase"] not in (*ENDED, "Running") for each in services_of(nodes, name))
+        held |= any(rows[each]["phase"] == "Pending" for each in node["within"])
+        stopping = [name, *(each for each in node["dependsOn"] if rows[each]["phase"] in ENDED)]
+        if ready and not held and residents.isdisjoint(stopping):
             doomed = skip_reason(nodes, name, run.ending_of) == "UpstreamFailed"
             require(
                 doomed and busy and not is_awaited(nodes, name), "Progress", f"{run.name}/{name} is ready, and waits"
@@ -59,9 +68,12 @@ def _check_queue(world, namespace, runs):
                 entries.setdefault((row["ticket"], run.name), []).append(run.nodes[declared(name)])
     if not entries or any(quota.get("suspend") for quota in quotas):
         return
+    serving = any(row.get("kind") == "Service" and "admittedAt" in row for run in runs for row in run.rows.values())
     used, lacking = world.ledger.used(namespace), set()
     for (_, run_name), nodes in sorted(entries.items()):
         demand = demand_of(*nodes)
+        if serving and may_wait_for_services("service" in nodes[0], demand, [quota["hard"] for quota in quotas]):
+            continue
         if all(fits(demand, quota["hard"]) for quota in quotas):
             hard = [each for quota in quotas for each in quota["hard"].items()]
             lacking |= {name for name, cap in hard if demand[name] and used[name] + demand[name] > cap}

@@ -1,5 +1,6 @@
 """What happens in one simulation: its runs, its caps and which faults are on. A seed or Hypothesis draws one."""
 
+import json
 from dataclasses import dataclass, field
 
 NETWORK = ("delayed events", "repeated events", "dropped events", "slow calls", "failed calls", "lost answers")
@@ -23,6 +24,10 @@ _WEIGHTS = {
     "break_run": 0.6,
     "delete_run": 0.6,
 }
+_GRAPH_FIELDS = ("nodes", "finally", "returns")
+_OF_EVERY_KIND = ("name", "dependsOn", "trigger", "condition", "forEach", "maxParallel", "allowFailure")
+_WITHOUT_PLAIN_RESULT = ("forEach", "allowFailure", "nodes", "approval", "wait", "service")
+_COMPUTED = ("image", "command", "resources", "retries", "timeout", "maxParallel", "allowFailure", "approval", "wait")
 _TRIGGERS = ("AllSucceeded",) * 5 + ("NoneFailed", "AnyFailed", "Always")
 
 
@@ -34,6 +39,8 @@ class Submission:
     namespace: str = "a"
     template: dict | None = None
     """The DagTemplate that its `from` names, which may be applied a little before or after it."""
+    called: dict = field(default_factory=dict)
+    """The DagTemplates that its nodes call, by name."""
 
 
 @dataclass
@@ -82,15 +89,17 @@ def draw_scenario(random, faults=None):
         barred = _CHANGE_OUTCOMES if sometimes(0.25) else ()
         faults = tuple(each for each in FAULTS if sometimes(share * _WEIGHTS.get(each, 1)) and each not in barred)
     namespaces = ("a", "b") if sometimes(0.15) else ("a",)
-    runs = []
+    runs, nests = [], sometimes(0.5)
     for index in range(random.randint(1, 3)):
-        spec = draw_spec(random)
+        spec = draw_spec(random, nests=nests)
         if runs and "key" in runs[-1].spec:
             spec = runs[-1].spec if sometimes(0.7) else spec | {"key": "k"}
         run = Submission(f"r{index}", spec, random.choice((0, 0, 0, 1, 5)), random.choice(namespaces))
         if "key" not in spec and sometimes(0.1):
             run.template = {"nodes": spec["nodes"]}
             run.spec = {name: value for name, value in spec.items() if name != "nodes"} | {"from": run.name}
+        elif "key" not in spec and sometimes(0.3):
+            run.spec = spec | {"nodes": [_as_call(each, run) for each in spec["nodes"]]}
         runs.append(run)
     caps = {namespace: draw_cap(random) for namespace in namespaces if sometimes(0.85)}
     return Scenario(runs, caps, faults, namespaces if sometimes(0.5) else (), random.choice((10, 20, 30, 50)))
@@ -105,12 +114,38 @@ def draw_cap(random):
     return hard
 
 
-def draw_spec(random):
+def _as_call(node, run):
+    """Moves a sub-graph's nodes into a DagTemplate."""
+    if "nodes" not in node:
+        return node
+    name = f"{run.name}-{node['name']}"
+    run.called[name] = {field: node[field] for field in _GRAPH_FIELDS if field in node}
+    return {field: value for field, value in node.items() if field not in _GRAPH_FIELDS} | {"from": name}
+
+
+def _draw_graph(random, sizes, levels):
+    """With `levels`, it has every kind of node, and sub-graphs to one level less than that."""
     nodes = []
-    for index in range(random.choice((1, 2, 3, 4, 4, 5, 6))):
-        nodes.append(draw_node(random, f"n{index}", nodes))
-    grouped = random.random() < 0.4 and _form_groups(random, nodes)
+    for index in range(random.choice(sizes)):
+        nodes.append(draw_node(random, f"n{index}", nodes, levels))
+    if random.random() < 0.4:
+        _form_groups(random, nodes)
     random.shuffle(nodes)
+    graph = {"nodes": nodes}
+    if levels and random.random() < 0.25:
+        last = draw_node(random, "last", [], levels)
+        del last["trigger"]
+        graph["finally"] = [last | _some(random, [(0.5, "trigger", ("AnyFailed", "NoneFailed"))])]
+    return graph
+
+
+def _has_groups(graph):
+    return '"parallelWith"' in json.dumps(graph)
+
+
+def draw_spec(random, nests=False):
+    graph = _draw_graph(random, (1, 2, 3, 4, 4, 5, 6), 3 * nests)
+    grouped = _has_groups(graph)
     options = (
         (0.2, "maxParallel", (3, 4) if grouped else (1, 2, 3)),
         (0.1, "timeout", (4, 10, 25)),
@@ -121,14 +156,14 @@ def draw_spec(random):
         (0.2, "retention", (1, 5, 20)),
         (0.07, "deleteAfter", (2, 15)),
     )
-    return {"nodes": nodes} | _some(random, options)
+    return graph | _some(random, options)
 
 
-def draw_node(random, name, earlier):
+def draw_node(random, name, earlier, levels=0):
     dependencies = [each for each in earlier if random.random() < 1.3 / (len(earlier) + 1)]
     trigger = random.choice(_TRIGGERS) if dependencies else "AllSucceeded"
     # An expression reads only a result that is sure to be there.
-    readable = [each["name"] for each in dependencies if "forEach" not in each and not each.get("allowFailure")]
+    readable = [each["name"] for each in dependencies if each.keys().isdisjoint(_WITHOUT_PLAIN_RESULT)]
     reading = [f"nodes['{each}'].result" for each in readable if trigger == "AllSucceeded"]
     side = {"name": "side", "image": "present", "resources": {"requests": {"cpu": "0"}}}
     sidecars = {"containers": [{"name": "main"}, side]}, {"initContainers": [side | {"restartPolicy": "Always"}]}
@@ -150,7 +185,35 @@ def draw_node(random, name, earlier):
     if random.random() < 0.1:
         doomed = {"image": "missing", "startTimeout": 10}, {"image": "INVALID"}, {"seconds": FOR_EVER, "timeout": 5}
         fields |= random.choice(doomed)
-    return node(name, *(each["name"] for each in dependencies), **fields)
+    body = node(name, *(each["name"] for each in dependencies), **fields)
+    return _of_any_kind(random, body, levels) if levels else body
+
+
+def _of_any_kind(random, body, levels):
+    """Turns a Job's body into that of any kind of node, and has some of its fields computed."""
+    kind = random.choice(("job",) * 5 + ("approval", "wait", "service") + ("nodes",) * (2 * (levels - 1)))
+    if kind == "service":
+        lasts = random.choice((FOR_EVER,) * 4 + (3, 8))
+        body = {name: body[name] for name in body if name not in ("forEach", "maxParallel", "timeout")}
+        probed = {"spec": {"containers": [{"name": "main", "readinessProbe": {"tcpSocket": {"port": 80}}}]}}
+        body |= {"service": True, "command": work(lasts), "podTemplate": probed}
+    elif kind != "job":
+        body = {name: body[name] for name in body if name in _OF_EVERY_KIND}
+    if kind == "approval":
+        answers = {"message": "Approve"}, {"message": "Reject"}, {"timeout": 3}, {"timeout": 2, "default": 1}
+        body["approval"] = random.choice(answers)
+    elif kind == "wait":
+        body["wait"] = random.choice((0, 1, 6))
+    elif kind == "nodes":
+        body |= _draw_graph(random, (1, 2, 2, 3), levels - 1)
+        options = (0.2, "retries", (1,)), (0.1, "timeout", (3, 10)), (0.3, "returns", ("2", "2", "1 / 0"))
+        body |= _some(random, options) | _some(random, [(0.2 * (not _has_groups(body)), "maxParallel", (1, 2))])
+        body |= _some(random, [(0.3, "forEach", ("2", "3"))])
+    if "forEach" in body and random.random() < 0.3:
+        body["allowFailure"] = {"max": 1}
+    return body | {
+        name: f"${{{{ {json.dumps(body[name])} }}}}" for name in _COMPUTED if name in body and random.random() < 0.1
+    }
 
 
 def _some(random, options):
@@ -159,13 +222,12 @@ def _some(random, options):
 
 def _form_groups(random, nodes):
     """Of neighbours that do not depend on each other: nothing lies between those, so the group makes no cycle."""
-    group, formed = [], False
+    group = []
     for each in nodes:
-        if "forEach" in each:
+        if each.keys() & {"forEach", "nodes", "approval", "wait", "service"}:
             group = []
         elif 0 < len(group) < 3 and set(group).isdisjoint(each["dependsOn"]) and random.random() < 0.6:
-            each["parallelWith"], formed = [group[-1]], True
+            each["parallelWith"] = [group[-1]]
             group.append(each["name"])
         else:
             group = [each["name"]]
-    return formed

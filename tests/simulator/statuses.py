@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 
 from tests.simulator.ledger import ACTIVE, ENDED
-from tests.simulator.reference import Outcome, declared, is_awaited, skip_reason
+from tests.simulator.paths import declared, may_repeat
+from tests.simulator.reference import Outcome, is_awaited, skip_reason
 from tests.simulator.violation import require
 
 _ACTIONS = ("Retry", "Send")
@@ -27,7 +28,8 @@ class Statuses:
         for name, row in run.rows.items():
             _check_row(run, name, row)
             before = last_rows.get(name, {})
-            if before.get("phase") in ENDED and not run.reopened:
+            restarts = row.get("kind") == "Service" and run.disturbed
+            if before.get("phase") in ENDED and not (run.reopened or restarts or may_repeat(run.nodes, name)):
                 require(row["phase"] == before["phase"], "Once", f"{run.name}/{name} had ended as {before['phase']}")
         self._check_events(run)
         self._check_answers(run)
@@ -78,20 +80,31 @@ def _check_row(run, name, row):
     label, nodes, phase = f"{run.name}/{name}", run.nodes, row["phase"]
     node = nodes[declared(name)]
     job = next((each for each in reversed(run.jobs[name]) if each.attempt == row.get("attempt")), None)
-    if phase == "Succeeded" and "items" not in row:
+    if phase == "Succeeded" and "items" not in row and "kind" not in row:
         twins = [each for each in run.jobs[name] if each.attempt == row["attempt"] and each.succeeded]
         require(twins, "Outcome", f"{label} is Succeeded, but its container did not exit 0")
         done = any(each.container["command"] == node["command"] for each in twins)
         require(done, "Outcome", f"{label} keeps the result of another definition")
+    if "nodes" in row and phase in ENDED:
+        unended = [
+            each for each, other in run.rows.items() if each.startswith(f"{name}/") and other["phase"] not in ENDED
+        ]
+        require(not unended, "Outcome", f"{label} is {phase} before {unended} have ended")
+    # A service outlasts the start of its dependents, and runs again without them.
+    lasting = [each for each in node["dependsOn"] if "service" not in nodes[each]]
     if job and "job" in row:
-        earlier = [each for other, jobs in run.jobs.items() if declared(other) in node["dependsOn"] for each in jobs]
+        before = tuple(f"{each}{mark}" for each in lasting for mark in "/[")
+        earlier = [each for other, jobs in run.jobs.items() if f"{other}/".startswith(before) for each in jobs]
+        earlier = [each for each in earlier if "readinessProbe" not in each.container]
         stale = [each.node for each in earlier if each.born > job.born and each.named]
         require(not stale, "Order", f"{label} keeps an attempt from before the last one of {stale}")
     if phase in ("Pending", "Cancelled") or name != declared(name):
         return
-    dependencies = {each: run.rows[each] for each in node["dependsOn"]}
+    dependencies = {each: run.rows[each] for each in lasting}
     waiting = [each for each, other in dependencies.items() if other["phase"] not in ENDED]
     require(not waiting, "Order", f"{label} is {phase} before {waiting} have ended")
+    if lasting != node["dependsOn"]:
+        return
     skip = skip_reason(nodes, name, run.ending_of)
     shown = row["reason"] if phase == "Skipped" and row["reason"] != "ConditionFalse" else None
     require(skip == shown, "Order", f"{label} is {phase} ({shown}), but its trigger gives {skip}")

@@ -138,7 +138,7 @@ class RunDocument:
 
 
 def _readable(metadata: JsonObject) -> JsonObject:
-    """Returns the fields of the variable `run` that come from a DagRun's metadata, without kubectl's copy of the spec."""
+    """Returns what the variable `run` has of a DagRun's metadata, without kubectl's copy of the spec."""
     annotations = {name: text for name, text in (metadata.get("annotations") or {}).items() if name != _LAST_APPLIED}
     fields = {"namespace": metadata["namespace"], "createdAt": metadata["creationTimestamp"]}
     return fields | {"labels": metadata.get("labels") or {}, "annotations": annotations}

@@ -18,7 +18,8 @@ _INTRODUCTION = f"""\
 
 # Fields
 
-Every kind has `apiVersion: {API_VERSION}`, and all but ClusterDagTemplate are namespaced. `kubectl get dag` lists those,
+Every kind has `apiVersion: {API_VERSION}`, and all but ClusterDagTemplate are namespaced.
+`kubectl get dag` lists those,
 and `kubectl explain dagrun.spec.nodes` shows the same text as this page. An unknown field in a spec is an error.
 
 - A **duration** is `90s`, `5m`, `1h30m`, `1.5h`, `500ms`, `7d` or a whole number of seconds.

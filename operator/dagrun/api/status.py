@@ -160,7 +160,7 @@ class Counts(Model):
     cancelled: int = 0
     """Nodes that were cancelled."""
     fan_outs: FanOutCounts | None = None
-    """The fan-outs and sub-graphs that are counted beside their nodes. Subtract them to count each piece of work once."""
+    """The fan-outs and sub-graphs that are counted beside their nodes. Subtract them to count the work once."""
 
 
 class WaveStatus(Model):

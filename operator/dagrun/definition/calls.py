@@ -52,7 +52,7 @@ def _map(value: Json) -> JsonObject:
 
 def _overlaid(spec: Json, template: Json) -> JsonObject:
     spec, template = {name: value for name, value in _map(spec).items() if value is not None}, _map(template)
-    return template | spec | {"templates": _map(template.get("templates")) | _map(spec.get("templates"))}
+    return {**template, **spec, "templates": _map(template.get("templates")) | _map(spec.get("templates"))}
 
 
 def _called_by(spec: JsonObject) -> Iterator[str]:

@@ -4,7 +4,7 @@ Everything here depends only on values that no longer change, so an evaluation g
 time. One that passes its tally's allowance raises `UnfinishedError`, and can be repeated with a larger one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dagrun.api.base import Json, JsonObject, format_time
@@ -14,7 +14,7 @@ from dagrun.api.rows import PackedResult, RowRange
 from dagrun.api.status import NodeStatus, PreviousAttempt
 from dagrun.definition.cel.expressions import PER_ITEM, Expression, ExpressionError, LazyList, OverBudgetError, Tally
 from dagrun.definition.cel.numbers import plain
-from dagrun.definition.model import NodeDefinition, Sees
+from dagrun.definition.model import Arguments, NodeDefinition, Sees
 from dagrun.definition.results import result_of, text_of
 from dagrun.definition.rules.param_specs import param_fault
 
@@ -37,6 +37,10 @@ def type_of(value: Json) -> str:
 def _text_size(row: NodeStatus) -> int:
     """Returns how much JSON text must be parsed to read the row's result."""
     return len(row.result_text or (row.result.text if isinstance(row.result, PackedResult) else ""))
+
+
+def _item_list(items: Sequence[NodeStatus], read: Callable[[NodeStatus], Json]) -> LazyList:
+    return LazyList(len(items), lambda at: read(items[at]), lambda at: _text_size(items[at]))
 
 
 def failure_fields(row: NodeStatus) -> JsonObject:
@@ -83,9 +87,7 @@ class NodeOutcome:
             elif row.phase is NodePhase.CANCELLED:
                 view[name] = None
             else:
-                view[name] = LazyList(
-                    len(items), lambda at, read=read: read(items[at]), lambda at: _text_size(items[at])
-                )  # type: ignore[misc]
+                view[name] = _item_list(items, read)
         return view
 
 
@@ -107,6 +109,10 @@ class Scope:
 
     def __post_init__(self) -> None:
         self.lost = sorted(name for name, outcome in self.outcomes.items() if outcome.lost)
+
+    @property
+    def arguments(self) -> Arguments | None:
+        return self.node.arguments if self.node else None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -154,7 +160,7 @@ class Variables:
 
     def arguments(self, tally: Tally, names: frozenset[str] | None = None) -> JsonObject:
         """Returns the values of the node's `with`: the named ones, or all."""
-        arguments = self.scope.node and self.scope.node.arguments
+        arguments = self.scope.arguments
         if arguments is None:
             return {}
         wanted = list(arguments.given) if names is None else sorted(name for name in names if name in arguments.given)
@@ -167,7 +173,7 @@ class Variables:
         return {name: self._arguments[name] for name in wanted}
 
     def _sees(self, label: str) -> Sees:
-        arguments = self.scope.node and self.scope.node.arguments
+        arguments = self.scope.arguments
         return arguments.sees[label] if arguments else Sees.OUTER
 
     def _bindings(self, tally: Tally, expression: Expression, sees: Sees) -> JsonObject:
@@ -194,7 +200,7 @@ class Variables:
         layers: list[JsonObject] = []
         variables: Variables | None = self
         while variables and (names is None or names):
-            if arguments := variables.scope.node and variables.scope.node.arguments:
+            if arguments := variables.scope.arguments:
                 if Sees.ARGUMENTS in sees:
                     layers += [variables.arguments(tally, names), arguments.defaults]
                 elif Sees.CALLEE not in sees:

@@ -311,7 +311,7 @@ class NamespaceLoop:
         return spec
 
     async def _poll_template(self, name: str) -> None:
-        """Looks for a ClusterDagTemplate while a run waits for it. A watch would need cluster-wide rights of everyone."""
+        """Looks for a ClusterDagTemplate while a run waits for it. A watch would need cluster-wide rights."""
         read = partial(read_template, self._services.api, self._services.namespace, name)
         while True:
             await asyncio.sleep(_POLL_SECONDS)

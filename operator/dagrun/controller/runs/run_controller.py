@@ -295,7 +295,7 @@ class RunController:
     async def _desired(self, document: RunDocument, accepted: Definition | None) -> DesiredRun:
         await self._reads.caps()
         spec, self.awaited_template = document.definition_spec, None
-        source, missing = await gather_source(spec, accepted and accepted.source, self._await_template)
+        source, missing = await gather_source(spec, accepted.source if accepted else None, self._await_template)
         self.awaited_template = next(iter(missing), None)
         proposal, warnings = await self._propose(source, missing, accepted)
         desired = replace(document.desired_run(proposal), warnings=warnings)

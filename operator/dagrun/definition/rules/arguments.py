@@ -95,7 +95,7 @@ def _needs_of(expression: Expression, path: Path) -> Iterator[_Need]:
 
 
 class _Needs:
-    """Works out what each sub-graph needs from its caller. A graph may call itself, so it repeats until that settles."""
+    """Works out what each sub-graph needs from its caller. A graph may call itself, so this repeats."""
 
     def __init__(self, draft: Draft, graphs: Graphs) -> None:
         self._draft = draft

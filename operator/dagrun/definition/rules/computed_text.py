@@ -1,6 +1,6 @@
 """Finds the `${{ CEL }}` in a node body, and cuts each such text into its parts.
 
-Free text is never expanded. It could hold `${{` in earlier releases, and pasting a value into a command invites injection.
+Free text is never expanded. It could hold `${{` in earlier releases, and pasting into a command invites injection.
 """
 
 import re

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from dagrun.api.node import Trigger
 from dagrun.api.phases import NodeKind
@@ -120,7 +121,7 @@ class Graphs:
             for graph in labels
         }
         for cycle in graphs.find_cycles({caller: list(callees) for caller, callees in calls.items()}):
-            nodes = [calls[caller][callee] for caller, callee in zip(cycle, cycle[1:], strict=False)]
+            nodes = [calls[caller][callee] for caller, callee in pairwise(cycle)]
             names = joined([str(node.fields.get("name")) for node in (*nodes, nodes[0])], " -> ")
             self._draft.report(nodes[0].path, f"a cycle of calls never ends: {names}; give one of them a condition")
 

@@ -26,5 +26,6 @@ def image_problems(draft: Draft, graph: GraphDraft) -> Iterator[Problem]:
         if found and name in needed and not bodies[name].stack.fields.get("allowFailure"):
             image = inherited(stack, "image")
             path = image.path if image and image.value == images[name] else stack[0].path
-            message = f"{quote(found)} is not expanded, so the pod cannot start; write the whole name, or ${{{{ params.NAME }}}}"
+            advice = "write the whole name, or ${{ params.NAME }}"
+            message = f"{quote(found)} is not expanded, so the pod cannot start; {advice}"
             yield layout.seen_from_run(Problem(path, message))

@@ -41,11 +41,11 @@ def has_pod(kind: NodeKind | None) -> bool:
 
 def check_kind(draft: Draft, *layers: Part) -> None:
     """Reports the fields of these layers that do not go with their kind."""
-    first, *others = _kinds(*layers).items() or [None]
-    for name, layer in others:
-        assert first is not None
-        draft.report((*layer.path, name), f"cannot be set together with {first[0]}")
-    misplaced = _MISPLACED[KIND_FIELDS[first[0]]] if first else {}
+    kinds = _kinds(*layers)
+    first = next(iter(kinds), None)
+    for name in list(kinds)[1:]:
+        draft.report((*kinds[name].path, name), f"cannot be set together with {first}")
+    misplaced = _MISPLACED[KIND_FIELDS[first]] if first else {}
     for layer in layers:
         for name in layer.fields.keys() & misplaced.keys():
             draft.report((*layer.path, name), misplaced[name])

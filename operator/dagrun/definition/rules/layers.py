@@ -46,7 +46,7 @@ class Stack:
     pod: JsonObject = field(default_factory=dict)
     fields: JsonObject = field(default_factory=dict)
     uses: dict[tuple[str, ...], Use] = field(default_factory=dict)
-    """The expressions, by their place in a body, which starts with its field: `("condition",)`, `("inputs", "NAME")`."""
+    """The expressions, by their place in a body, such as `("condition",)`, `("inputs", "NAME")`."""
     doubts: frozenset[str] = frozenset()
     """The fields that are malformed or computed in some layer. Their absence proves nothing."""
     layers: tuple[JsonObject, ...] = ()

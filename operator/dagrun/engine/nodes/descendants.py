@@ -1,4 +1,4 @@
-"""Finds the nodes that follow from others: within their graph, in its `finally`, and after each sub-graph around them."""
+"""Finds the nodes that follow from others: in their graph and its `finally`, and after each sub-graph around them."""
 
 from collections.abc import Iterable
 

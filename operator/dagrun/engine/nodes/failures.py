@@ -17,7 +17,7 @@ def fails_run(node: NodeState) -> bool:
 
 
 def counted_failures(failed: Iterable[NodeState], within: NodeState | None = None) -> Iterator[NodeState]:
-    """Yields the innermost of these failed nodes that count for a sub-graph, or for the run. The primary one is first."""
+    """Yields the innermost of these failed nodes that count for a sub-graph or the run, the primary one first."""
     parts: dict[NodeState | None, list[NodeState]] = {}
     seen: set[NodeState] = set()
     for each in failed:

@@ -263,7 +263,8 @@ class JobRunner:
         if reason is NodeReason.START_FAILED:
             return Ending(reason, cause or "its container could not start")
         summary = f"did not start within {format_duration(limits.start_timeout)}"
-        container = attempt.pod and (attempt.pod.troubled or (MAIN_CONTAINER if attempt.pod.started_at else None))
+        pod = attempt.pod
+        container = pod.troubled or (MAIN_CONTAINER if pod.started_at else None) if pod else None
         return Ending(reason, f"{summary}: {cause}" if cause else summary, container=container)
 
     def _conclude(self, node: NodeState, attempt: AttemptState, ending: Ending) -> None:

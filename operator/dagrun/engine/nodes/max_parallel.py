@@ -109,4 +109,4 @@ def limit_of(container: NodeState) -> int | None:
     if container.fans_out:
         return None if declared.kind else container.settings.max_parallel
     own = None if container.parent else container.settings.max_parallel
-    return min(filter(None, (own, declared.graph and declared.graph.max_parallel)), default=None)
+    return min(filter(None, (own, declared.graph.max_parallel if declared.graph else None)), default=None)

@@ -1,4 +1,4 @@
-"""Runs a node with `service`: a Job whose dependents start when its pod is ready, and which lasts as long as they do."""
+"""Runs a node with `service`: a Job whose dependents start when its pod is ready, and which ends when they have."""
 
 from collections.abc import Iterator
 

@@ -101,7 +101,7 @@ class NodeTable:
         self._count(node, +1)
 
     def expand_items(self, parent: NodeState) -> Sliced[None]:
-        """Gives a fan-out as many items as its row says. Of the new ones, only those with earlier attempts stand alone."""
+        """Gives a fan-out as many items as its row says. A new one stands alone only if it had an attempt."""
         count, number = parent.row.items or 0, 0
         parent.items, parent.unended = [], count
         if count:

@@ -3,7 +3,8 @@
 A waiting entry blocks every later one that needs something it lacks. Entries with equal requests stand in one line, and
 only a line's head is ever looked at, so a pass does not grow with the number of entries that wait.
 
-An entry that must wait for a service to end blocks only the services of other runs: that service's descendants may stand behind it.
+An entry that must wait for a service to end blocks only the services of other runs, since that service's
+descendants may stand behind it.
 """
 
 import bisect
@@ -40,7 +41,7 @@ class _Line:
     def measure(self, caps: Caps) -> None:
         if caps is not self.caps:
             demand = caps.demand(self.pods)
-            self.caps, self.denial = caps, caps.denial(demand) or (self.claim and self.claim.denial(caps))
+            self.caps, self.denial = caps, caps.denial(demand) or (self.claim.denial(caps) if self.claim else None)
             self.needs = {name: amount for name, amount in demand.amounts.items() if name in caps.hard}
 
 

@@ -40,7 +40,7 @@ def counterpart(node: NodeState, new: Definition) -> NodeDefinition | None:
     for each in reversed([node, *node.containers()]):
         if each.parent is None:
             found = graph.nodes.get(each.definition.name) if graph else None
-            graph = found and found.graph
+            graph = found.graph if found else None
     return found
 
 
@@ -73,7 +73,7 @@ def amendment(table: NodeTable, new: Definition) -> Sliced[Amendment]:
 
 
 def _was_cancelled_itself(node: NodeState) -> bool:
-    """Returns false for a container of cancelled nodes, and for the nodes of a sub-graph that has failed by its timeout."""
+    """Returns false for a container of cancelled nodes, and for the nodes of a sub-graph that timed out."""
     if any(part.phase is NodePhase.CANCELLED for part in node.parts):
         return False
     sub_graphs = (each for each in node.containers() if each.definition.kind is NodeKind.SUB_GRAPH)

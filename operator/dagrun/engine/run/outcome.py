@@ -17,7 +17,7 @@ from dagrun.engine.work_budget import GLANCE
 def primary_failure(table: NodeTable) -> NodeState | None:
     """Returns the failed node that the run's failure is attributed to.
 
-    It is the first by wave and then by declaration, at each level. A fan-out or a sub-graph stands back for what it holds.
+    It is the first by wave and then by declaration, at each level. It is the innermost node, not its container.
     """
     return next(counted_failures(table.by_phase[NodePhase.FAILED]), None)
 

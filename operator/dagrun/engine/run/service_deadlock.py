@@ -1,6 +1,6 @@
 """Fails a service when the services of a namespace hold all the room, and each waits for a node that needs some.
 
-`queueing/service_room.py` prevents that as far as it can know. It cannot know computed requests, or a cap that is lowered.
+`queueing/service_room.py` prevents that, but it cannot foresee computed requests or a cap that is lowered.
 """
 
 from collections.abc import Mapping

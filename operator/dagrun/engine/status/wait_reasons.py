@@ -71,7 +71,7 @@ class Waits:
                 return Wait(reason, suspended, limit=(node.parent or node).settings.max_parallel)
             case WaitReason.SUB_GRAPH_MAX_PARALLEL:
                 candidate = self._frontier.admission.offered.get(node)
-                return Wait(reason, suspended, limit=candidate and candidate.limit and candidate.limit.limit)
+                return Wait(reason, suspended, limit=candidate.limit.limit if candidate and candidate.limit else None)
             case WaitReason.SERVICE:
                 return Wait(reason, suspended, [each.name for each in services_of(node) if not each.released])
             case WaitReason.MAX_PARALLEL:
@@ -90,7 +90,7 @@ class Waits:
         if approvals := [node for node in waiting if node.row.kind is NodeKind.APPROVAL]:
             return f"waiting for an approval of {_first_two(approvals)}"
         first = min(waiting, key=lambda node: (node.row.deadline or 0, node.order), default=None)
-        return first and f"{clip(first.name, 60)} {first.row.message}"
+        return f"{clip(first.name, 60)} {first.row.message}" if first else None
 
     def _under_way(self) -> str | None:
         running = [node for node in self._table.by_phase[NodePhase.RUNNING] if not node.is_container]
