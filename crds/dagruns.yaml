@@ -1175,7 +1175,7 @@ spec:
                     description: Nodes that were cancelled.
                     type: integer
                   fanOuts:
-                    description: The fan-outs and sub-graphs that are counted beside their nodes. Subtract them to count each piece of work once.
+                    description: The fan-outs and sub-graphs that are counted beside their nodes. Subtract them to count the work once.
                     type: object
                     properties:
                       pending:
@@ -1325,6 +1325,7 @@ spec:
                       - SubGraphMaxParallel
                       - MaxParallel
                       - Service
+                      - SubGraph
                       - Ready
                     message:
                       description: What it waits for, or how it failed.
@@ -1385,11 +1386,11 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     previous:
-                      description: The latest attempt that failed, where an expression reads `previous`.
+                      description: The attempt before the latest, where an expression reads `previous`.
                       type: object
                       properties:
                         reason:
-                          description: Why it failed.
+                          description: Why it failed or was cancelled; unset if it succeeded.
                           type: string
                           enum:
                           - Error

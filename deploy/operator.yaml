@@ -119,6 +119,19 @@ rules:
   resources: [controllerrevisions]
   verbs: [get, list, create, delete]
 ---
+# A ClusterDagTemplate is for every namespace: any run can store a copy of it, so it keeps no secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: dagrun.dagrun-system:template-reader
+  labels:
+    app.kubernetes.io/instance: dagrun
+    app.kubernetes.io/name: dagrun
+rules:
+- apiGroups: [dagrun.dev]
+  resources: [clusterdagtemplates]
+  verbs: [get, list, watch]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -144,6 +157,20 @@ subjects:
 - kind: ServiceAccount
   name: dagrun
   namespace: "dagrun-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: dagrun.dagrun-system:template-reader
+  labels:
+    app.kubernetes.io/instance: dagrun
+    app.kubernetes.io/name: dagrun
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "dagrun.dagrun-system:template-reader"}
+subjects:
+- kind: ServiceAccount
+  name: dagrun
+  namespace: "dagrun-system"
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -355,6 +382,11 @@ webhooks:
     resources: [dagruns, dagquotas, dagtemplates, crondagruns]
     operations: [CREATE, UPDATE]
     scope: Namespaced
+  - apiGroups: [dagrun.dev]
+    apiVersions: [v1alpha1]
+    resources: [clusterdagtemplates]
+    operations: [CREATE, UPDATE]
+    scope: Cluster
   matchConditions:
   # The operator checks what it creates.
   - name: not-the-operator
@@ -365,5 +397,42 @@ webhooks:
       oldObject == null || !has(object.spec) || !has(oldObject.spec) ||
       [object.spec, oldObject.spec].exists(spec, spec.exists(field,
         !(field in {"DagRun": ["suspend", "cancel", "requests"], "CronDagRun": ["suspend"], "DagQuota": ["suspend"],
-          "DagTemplate": []}[request.kind.kind]) &&
+          "DagTemplate": [], "ClusterDagTemplate": []}[request.kind.kind]) &&
         !(field in object.spec && field in oldObject.spec && object.spec[field] == oldObject.spec[field])))
+---
+# Nobody answers an approval in another's name. The API server checks this itself, so it holds while no operator is up.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: dagrun.dagrun-system-approvals
+  labels:
+    app.kubernetes.io/instance: dagrun
+    app.kubernetes.io/name: dagrun
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [dagrun.dev]
+      apiVersions: ["*"]
+      resources: [dagruns]
+      operations: [CREATE, UPDATE]
+  matchConditions:
+  - name: has-requests
+    expression: has(object.spec) && has(object.spec.requests)
+  validations:
+  - expression: >-
+      object.spec.requests.all(each, !has(each.by) || each.by == request.userInfo.username ||
+        (oldObject != null && has(oldObject.spec) && has(oldObject.spec.requests) && each in oldObject.spec.requests))
+    messageExpression: "'the field by of a request must be your own name, which is ' + request.userInfo.username"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: dagrun.dagrun-system-approvals
+  labels:
+    app.kubernetes.io/instance: dagrun
+    app.kubernetes.io/name: dagrun
+spec:
+  policyName: dagrun.dagrun-system-approvals
+  validationActions: [Deny]

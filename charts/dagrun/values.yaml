@@ -29,6 +29,14 @@ aggregatedRoles:
 leaseReaders:
   install: true
 
+# Lets every authenticated user read ClusterDagTemplates, so that the command can check the runs that call them.
+templateReaders:
+  install: true
+
+# A ValidatingAdmissionPolicy that holds the `by` of an Approve or a Reject to the name of whoever writes it.
+approvalPolicy:
+  install: true
+
 webhook:
   enabled: true
   # The API server calls the pods on this port. A private GKE cluster's firewall lets it reach only 443 and 10250.

@@ -14,7 +14,7 @@ data:
     if stalled.status == "True" then
       return {status = "Degraded", message = stalled.message}
     end
-    if ready.reason == "Suspended" then
+    if ready.reason == "Suspended" or ready.reason == "WaitingForApproval" then
       return {status = "Suspended", message = ready.message}
     end
     if ready.status == "True" then

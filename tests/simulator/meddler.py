@@ -19,7 +19,7 @@ _BAD_SPECS = (
 
 def _edited(random, body):
     """Changes what a node runs, or something inside a sub-graph."""
-    if "nodes" not in body:
+    if not body.get("nodes"):
         lasts = FOR_EVER if "service" in body else random.choice((1, 5))
         return body | {"command": work(lasts, 0, random.randint(0, 3))}
     first, *others = nodes = body["nodes"]

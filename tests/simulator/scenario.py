@@ -83,15 +83,19 @@ def draw_scenario(random, faults=None):
     def sometimes(chance):
         return random.random() < chance
 
+    nests = sometimes(0.5)
+    is_timeless = nests and sometimes(0.4)
     if faults is None:
         share = random.choice((0.15, 0.3, 0.5, 0.8))
         # Without the faults that may change an outcome, more runs can be held against the reference.
-        barred = _CHANGE_OUTCOMES if sometimes(0.25) else ()
+        barred = _CHANGE_OUTCOMES if is_timeless or sometimes(0.25) else ()
         faults = tuple(each for each in FAULTS if sometimes(share * _WEIGHTS.get(each, 1)) and each not in barred)
     namespaces = ("a", "b") if sometimes(0.15) else ("a",)
-    runs, nests = [], sometimes(0.5)
+    runs = []
     for index in range(random.randint(1, 3)):
         spec = draw_spec(random, nests=nests)
+        if is_timeless:
+            spec = _timeless(spec)
         if runs and "key" in runs[-1].spec:
             spec = runs[-1].spec if sometimes(0.7) else spec | {"key": "k"}
         run = Submission(f"r{index}", spec, random.choice((0, 0, 0, 1, 5)), random.choice(namespaces))
@@ -112,6 +116,16 @@ def draw_cap(random):
     if random.random() < 0.3:
         hard[GPU] = random.randint(1, 2)
     return hard
+
+
+def _timeless(body):
+    """Takes out whatever lets timing decide the outcome, so that the reference can judge a large run too."""
+    racing = {"timeout", "startTimeout", "failurePolicy"}
+    racing -= {"timeout"} if str(FOR_EVER) in str(body.get("command")) else set()
+    racing -= {"startTimeout"} if "missing" in body.get("image", "") else set()
+    kept = {name: value for name, value in body.items() if name not in racing}
+    kept |= {"command": work(FOR_EVER)} if "service" in body else {}
+    return kept | {name: list(map(_timeless, body[name])) for name in ("nodes", "finally") if name in body}
 
 
 def _as_call(node, run):

@@ -128,16 +128,14 @@ spec:
                               type: string
                             command:
                               description: As on a container. Not with `script`.
-                              type: array
                               items:
                                 type: string
-                              x-kubernetes-list-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             args:
                               description: As on a container. With `script`, the script's arguments.
-                              type: array
                               items:
                                 type: string
-                              x-kubernetes-list-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             script:
                               description: Up to 120 KiB that reach the interpreter byte for byte. Not with `command`.
                               type: string
@@ -146,9 +144,7 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             env:
                               description: As on a container. Merges by name.
-                              type: array
                               items:
-                                type: object
                                 x-kubernetes-preserve-unknown-fields: true
                                 properties:
                                   name:
@@ -159,44 +155,37 @@ spec:
                                     type: string
                                   valueFrom:
                                     description: Where to read the value, as on a container.
-                                    type: object
                                     x-kubernetes-preserve-unknown-fields: true
-                              x-kubernetes-list-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             envFrom:
                               description: As on a container.
-                              type: array
                               items:
-                                type: object
                                 x-kubernetes-preserve-unknown-fields: true
-                              x-kubernetes-list-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             resources:
                               description: As on a container. Merges by resource.
-                              type: object
                               x-kubernetes-preserve-unknown-fields: true
                               properties:
                                 requests:
                                   description: What the container needs. A DagQuota counts these.
-                                  type: object
                                   additionalProperties:
                                     x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
                                 limits:
                                   description: What the container may use. A request that is not set equals its limit.
-                                  type: object
                                   additionalProperties:
                                     x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
                                 claims:
                                   description: The pod's resource claims that the container uses.
-                                  type: array
                                   items:
-                                    type: object
                                     x-kubernetes-preserve-unknown-fields: true
-                                  x-kubernetes-list-type: atomic
+                                  x-kubernetes-preserve-unknown-fields: true
                             serviceAccountName:
                               description: As on a pod.
                               type: string
                             podTemplate:
                               description: Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch.
-                              type: object
                               x-kubernetes-preserve-unknown-fields: true
                             inputs:
                               description: Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name.
@@ -218,20 +207,19 @@ spec:
                               description: 'A CEL list or count, or a plain one: an item node `name[i]` runs for each element. The node''s result is the list of their results.'
                               x-kubernetes-preserve-unknown-fields: true
                             maxParallel:
-                              description: 'With `forEach`: how many items may be queued or resident at once.'
-                              type: integer
+                              description: 'With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes.'
+                              x-kubernetes-preserve-unknown-fields: true
                             timeout:
-                              description: The limit for one attempt, from the container's start.
+                              description: The limit for one attempt, from the start of the container or of the sub-graph.
                               x-kubernetes-int-or-string: true
                             startTimeout:
                               description: The limit from the Job's creation to the container's start. Default 30m.
                               x-kubernetes-int-or-string: true
                             retries:
                               description: Further attempts after a failure. Default 0.
-                              type: integer
+                              x-kubernetes-preserve-unknown-fields: true
                             retryPolicy:
                               description: The waits between attempts, and which endings are retried.
-                              type: object
                               x-kubernetes-preserve-unknown-fields: true
                               properties:
                                 delay:
@@ -239,21 +227,107 @@ spec:
                                   x-kubernetes-int-or-string: true
                                 factor:
                                   description: Each further wait is this many times the last. Default 2.
-                                  type: number
+                                  x-kubernetes-preserve-unknown-fields: true
                                 maxDelay:
                                   description: The longest wait. Default 5m.
                                   x-kubernetes-int-or-string: true
                                 exitCodes:
                                   description: Retry only these exit codes. By default every exit code and timeout is retried.
-                                  type: array
                                   items:
-                                    type: integer
-                                  x-kubernetes-list-type: atomic
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
                                 disruptions:
                                   description: Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`. Default 2; 0 suits work that must not repeat.
-                                  type: integer
+                                  x-kubernetes-preserve-unknown-fields: true
+                                condition:
+                                  description: A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                onOOM:
+                                  description: Gives the next attempt more memory after an OOM kill. It spends one of `retries`.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  properties:
+                                    factor:
+                                      description: The memory request and limit grow this many times with each OOM kill. Default 2.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    max:
+                                      description: They grow no further than this.
+                                      x-kubernetes-preserve-unknown-fields: true
                             allowFailure:
-                              description: A failure shows as Failed, but counts as success for dependents and for the run.
+                              description: 'A failure shows as Failed, but counts as success for dependents and for the run. With `forEach`, `{max: N}` allows that for N items.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            params:
+                              description: JSON values that overlay the `params` which this body sees. Merges by name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            paramSpecs:
+                              description: Declares the params that this body takes. Merges by name.
+                              type: object
+                              additionalProperties:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  type:
+                                    description: The JSON type of its value. Any by default.
+                                    type: string
+                                    enum:
+                                    - string
+                                    - integer
+                                    - number
+                                    - boolean
+                                    - array
+                                    - object
+                                  enum:
+                                    description: The values that it may have.
+                                    type: array
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-list-type: atomic
+                                  required:
+                                    description: It must get a value, from `params` or from a caller's `with`.
+                                    type: boolean
+                                  description:
+                                    description: What it is for.
+                                    type: string
+                            with:
+                              description: Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name.
+                              type: object
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                            nodes:
+                              description: Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other.
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-list-type: atomic
+                            finally:
+                              description: 'With `nodes`: nodes that follow all the others. Their default trigger is Always.'
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-list-type: atomic
+                            returns:
+                              description: 'With `nodes`: a CEL expression over them, which gives the sub-graph''s result.'
+                              type: string
+                            approval:
+                              description: Makes it wait, with no pod, until a request approves or rejects it.
+                              x-kubernetes-preserve-unknown-fields: true
+                              properties:
+                                message:
+                                  description: What the approver is asked.
+                                  type: string
+                                timeout:
+                                  description: How long to wait for an answer. For ever by default.
+                                  x-kubernetes-int-or-string: true
+                                default:
+                                  description: The node's result at the timeout. Without one, it fails then.
+                                  x-kubernetes-preserve-unknown-fields: true
+                            wait:
+                              description: Makes it wait, with no pod, for this long or until this time.
+                              x-kubernetes-int-or-string: true
+                            service:
+                              description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                               type: boolean
                             name:
                               description: Any printable text of 1 to 253 characters, unique in the run.
@@ -267,6 +341,9 @@ spec:
                             template:
                               description: A key of `templates`. The node's own fields override it, and it overrides `defaults`.
                               type: string
+                            from:
+                              description: 'A DagTemplate, or `cluster/NAME`: its `nodes` as a sub-graph or, with `template`, one of its `templates`.'
+                              type: string
                             parallelWith:
                               description: 'Nodes that start together with this one: the group gets all its slots or none.'
                               type: array
@@ -274,6 +351,244 @@ spec:
                                 type: string
                               x-kubernetes-list-type: atomic
                         x-kubernetes-list-type: atomic
+                      finally:
+                        description: Nodes that follow all the others. Their default trigger is Always.
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            image:
+                              description: The container's image.
+                              type: string
+                            command:
+                              description: As on a container. Not with `script`.
+                              items:
+                                type: string
+                              x-kubernetes-preserve-unknown-fields: true
+                            args:
+                              description: As on a container. With `script`, the script's arguments.
+                              items:
+                                type: string
+                              x-kubernetes-preserve-unknown-fields: true
+                            script:
+                              description: Up to 120 KiB that reach the interpreter byte for byte. Not with `command`.
+                              type: string
+                            interpreter:
+                              description: 'The program that runs `script`, as words or a list: `python3`, `[bash, -eu]`. It gets the script as a file, or as an argument if its last word is `-c`, or `-e` and it is no shell. Default: `sh`, stopping at the first failing command.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            env:
+                              description: As on a container. Merges by name.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  name:
+                                    description: The variable's name.
+                                    type: string
+                                  value:
+                                    description: Its value. `$(NAME)` refers to an earlier variable, as on a container.
+                                    type: string
+                                  valueFrom:
+                                    description: Where to read the value, as on a container.
+                                    x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            envFrom:
+                              description: As on a container.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            resources:
+                              description: As on a container. Merges by resource.
+                              x-kubernetes-preserve-unknown-fields: true
+                              properties:
+                                requests:
+                                  description: What the container needs. A DagQuota counts these.
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                limits:
+                                  description: What the container may use. A request that is not set equals its limit.
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                claims:
+                                  description: The pod's resource claims that the container uses.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                            serviceAccountName:
+                              description: As on a pod.
+                              type: string
+                            podTemplate:
+                              description: Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch.
+                              x-kubernetes-preserve-unknown-fields: true
+                            inputs:
+                              description: Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name.
+                              type: object
+                              additionalProperties:
+                                type: string
+                            condition:
+                              description: A CEL boolean, evaluated when the trigger is met. False skips the node. With `forEach`, a condition that reads `item` or `index` skips single items.
+                              x-kubernetes-preserve-unknown-fields: true
+                            trigger:
+                              description: Which outcomes of its dependencies let the node run. Default AllSucceeded.
+                              type: string
+                              enum:
+                              - AllSucceeded
+                              - NoneFailed
+                              - AnyFailed
+                              - Always
+                            forEach:
+                              description: 'A CEL list or count, or a plain one: an item node `name[i]` runs for each element. The node''s result is the list of their results.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxParallel:
+                              description: 'With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            timeout:
+                              description: The limit for one attempt, from the start of the container or of the sub-graph.
+                              x-kubernetes-int-or-string: true
+                            startTimeout:
+                              description: The limit from the Job's creation to the container's start. Default 30m.
+                              x-kubernetes-int-or-string: true
+                            retries:
+                              description: Further attempts after a failure. Default 0.
+                              x-kubernetes-preserve-unknown-fields: true
+                            retryPolicy:
+                              description: The waits between attempts, and which endings are retried.
+                              x-kubernetes-preserve-unknown-fields: true
+                              properties:
+                                delay:
+                                  description: The wait before the first retry. Default 1s.
+                                  x-kubernetes-int-or-string: true
+                                factor:
+                                  description: Each further wait is this many times the last. Default 2.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxDelay:
+                                  description: The longest wait. Default 5m.
+                                  x-kubernetes-int-or-string: true
+                                exitCodes:
+                                  description: Retry only these exit codes. By default every exit code and timeout is retried.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                disruptions:
+                                  description: Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`. Default 2; 0 suits work that must not repeat.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                condition:
+                                  description: A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                onOOM:
+                                  description: Gives the next attempt more memory after an OOM kill. It spends one of `retries`.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  properties:
+                                    factor:
+                                      description: The memory request and limit grow this many times with each OOM kill. Default 2.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    max:
+                                      description: They grow no further than this.
+                                      x-kubernetes-preserve-unknown-fields: true
+                            allowFailure:
+                              description: 'A failure shows as Failed, but counts as success for dependents and for the run. With `forEach`, `{max: N}` allows that for N items.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            params:
+                              description: JSON values that overlay the `params` which this body sees. Merges by name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            paramSpecs:
+                              description: Declares the params that this body takes. Merges by name.
+                              type: object
+                              additionalProperties:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  type:
+                                    description: The JSON type of its value. Any by default.
+                                    type: string
+                                    enum:
+                                    - string
+                                    - integer
+                                    - number
+                                    - boolean
+                                    - array
+                                    - object
+                                  enum:
+                                    description: The values that it may have.
+                                    type: array
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-list-type: atomic
+                                  required:
+                                    description: It must get a value, from `params` or from a caller's `with`.
+                                    type: boolean
+                                  description:
+                                    description: What it is for.
+                                    type: string
+                            with:
+                              description: Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name.
+                              type: object
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                            nodes:
+                              description: Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other.
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-list-type: atomic
+                            finally:
+                              description: 'With `nodes`: nodes that follow all the others. Their default trigger is Always.'
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-list-type: atomic
+                            returns:
+                              description: 'With `nodes`: a CEL expression over them, which gives the sub-graph''s result.'
+                              type: string
+                            approval:
+                              description: Makes it wait, with no pod, until a request approves or rejects it.
+                              x-kubernetes-preserve-unknown-fields: true
+                              properties:
+                                message:
+                                  description: What the approver is asked.
+                                  type: string
+                                timeout:
+                                  description: How long to wait for an answer. For ever by default.
+                                  x-kubernetes-int-or-string: true
+                                default:
+                                  description: The node's result at the timeout. Without one, it fails then.
+                                  x-kubernetes-preserve-unknown-fields: true
+                            wait:
+                              description: Makes it wait, with no pod, for this long or until this time.
+                              x-kubernetes-int-or-string: true
+                            service:
+                              description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
+                              type: boolean
+                            name:
+                              description: Any printable text of 1 to 253 characters, unique in the run.
+                              type: string
+                            dependsOn:
+                              description: The nodes that must end before this one.
+                              type: array
+                              items:
+                                type: string
+                              x-kubernetes-list-type: atomic
+                            template:
+                              description: A key of `templates`. The node's own fields override it, and it overrides `defaults`.
+                              type: string
+                            from:
+                              description: 'A DagTemplate, or `cluster/NAME`: its `nodes` as a sub-graph or, with `template`, one of its `templates`.'
+                              type: string
+                            parallelWith:
+                              description: 'Nodes that start together with this one: the group gets all its slots or none.'
+                              type: array
+                              items:
+                                type: string
+                              x-kubernetes-list-type: atomic
+                        x-kubernetes-list-type: atomic
+                      returns:
+                        description: A CEL expression over the nodes, which gives `status.result`, or the result of a node that calls this.
+                        type: string
                       defaults:
                         description: A node body under every node.
                         type: object
@@ -284,16 +599,14 @@ spec:
                             type: string
                           command:
                             description: As on a container. Not with `script`.
-                            type: array
                             items:
                               type: string
-                            x-kubernetes-list-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
                           args:
                             description: As on a container. With `script`, the script's arguments.
-                            type: array
                             items:
                               type: string
-                            x-kubernetes-list-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
                           script:
                             description: Up to 120 KiB that reach the interpreter byte for byte. Not with `command`.
                             type: string
@@ -302,9 +615,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           env:
                             description: As on a container. Merges by name.
-                            type: array
                             items:
-                              type: object
                               x-kubernetes-preserve-unknown-fields: true
                               properties:
                                 name:
@@ -315,44 +626,37 @@ spec:
                                   type: string
                                 valueFrom:
                                   description: Where to read the value, as on a container.
-                                  type: object
                                   x-kubernetes-preserve-unknown-fields: true
-                            x-kubernetes-list-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
                           envFrom:
                             description: As on a container.
-                            type: array
                             items:
-                              type: object
                               x-kubernetes-preserve-unknown-fields: true
-                            x-kubernetes-list-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
                           resources:
                             description: As on a container. Merges by resource.
-                            type: object
                             x-kubernetes-preserve-unknown-fields: true
                             properties:
                               requests:
                                 description: What the container needs. A DagQuota counts these.
-                                type: object
                                 additionalProperties:
                                   x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-preserve-unknown-fields: true
                               limits:
                                 description: What the container may use. A request that is not set equals its limit.
-                                type: object
                                 additionalProperties:
                                   x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-preserve-unknown-fields: true
                               claims:
                                 description: The pod's resource claims that the container uses.
-                                type: array
                                 items:
-                                  type: object
                                   x-kubernetes-preserve-unknown-fields: true
-                                x-kubernetes-list-type: atomic
+                                x-kubernetes-preserve-unknown-fields: true
                           serviceAccountName:
                             description: As on a pod.
                             type: string
                           podTemplate:
                             description: Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch.
-                            type: object
                             x-kubernetes-preserve-unknown-fields: true
                           inputs:
                             description: Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name.
@@ -374,20 +678,19 @@ spec:
                             description: 'A CEL list or count, or a plain one: an item node `name[i]` runs for each element. The node''s result is the list of their results.'
                             x-kubernetes-preserve-unknown-fields: true
                           maxParallel:
-                            description: 'With `forEach`: how many items may be queued or resident at once.'
-                            type: integer
+                            description: 'With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes.'
+                            x-kubernetes-preserve-unknown-fields: true
                           timeout:
-                            description: The limit for one attempt, from the container's start.
+                            description: The limit for one attempt, from the start of the container or of the sub-graph.
                             x-kubernetes-int-or-string: true
                           startTimeout:
                             description: The limit from the Job's creation to the container's start. Default 30m.
                             x-kubernetes-int-or-string: true
                           retries:
                             description: Further attempts after a failure. Default 0.
-                            type: integer
+                            x-kubernetes-preserve-unknown-fields: true
                           retryPolicy:
                             description: The waits between attempts, and which endings are retried.
-                            type: object
                             x-kubernetes-preserve-unknown-fields: true
                             properties:
                               delay:
@@ -395,21 +698,107 @@ spec:
                                 x-kubernetes-int-or-string: true
                               factor:
                                 description: Each further wait is this many times the last. Default 2.
-                                type: number
+                                x-kubernetes-preserve-unknown-fields: true
                               maxDelay:
                                 description: The longest wait. Default 5m.
                                 x-kubernetes-int-or-string: true
                               exitCodes:
                                 description: Retry only these exit codes. By default every exit code and timeout is retried.
-                                type: array
                                 items:
-                                  type: integer
-                                x-kubernetes-list-type: atomic
+                                  x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-preserve-unknown-fields: true
                               disruptions:
                                 description: Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`. Default 2; 0 suits work that must not repeat.
-                                type: integer
+                                x-kubernetes-preserve-unknown-fields: true
+                              condition:
+                                description: A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node.
+                                x-kubernetes-preserve-unknown-fields: true
+                              onOOM:
+                                description: Gives the next attempt more memory after an OOM kill. It spends one of `retries`.
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  factor:
+                                    description: The memory request and limit grow this many times with each OOM kill. Default 2.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  max:
+                                    description: They grow no further than this.
+                                    x-kubernetes-preserve-unknown-fields: true
                           allowFailure:
-                            description: A failure shows as Failed, but counts as success for dependents and for the run.
+                            description: 'A failure shows as Failed, but counts as success for dependents and for the run. With `forEach`, `{max: N}` allows that for N items.'
+                            x-kubernetes-preserve-unknown-fields: true
+                          params:
+                            description: JSON values that overlay the `params` which this body sees. Merges by name.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          paramSpecs:
+                            description: Declares the params that this body takes. Merges by name.
+                            type: object
+                            additionalProperties:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              properties:
+                                type:
+                                  description: The JSON type of its value. Any by default.
+                                  type: string
+                                  enum:
+                                  - string
+                                  - integer
+                                  - number
+                                  - boolean
+                                  - array
+                                  - object
+                                enum:
+                                  description: The values that it may have.
+                                  type: array
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-list-type: atomic
+                                required:
+                                  description: It must get a value, from `params` or from a caller's `with`.
+                                  type: boolean
+                                description:
+                                  description: What it is for.
+                                  type: string
+                          with:
+                            description: Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name.
+                            type: object
+                            additionalProperties:
+                              x-kubernetes-preserve-unknown-fields: true
+                          nodes:
+                            description: Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other.
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-list-type: atomic
+                          finally:
+                            description: 'With `nodes`: nodes that follow all the others. Their default trigger is Always.'
+                            type: array
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-list-type: atomic
+                          returns:
+                            description: 'With `nodes`: a CEL expression over them, which gives the sub-graph''s result.'
+                            type: string
+                          approval:
+                            description: Makes it wait, with no pod, until a request approves or rejects it.
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties:
+                              message:
+                                description: What the approver is asked.
+                                type: string
+                              timeout:
+                                description: How long to wait for an answer. For ever by default.
+                                x-kubernetes-int-or-string: true
+                              default:
+                                description: The node's result at the timeout. Without one, it fails then.
+                                x-kubernetes-preserve-unknown-fields: true
+                          wait:
+                            description: Makes it wait, with no pod, for this long or until this time.
+                            x-kubernetes-int-or-string: true
+                          service:
+                            description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                             type: boolean
                       templates:
                         description: Named node bodies, for a node's `template`.
@@ -423,16 +812,14 @@ spec:
                               type: string
                             command:
                               description: As on a container. Not with `script`.
-                              type: array
                               items:
                                 type: string
-                              x-kubernetes-list-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             args:
                               description: As on a container. With `script`, the script's arguments.
-                              type: array
                               items:
                                 type: string
-                              x-kubernetes-list-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             script:
                               description: Up to 120 KiB that reach the interpreter byte for byte. Not with `command`.
                               type: string
@@ -441,9 +828,7 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                             env:
                               description: As on a container. Merges by name.
-                              type: array
                               items:
-                                type: object
                                 x-kubernetes-preserve-unknown-fields: true
                                 properties:
                                   name:
@@ -454,44 +839,37 @@ spec:
                                     type: string
                                   valueFrom:
                                     description: Where to read the value, as on a container.
-                                    type: object
                                     x-kubernetes-preserve-unknown-fields: true
-                              x-kubernetes-list-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             envFrom:
                               description: As on a container.
-                              type: array
                               items:
-                                type: object
                                 x-kubernetes-preserve-unknown-fields: true
-                              x-kubernetes-list-type: atomic
+                              x-kubernetes-preserve-unknown-fields: true
                             resources:
                               description: As on a container. Merges by resource.
-                              type: object
                               x-kubernetes-preserve-unknown-fields: true
                               properties:
                                 requests:
                                   description: What the container needs. A DagQuota counts these.
-                                  type: object
                                   additionalProperties:
                                     x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
                                 limits:
                                   description: What the container may use. A request that is not set equals its limit.
-                                  type: object
                                   additionalProperties:
                                     x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
                                 claims:
                                   description: The pod's resource claims that the container uses.
-                                  type: array
                                   items:
-                                    type: object
                                     x-kubernetes-preserve-unknown-fields: true
-                                  x-kubernetes-list-type: atomic
+                                  x-kubernetes-preserve-unknown-fields: true
                             serviceAccountName:
                               description: As on a pod.
                               type: string
                             podTemplate:
                               description: Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch.
-                              type: object
                               x-kubernetes-preserve-unknown-fields: true
                             inputs:
                               description: Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name.
@@ -513,20 +891,19 @@ spec:
                               description: 'A CEL list or count, or a plain one: an item node `name[i]` runs for each element. The node''s result is the list of their results.'
                               x-kubernetes-preserve-unknown-fields: true
                             maxParallel:
-                              description: 'With `forEach`: how many items may be queued or resident at once.'
-                              type: integer
+                              description: 'With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes.'
+                              x-kubernetes-preserve-unknown-fields: true
                             timeout:
-                              description: The limit for one attempt, from the container's start.
+                              description: The limit for one attempt, from the start of the container or of the sub-graph.
                               x-kubernetes-int-or-string: true
                             startTimeout:
                               description: The limit from the Job's creation to the container's start. Default 30m.
                               x-kubernetes-int-or-string: true
                             retries:
                               description: Further attempts after a failure. Default 0.
-                              type: integer
+                              x-kubernetes-preserve-unknown-fields: true
                             retryPolicy:
                               description: The waits between attempts, and which endings are retried.
-                              type: object
                               x-kubernetes-preserve-unknown-fields: true
                               properties:
                                 delay:
@@ -534,29 +911,143 @@ spec:
                                   x-kubernetes-int-or-string: true
                                 factor:
                                   description: Each further wait is this many times the last. Default 2.
-                                  type: number
+                                  x-kubernetes-preserve-unknown-fields: true
                                 maxDelay:
                                   description: The longest wait. Default 5m.
                                   x-kubernetes-int-or-string: true
                                 exitCodes:
                                   description: Retry only these exit codes. By default every exit code and timeout is retried.
-                                  type: array
                                   items:
-                                    type: integer
-                                  x-kubernetes-list-type: atomic
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
                                 disruptions:
                                   description: Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`. Default 2; 0 suits work that must not repeat.
-                                  type: integer
+                                  x-kubernetes-preserve-unknown-fields: true
+                                condition:
+                                  description: A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                onOOM:
+                                  description: Gives the next attempt more memory after an OOM kill. It spends one of `retries`.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                  properties:
+                                    factor:
+                                      description: The memory request and limit grow this many times with each OOM kill. Default 2.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    max:
+                                      description: They grow no further than this.
+                                      x-kubernetes-preserve-unknown-fields: true
                             allowFailure:
-                              description: A failure shows as Failed, but counts as success for dependents and for the run.
+                              description: 'A failure shows as Failed, but counts as success for dependents and for the run. With `forEach`, `{max: N}` allows that for N items.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            params:
+                              description: JSON values that overlay the `params` which this body sees. Merges by name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            paramSpecs:
+                              description: Declares the params that this body takes. Merges by name.
+                              type: object
+                              additionalProperties:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                properties:
+                                  type:
+                                    description: The JSON type of its value. Any by default.
+                                    type: string
+                                    enum:
+                                    - string
+                                    - integer
+                                    - number
+                                    - boolean
+                                    - array
+                                    - object
+                                  enum:
+                                    description: The values that it may have.
+                                    type: array
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-list-type: atomic
+                                  required:
+                                    description: It must get a value, from `params` or from a caller's `with`.
+                                    type: boolean
+                                  description:
+                                    description: What it is for.
+                                    type: string
+                            with:
+                              description: Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name.
+                              type: object
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                            nodes:
+                              description: Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other.
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-list-type: atomic
+                            finally:
+                              description: 'With `nodes`: nodes that follow all the others. Their default trigger is Always.'
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-list-type: atomic
+                            returns:
+                              description: 'With `nodes`: a CEL expression over them, which gives the sub-graph''s result.'
+                              type: string
+                            approval:
+                              description: Makes it wait, with no pod, until a request approves or rejects it.
+                              x-kubernetes-preserve-unknown-fields: true
+                              properties:
+                                message:
+                                  description: What the approver is asked.
+                                  type: string
+                                timeout:
+                                  description: How long to wait for an answer. For ever by default.
+                                  x-kubernetes-int-or-string: true
+                                default:
+                                  description: The node's result at the timeout. Without one, it fails then.
+                                  x-kubernetes-preserve-unknown-fields: true
+                            wait:
+                              description: Makes it wait, with no pod, for this long or until this time.
+                              x-kubernetes-int-or-string: true
+                            service:
+                              description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                               type: boolean
                       params:
                         description: JSON values that expressions read as `params`.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      paramSpecs:
+                        description: Declares params, so that a wrong or missing value is refused.
+                        type: object
+                        additionalProperties:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            type:
+                              description: The JSON type of its value. Any by default.
+                              type: string
+                              enum:
+                              - string
+                              - integer
+                              - number
+                              - boolean
+                              - array
+                              - object
+                            enum:
+                              description: The values that it may have.
+                              type: array
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-list-type: atomic
+                            required:
+                              description: It must get a value, from `params` or from a caller's `with`.
+                              type: boolean
+                            description:
+                              description: What it is for.
+                              type: string
                       workspace:
                         description: One volume, mounted at /workspace in every node.
-                        type: object
                         x-kubernetes-preserve-unknown-fields: true
                         properties:
                           claimName:
@@ -570,18 +1061,12 @@ spec:
                             type: string
                           accessModes:
                             description: That claim's access modes. On ReadWriteOnce, the default, the run's pods share a machine.
-                            type: array
                             items:
                               type: string
-                              enum:
-                              - ReadWriteOnce
-                              - ReadWriteMany
-                              - ReadWriteOncePod
-                              - ReadOnlyMany
-                            x-kubernetes-list-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
                       maxParallel:
                         description: This run's own cap on queued plus resident nodes.
-                        type: integer
+                        x-kubernetes-preserve-unknown-fields: true
                       timeout:
                         description: The limit for the whole run, suspended time excluded.
                         x-kubernetes-int-or-string: true
@@ -611,7 +1096,7 @@ spec:
                         description: 'Deletes the DagRun itself this long after it ends. Never by default: GitOps would create and run it again.'
                         x-kubernetes-int-or-string: true
                       from:
-                        description: A DagTemplate that supplies the definition. The run's own fields override it; `params` and `templates` by key.
+                        description: A DagTemplate, or `cluster/NAME`, that supplies the definition. The run's own fields override it; `params`, `paramSpecs` and `templates` by key.
                         type: string
                       key:
                         description: 'Makes separate DagRuns idempotent: a later run with the same key and definition takes the first''s outcome.'
@@ -633,11 +1118,13 @@ spec:
                               description: Any text. Each id is handled once, and answered in `status.requests`.
                               type: string
                             action:
-                              description: Retry runs failed and cancelled nodes again. Send gives a message to one node's next attempt.
+                              description: Retry runs failed and cancelled nodes again. Send gives a message to one node's next attempt. Approve and Reject answer a node with `approval`.
                               type: string
                               enum:
                               - Retry
                               - Send
+                              - Approve
+                              - Reject
                             nodes:
                               description: The nodes that it concerns. A Retry without any concerns the whole ended run.
                               type: array
@@ -645,7 +1132,16 @@ spec:
                                 type: string
                               x-kubernetes-list-type: atomic
                             message:
-                              description: 'For Send: the text that the attempt gets as DAGRUN_MESSAGE.'
+                              description: 'For Send: the text that the attempt gets as DAGRUN_MESSAGE. For Reject: the reason.'
+                              type: string
+                            refresh:
+                              description: 'For Retry: read the DagTemplates again, and amend the run with them first.'
+                              type: boolean
+                            value:
+                              description: 'For Approve: the node''s result.'
+                              x-kubernetes-preserve-unknown-fields: true
+                            by:
+                              description: 'For Approve and Reject: who answers. The chart''s policy holds it to the caller''s name.'
                               type: string
                           required:
                           - id

@@ -74,16 +74,14 @@ spec:
                       type: string
                     command:
                       description: As on a container. Not with `script`.
-                      type: array
                       items:
                         type: string
-                      x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     args:
                       description: As on a container. With `script`, the script's arguments.
-                      type: array
                       items:
                         type: string
-                      x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     script:
                       description: Up to 120 KiB that reach the interpreter byte for byte. Not with `command`.
                       type: string
@@ -92,9 +90,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     env:
                       description: As on a container. Merges by name.
-                      type: array
                       items:
-                        type: object
                         x-kubernetes-preserve-unknown-fields: true
                         properties:
                           name:
@@ -105,44 +101,37 @@ spec:
                             type: string
                           valueFrom:
                             description: Where to read the value, as on a container.
-                            type: object
                             x-kubernetes-preserve-unknown-fields: true
-                      x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     envFrom:
                       description: As on a container.
-                      type: array
                       items:
-                        type: object
                         x-kubernetes-preserve-unknown-fields: true
-                      x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     resources:
                       description: As on a container. Merges by resource.
-                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         requests:
                           description: What the container needs. A DagQuota counts these.
-                          type: object
                           additionalProperties:
                             x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
                         limits:
                           description: What the container may use. A request that is not set equals its limit.
-                          type: object
                           additionalProperties:
                             x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
                         claims:
                           description: The pod's resource claims that the container uses.
-                          type: array
                           items:
-                            type: object
                             x-kubernetes-preserve-unknown-fields: true
-                          x-kubernetes-list-type: atomic
+                          x-kubernetes-preserve-unknown-fields: true
                     serviceAccountName:
                       description: As on a pod.
                       type: string
                     podTemplate:
                       description: Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch.
-                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                     inputs:
                       description: Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name.
@@ -164,20 +153,19 @@ spec:
                       description: 'A CEL list or count, or a plain one: an item node `name[i]` runs for each element. The node''s result is the list of their results.'
                       x-kubernetes-preserve-unknown-fields: true
                     maxParallel:
-                      description: 'With `forEach`: how many items may be queued or resident at once.'
-                      type: integer
+                      description: 'With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes.'
+                      x-kubernetes-preserve-unknown-fields: true
                     timeout:
-                      description: The limit for one attempt, from the container's start.
+                      description: The limit for one attempt, from the start of the container or of the sub-graph.
                       x-kubernetes-int-or-string: true
                     startTimeout:
                       description: The limit from the Job's creation to the container's start. Default 30m.
                       x-kubernetes-int-or-string: true
                     retries:
                       description: Further attempts after a failure. Default 0.
-                      type: integer
+                      x-kubernetes-preserve-unknown-fields: true
                     retryPolicy:
                       description: The waits between attempts, and which endings are retried.
-                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         delay:
@@ -185,21 +173,107 @@ spec:
                           x-kubernetes-int-or-string: true
                         factor:
                           description: Each further wait is this many times the last. Default 2.
-                          type: number
+                          x-kubernetes-preserve-unknown-fields: true
                         maxDelay:
                           description: The longest wait. Default 5m.
                           x-kubernetes-int-or-string: true
                         exitCodes:
                           description: Retry only these exit codes. By default every exit code and timeout is retried.
-                          type: array
                           items:
-                            type: integer
-                          x-kubernetes-list-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
                         disruptions:
                           description: Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`. Default 2; 0 suits work that must not repeat.
-                          type: integer
+                          x-kubernetes-preserve-unknown-fields: true
+                        condition:
+                          description: A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node.
+                          x-kubernetes-preserve-unknown-fields: true
+                        onOOM:
+                          description: Gives the next attempt more memory after an OOM kill. It spends one of `retries`.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            factor:
+                              description: The memory request and limit grow this many times with each OOM kill. Default 2.
+                              x-kubernetes-preserve-unknown-fields: true
+                            max:
+                              description: They grow no further than this.
+                              x-kubernetes-preserve-unknown-fields: true
                     allowFailure:
-                      description: A failure shows as Failed, but counts as success for dependents and for the run.
+                      description: 'A failure shows as Failed, but counts as success for dependents and for the run. With `forEach`, `{max: N}` allows that for N items.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    params:
+                      description: JSON values that overlay the `params` which this body sees. Merges by name.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    paramSpecs:
+                      description: Declares the params that this body takes. Merges by name.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          type:
+                            description: The JSON type of its value. Any by default.
+                            type: string
+                            enum:
+                            - string
+                            - integer
+                            - number
+                            - boolean
+                            - array
+                            - object
+                          enum:
+                            description: The values that it may have.
+                            type: array
+                            items:
+                              x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-list-type: atomic
+                          required:
+                            description: It must get a value, from `params` or from a caller's `with`.
+                            type: boolean
+                          description:
+                            description: What it is for.
+                            type: string
+                    with:
+                      description: Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    nodes:
+                      description: Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other.
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-list-type: atomic
+                    finally:
+                      description: 'With `nodes`: nodes that follow all the others. Their default trigger is Always.'
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-list-type: atomic
+                    returns:
+                      description: 'With `nodes`: a CEL expression over them, which gives the sub-graph''s result.'
+                      type: string
+                    approval:
+                      description: Makes it wait, with no pod, until a request approves or rejects it.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        message:
+                          description: What the approver is asked.
+                          type: string
+                        timeout:
+                          description: How long to wait for an answer. For ever by default.
+                          x-kubernetes-int-or-string: true
+                        default:
+                          description: The node's result at the timeout. Without one, it fails then.
+                          x-kubernetes-preserve-unknown-fields: true
+                    wait:
+                      description: Makes it wait, with no pod, for this long or until this time.
+                      x-kubernetes-int-or-string: true
+                    service:
+                      description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                       type: boolean
                     name:
                       description: Any printable text of 1 to 253 characters, unique in the run.
@@ -213,6 +287,9 @@ spec:
                     template:
                       description: A key of `templates`. The node's own fields override it, and it overrides `defaults`.
                       type: string
+                    from:
+                      description: 'A DagTemplate, or `cluster/NAME`: its `nodes` as a sub-graph or, with `template`, one of its `templates`.'
+                      type: string
                     parallelWith:
                       description: 'Nodes that start together with this one: the group gets all its slots or none.'
                       type: array
@@ -220,6 +297,244 @@ spec:
                         type: string
                       x-kubernetes-list-type: atomic
                 x-kubernetes-list-type: atomic
+              finally:
+                description: Nodes that follow all the others. Their default trigger is Always.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    image:
+                      description: The container's image.
+                      type: string
+                    command:
+                      description: As on a container. Not with `script`.
+                      items:
+                        type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                    args:
+                      description: As on a container. With `script`, the script's arguments.
+                      items:
+                        type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                    script:
+                      description: Up to 120 KiB that reach the interpreter byte for byte. Not with `command`.
+                      type: string
+                    interpreter:
+                      description: 'The program that runs `script`, as words or a list: `python3`, `[bash, -eu]`. It gets the script as a file, or as an argument if its last word is `-c`, or `-e` and it is no shell. Default: `sh`, stopping at the first failing command.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    env:
+                      description: As on a container. Merges by name.
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          name:
+                            description: The variable's name.
+                            type: string
+                          value:
+                            description: Its value. `$(NAME)` refers to an earlier variable, as on a container.
+                            type: string
+                          valueFrom:
+                            description: Where to read the value, as on a container.
+                            x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    envFrom:
+                      description: As on a container.
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    resources:
+                      description: As on a container. Merges by resource.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        requests:
+                          description: What the container needs. A DagQuota counts these.
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        limits:
+                          description: What the container may use. A request that is not set equals its limit.
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        claims:
+                          description: The pod's resource claims that the container uses.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                    serviceAccountName:
+                      description: As on a pod.
+                      type: string
+                    podTemplate:
+                      description: Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch.
+                      x-kubernetes-preserve-unknown-fields: true
+                    inputs:
+                      description: Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    condition:
+                      description: A CEL boolean, evaluated when the trigger is met. False skips the node. With `forEach`, a condition that reads `item` or `index` skips single items.
+                      x-kubernetes-preserve-unknown-fields: true
+                    trigger:
+                      description: Which outcomes of its dependencies let the node run. Default AllSucceeded.
+                      type: string
+                      enum:
+                      - AllSucceeded
+                      - NoneFailed
+                      - AnyFailed
+                      - Always
+                    forEach:
+                      description: 'A CEL list or count, or a plain one: an item node `name[i]` runs for each element. The node''s result is the list of their results.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxParallel:
+                      description: 'With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    timeout:
+                      description: The limit for one attempt, from the start of the container or of the sub-graph.
+                      x-kubernetes-int-or-string: true
+                    startTimeout:
+                      description: The limit from the Job's creation to the container's start. Default 30m.
+                      x-kubernetes-int-or-string: true
+                    retries:
+                      description: Further attempts after a failure. Default 0.
+                      x-kubernetes-preserve-unknown-fields: true
+                    retryPolicy:
+                      description: The waits between attempts, and which endings are retried.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        delay:
+                          description: The wait before the first retry. Default 1s.
+                          x-kubernetes-int-or-string: true
+                        factor:
+                          description: Each further wait is this many times the last. Default 2.
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxDelay:
+                          description: The longest wait. Default 5m.
+                          x-kubernetes-int-or-string: true
+                        exitCodes:
+                          description: Retry only these exit codes. By default every exit code and timeout is retried.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        disruptions:
+                          description: Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`. Default 2; 0 suits work that must not repeat.
+                          x-kubernetes-preserve-unknown-fields: true
+                        condition:
+                          description: A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node.
+                          x-kubernetes-preserve-unknown-fields: true
+                        onOOM:
+                          description: Gives the next attempt more memory after an OOM kill. It spends one of `retries`.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            factor:
+                              description: The memory request and limit grow this many times with each OOM kill. Default 2.
+                              x-kubernetes-preserve-unknown-fields: true
+                            max:
+                              description: They grow no further than this.
+                              x-kubernetes-preserve-unknown-fields: true
+                    allowFailure:
+                      description: 'A failure shows as Failed, but counts as success for dependents and for the run. With `forEach`, `{max: N}` allows that for N items.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    params:
+                      description: JSON values that overlay the `params` which this body sees. Merges by name.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    paramSpecs:
+                      description: Declares the params that this body takes. Merges by name.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          type:
+                            description: The JSON type of its value. Any by default.
+                            type: string
+                            enum:
+                            - string
+                            - integer
+                            - number
+                            - boolean
+                            - array
+                            - object
+                          enum:
+                            description: The values that it may have.
+                            type: array
+                            items:
+                              x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-list-type: atomic
+                          required:
+                            description: It must get a value, from `params` or from a caller's `with`.
+                            type: boolean
+                          description:
+                            description: What it is for.
+                            type: string
+                    with:
+                      description: Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    nodes:
+                      description: Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other.
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-list-type: atomic
+                    finally:
+                      description: 'With `nodes`: nodes that follow all the others. Their default trigger is Always.'
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-list-type: atomic
+                    returns:
+                      description: 'With `nodes`: a CEL expression over them, which gives the sub-graph''s result.'
+                      type: string
+                    approval:
+                      description: Makes it wait, with no pod, until a request approves or rejects it.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        message:
+                          description: What the approver is asked.
+                          type: string
+                        timeout:
+                          description: How long to wait for an answer. For ever by default.
+                          x-kubernetes-int-or-string: true
+                        default:
+                          description: The node's result at the timeout. Without one, it fails then.
+                          x-kubernetes-preserve-unknown-fields: true
+                    wait:
+                      description: Makes it wait, with no pod, for this long or until this time.
+                      x-kubernetes-int-or-string: true
+                    service:
+                      description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
+                      type: boolean
+                    name:
+                      description: Any printable text of 1 to 253 characters, unique in the run.
+                      type: string
+                    dependsOn:
+                      description: The nodes that must end before this one.
+                      type: array
+                      items:
+                        type: string
+                      x-kubernetes-list-type: atomic
+                    template:
+                      description: A key of `templates`. The node's own fields override it, and it overrides `defaults`.
+                      type: string
+                    from:
+                      description: 'A DagTemplate, or `cluster/NAME`: its `nodes` as a sub-graph or, with `template`, one of its `templates`.'
+                      type: string
+                    parallelWith:
+                      description: 'Nodes that start together with this one: the group gets all its slots or none.'
+                      type: array
+                      items:
+                        type: string
+                      x-kubernetes-list-type: atomic
+                x-kubernetes-list-type: atomic
+              returns:
+                description: A CEL expression over the nodes, which gives `status.result`, or the result of a node that calls this.
+                type: string
               defaults:
                 description: A node body under every node.
                 type: object
@@ -230,16 +545,14 @@ spec:
                     type: string
                   command:
                     description: As on a container. Not with `script`.
-                    type: array
                     items:
                       type: string
-                    x-kubernetes-list-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
                   args:
                     description: As on a container. With `script`, the script's arguments.
-                    type: array
                     items:
                       type: string
-                    x-kubernetes-list-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
                   script:
                     description: Up to 120 KiB that reach the interpreter byte for byte. Not with `command`.
                     type: string
@@ -248,9 +561,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   env:
                     description: As on a container. Merges by name.
-                    type: array
                     items:
-                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         name:
@@ -261,44 +572,37 @@ spec:
                           type: string
                         valueFrom:
                           description: Where to read the value, as on a container.
-                          type: object
                           x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-list-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
                   envFrom:
                     description: As on a container.
-                    type: array
                     items:
-                      type: object
                       x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-list-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
                   resources:
                     description: As on a container. Merges by resource.
-                    type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       requests:
                         description: What the container needs. A DagQuota counts these.
-                        type: object
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
                       limits:
                         description: What the container may use. A request that is not set equals its limit.
-                        type: object
                         additionalProperties:
                           x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
                       claims:
                         description: The pod's resource claims that the container uses.
-                        type: array
                         items:
-                          type: object
                           x-kubernetes-preserve-unknown-fields: true
-                        x-kubernetes-list-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
                   serviceAccountName:
                     description: As on a pod.
                     type: string
                   podTemplate:
                     description: Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch.
-                    type: object
                     x-kubernetes-preserve-unknown-fields: true
                   inputs:
                     description: Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name.
@@ -320,20 +624,19 @@ spec:
                     description: 'A CEL list or count, or a plain one: an item node `name[i]` runs for each element. The node''s result is the list of their results.'
                     x-kubernetes-preserve-unknown-fields: true
                   maxParallel:
-                    description: 'With `forEach`: how many items may be queued or resident at once.'
-                    type: integer
+                    description: 'With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes.'
+                    x-kubernetes-preserve-unknown-fields: true
                   timeout:
-                    description: The limit for one attempt, from the container's start.
+                    description: The limit for one attempt, from the start of the container or of the sub-graph.
                     x-kubernetes-int-or-string: true
                   startTimeout:
                     description: The limit from the Job's creation to the container's start. Default 30m.
                     x-kubernetes-int-or-string: true
                   retries:
                     description: Further attempts after a failure. Default 0.
-                    type: integer
+                    x-kubernetes-preserve-unknown-fields: true
                   retryPolicy:
                     description: The waits between attempts, and which endings are retried.
-                    type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       delay:
@@ -341,21 +644,107 @@ spec:
                         x-kubernetes-int-or-string: true
                       factor:
                         description: Each further wait is this many times the last. Default 2.
-                        type: number
+                        x-kubernetes-preserve-unknown-fields: true
                       maxDelay:
                         description: The longest wait. Default 5m.
                         x-kubernetes-int-or-string: true
                       exitCodes:
                         description: Retry only these exit codes. By default every exit code and timeout is retried.
-                        type: array
                         items:
-                          type: integer
-                        x-kubernetes-list-type: atomic
+                          x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-preserve-unknown-fields: true
                       disruptions:
                         description: Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`. Default 2; 0 suits work that must not repeat.
-                        type: integer
+                        x-kubernetes-preserve-unknown-fields: true
+                      condition:
+                        description: A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node.
+                        x-kubernetes-preserve-unknown-fields: true
+                      onOOM:
+                        description: Gives the next attempt more memory after an OOM kill. It spends one of `retries`.
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          factor:
+                            description: The memory request and limit grow this many times with each OOM kill. Default 2.
+                            x-kubernetes-preserve-unknown-fields: true
+                          max:
+                            description: They grow no further than this.
+                            x-kubernetes-preserve-unknown-fields: true
                   allowFailure:
-                    description: A failure shows as Failed, but counts as success for dependents and for the run.
+                    description: 'A failure shows as Failed, but counts as success for dependents and for the run. With `forEach`, `{max: N}` allows that for N items.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  params:
+                    description: JSON values that overlay the `params` which this body sees. Merges by name.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  paramSpecs:
+                    description: Declares the params that this body takes. Merges by name.
+                    type: object
+                    additionalProperties:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        type:
+                          description: The JSON type of its value. Any by default.
+                          type: string
+                          enum:
+                          - string
+                          - integer
+                          - number
+                          - boolean
+                          - array
+                          - object
+                        enum:
+                          description: The values that it may have.
+                          type: array
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-list-type: atomic
+                        required:
+                          description: It must get a value, from `params` or from a caller's `with`.
+                          type: boolean
+                        description:
+                          description: What it is for.
+                          type: string
+                  with:
+                    description: Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name.
+                    type: object
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                  nodes:
+                    description: Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other.
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-list-type: atomic
+                  finally:
+                    description: 'With `nodes`: nodes that follow all the others. Their default trigger is Always.'
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-list-type: atomic
+                  returns:
+                    description: 'With `nodes`: a CEL expression over them, which gives the sub-graph''s result.'
+                    type: string
+                  approval:
+                    description: Makes it wait, with no pod, until a request approves or rejects it.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      message:
+                        description: What the approver is asked.
+                        type: string
+                      timeout:
+                        description: How long to wait for an answer. For ever by default.
+                        x-kubernetes-int-or-string: true
+                      default:
+                        description: The node's result at the timeout. Without one, it fails then.
+                        x-kubernetes-preserve-unknown-fields: true
+                  wait:
+                    description: Makes it wait, with no pod, for this long or until this time.
+                    x-kubernetes-int-or-string: true
+                  service:
+                    description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                     type: boolean
               templates:
                 description: Named node bodies, for a node's `template`.
@@ -369,16 +758,14 @@ spec:
                       type: string
                     command:
                       description: As on a container. Not with `script`.
-                      type: array
                       items:
                         type: string
-                      x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     args:
                       description: As on a container. With `script`, the script's arguments.
-                      type: array
                       items:
                         type: string
-                      x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     script:
                       description: Up to 120 KiB that reach the interpreter byte for byte. Not with `command`.
                       type: string
@@ -387,9 +774,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     env:
                       description: As on a container. Merges by name.
-                      type: array
                       items:
-                        type: object
                         x-kubernetes-preserve-unknown-fields: true
                         properties:
                           name:
@@ -400,44 +785,37 @@ spec:
                             type: string
                           valueFrom:
                             description: Where to read the value, as on a container.
-                            type: object
                             x-kubernetes-preserve-unknown-fields: true
-                      x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     envFrom:
                       description: As on a container.
-                      type: array
                       items:
-                        type: object
                         x-kubernetes-preserve-unknown-fields: true
-                      x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
                     resources:
                       description: As on a container. Merges by resource.
-                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         requests:
                           description: What the container needs. A DagQuota counts these.
-                          type: object
                           additionalProperties:
                             x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
                         limits:
                           description: What the container may use. A request that is not set equals its limit.
-                          type: object
                           additionalProperties:
                             x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
                         claims:
                           description: The pod's resource claims that the container uses.
-                          type: array
                           items:
-                            type: object
                             x-kubernetes-preserve-unknown-fields: true
-                          x-kubernetes-list-type: atomic
+                          x-kubernetes-preserve-unknown-fields: true
                     serviceAccountName:
                       description: As on a pod.
                       type: string
                     podTemplate:
                       description: Any PodTemplateSpec; the node's container is the one named `main`. Merges as a strategic merge patch.
-                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                     inputs:
                       description: Environment variable name to CEL expression. Strings arrive as they are, other values as JSON. Merges by name.
@@ -459,20 +837,19 @@ spec:
                       description: 'A CEL list or count, or a plain one: an item node `name[i]` runs for each element. The node''s result is the list of their results.'
                       x-kubernetes-preserve-unknown-fields: true
                     maxParallel:
-                      description: 'With `forEach`: how many items may be queued or resident at once.'
-                      type: integer
+                      description: 'With `forEach`: how many items may be under way at once. Otherwise, on a sub-graph: how many of its nodes.'
+                      x-kubernetes-preserve-unknown-fields: true
                     timeout:
-                      description: The limit for one attempt, from the container's start.
+                      description: The limit for one attempt, from the start of the container or of the sub-graph.
                       x-kubernetes-int-or-string: true
                     startTimeout:
                       description: The limit from the Job's creation to the container's start. Default 30m.
                       x-kubernetes-int-or-string: true
                     retries:
                       description: Further attempts after a failure. Default 0.
-                      type: integer
+                      x-kubernetes-preserve-unknown-fields: true
                     retryPolicy:
                       description: The waits between attempts, and which endings are retried.
-                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         delay:
@@ -480,29 +857,143 @@ spec:
                           x-kubernetes-int-or-string: true
                         factor:
                           description: Each further wait is this many times the last. Default 2.
-                          type: number
+                          x-kubernetes-preserve-unknown-fields: true
                         maxDelay:
                           description: The longest wait. Default 5m.
                           x-kubernetes-int-or-string: true
                         exitCodes:
                           description: Retry only these exit codes. By default every exit code and timeout is retried.
-                          type: array
                           items:
-                            type: integer
-                          x-kubernetes-list-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
                         disruptions:
                           description: Further attempts after an eviction, a preemption or a lost pod or Job; these spend no `retries`. Default 2; 0 suits work that must not repeat.
-                          type: integer
+                          x-kubernetes-preserve-unknown-fields: true
+                        condition:
+                          description: A CEL boolean over `previous`, the attempt that failed. False spends no retry, and fails the node.
+                          x-kubernetes-preserve-unknown-fields: true
+                        onOOM:
+                          description: Gives the next attempt more memory after an OOM kill. It spends one of `retries`.
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            factor:
+                              description: The memory request and limit grow this many times with each OOM kill. Default 2.
+                              x-kubernetes-preserve-unknown-fields: true
+                            max:
+                              description: They grow no further than this.
+                              x-kubernetes-preserve-unknown-fields: true
                     allowFailure:
-                      description: A failure shows as Failed, but counts as success for dependents and for the run.
+                      description: 'A failure shows as Failed, but counts as success for dependents and for the run. With `forEach`, `{max: N}` allows that for N items.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    params:
+                      description: JSON values that overlay the `params` which this body sees. Merges by name.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    paramSpecs:
+                      description: Declares the params that this body takes. Merges by name.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          type:
+                            description: The JSON type of its value. Any by default.
+                            type: string
+                            enum:
+                            - string
+                            - integer
+                            - number
+                            - boolean
+                            - array
+                            - object
+                          enum:
+                            description: The values that it may have.
+                            type: array
+                            items:
+                              x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-list-type: atomic
+                          required:
+                            description: It must get a value, from `params` or from a caller's `with`.
+                            type: boolean
+                          description:
+                            description: What it is for.
+                            type: string
+                    with:
+                      description: Param name to CEL expression, or to a plain value that is no text. It overlays `params`. Merges by name.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    nodes:
+                      description: Makes it a sub-graph. Its nodes are named by path, as in `part/load`, and depend only on each other.
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-list-type: atomic
+                    finally:
+                      description: 'With `nodes`: nodes that follow all the others. Their default trigger is Always.'
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-list-type: atomic
+                    returns:
+                      description: 'With `nodes`: a CEL expression over them, which gives the sub-graph''s result.'
+                      type: string
+                    approval:
+                      description: Makes it wait, with no pod, until a request approves or rejects it.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        message:
+                          description: What the approver is asked.
+                          type: string
+                        timeout:
+                          description: How long to wait for an answer. For ever by default.
+                          x-kubernetes-int-or-string: true
+                        default:
+                          description: The node's result at the timeout. Without one, it fails then.
+                          x-kubernetes-preserve-unknown-fields: true
+                    wait:
+                      description: Makes it wait, with no pod, for this long or until this time.
+                      x-kubernetes-int-or-string: true
+                    service:
+                      description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                       type: boolean
               params:
                 description: JSON values that expressions read as `params`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              paramSpecs:
+                description: Declares params, so that a wrong or missing value is refused.
+                type: object
+                additionalProperties:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    type:
+                      description: The JSON type of its value. Any by default.
+                      type: string
+                      enum:
+                      - string
+                      - integer
+                      - number
+                      - boolean
+                      - array
+                      - object
+                    enum:
+                      description: The values that it may have.
+                      type: array
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-list-type: atomic
+                    required:
+                      description: It must get a value, from `params` or from a caller's `with`.
+                      type: boolean
+                    description:
+                      description: What it is for.
+                      type: string
               workspace:
                 description: One volume, mounted at /workspace in every node.
-                type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   claimName:
@@ -516,18 +1007,12 @@ spec:
                     type: string
                   accessModes:
                     description: That claim's access modes. On ReadWriteOnce, the default, the run's pods share a machine.
-                    type: array
                     items:
                       type: string
-                      enum:
-                      - ReadWriteOnce
-                      - ReadWriteMany
-                      - ReadWriteOncePod
-                      - ReadOnlyMany
-                    x-kubernetes-list-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
               maxParallel:
                 description: This run's own cap on queued plus resident nodes.
-                type: integer
+                x-kubernetes-preserve-unknown-fields: true
               timeout:
                 description: The limit for the whole run, suspended time excluded.
                 x-kubernetes-int-or-string: true
@@ -557,7 +1042,7 @@ spec:
                 description: 'Deletes the DagRun itself this long after it ends. Never by default: GitOps would create and run it again.'
                 x-kubernetes-int-or-string: true
               from:
-                description: A DagTemplate that supplies the definition. The run's own fields override it; `params` and `templates` by key.
+                description: A DagTemplate, or `cluster/NAME`, that supplies the definition. The run's own fields override it; `params`, `paramSpecs` and `templates` by key.
                 type: string
               key:
                 description: 'Makes separate DagRuns idempotent: a later run with the same key and definition takes the first''s outcome.'
@@ -579,11 +1064,13 @@ spec:
                       description: Any text. Each id is handled once, and answered in `status.requests`.
                       type: string
                     action:
-                      description: Retry runs failed and cancelled nodes again. Send gives a message to one node's next attempt.
+                      description: Retry runs failed and cancelled nodes again. Send gives a message to one node's next attempt. Approve and Reject answer a node with `approval`.
                       type: string
                       enum:
                       - Retry
                       - Send
+                      - Approve
+                      - Reject
                     nodes:
                       description: The nodes that it concerns. A Retry without any concerns the whole ended run.
                       type: array
@@ -591,7 +1078,16 @@ spec:
                         type: string
                       x-kubernetes-list-type: atomic
                     message:
-                      description: 'For Send: the text that the attempt gets as DAGRUN_MESSAGE.'
+                      description: 'For Send: the text that the attempt gets as DAGRUN_MESSAGE. For Reject: the reason.'
+                      type: string
+                    refresh:
+                      description: 'For Retry: read the DagTemplates again, and amend the run with them first.'
+                      type: boolean
+                    value:
+                      description: 'For Approve: the node''s result.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    by:
+                      description: 'For Approve and Reject: who answers. The chart''s policy holds it to the caller''s name.'
                       type: string
                   required:
                   - id
@@ -625,6 +1121,7 @@ spec:
                 type: string
                 enum:
                 - NodeFailed
+                - ExpressionError
                 - Timeout
                 - Cancelled
                 - InvalidDefinition
@@ -642,7 +1139,7 @@ spec:
                 type: object
                 properties:
                   total:
-                    description: All nodes; a fan-out counts as its items and itself.
+                    description: All nodes; a fan-out or a sub-graph counts as its nodes and itself.
                     type: integer
                   pending:
                     description: Nodes that wait for a dependency, a partner, `maxParallel` or `suspend`.
@@ -655,6 +1152,12 @@ spec:
                     type: integer
                   running:
                     description: Nodes whose container runs.
+                    type: integer
+                  waiting:
+                    description: Nodes that wait for an approval or for a time.
+                    type: integer
+                  approvals:
+                    description: How many of those wait for an approval.
                     type: integer
                   backoff:
                     description: Nodes that wait for their next attempt.
@@ -672,7 +1175,7 @@ spec:
                     description: Nodes that were cancelled.
                     type: integer
                   fanOuts:
-                    description: The fan-outs that are counted beside their items. Subtract them to count each piece of work once.
+                    description: The fan-outs and sub-graphs that are counted beside their nodes. Subtract them to count the work once.
                     type: object
                     properties:
                       pending:
@@ -704,7 +1207,7 @@ spec:
                 type: string
                 format: date-time
               primaryFailure:
-                description: The first failure that is not allowed, by wave and then by declaration.
+                description: The first failure that is not allowed, by wave and then by declaration. It names the innermost node.
                 type: object
                 properties:
                   node:
@@ -725,6 +1228,9 @@ spec:
                     - InputTooLarge
                     - ResultTooLarge
                     - ResultLost
+                    - Rejected
+                    - ServiceFailed
+                    - LimitExceeded
                     - ConditionFalse
                     - UpstreamSkipped
                     - UpstreamFailed
@@ -734,6 +1240,9 @@ spec:
                   message:
                     description: The exit code and the last lines of its log, or another cause.
                     type: string
+              result:
+                description: What `returns` gave, once the run has succeeded.
+                x-kubernetes-preserve-unknown-fields: true
               fingerprint:
                 description: A hash of the accepted definition, without its control, clean-up and tuning fields.
                 type: string
@@ -747,8 +1256,16 @@ spec:
                   type: object
                   properties:
                     name:
-                      description: The node's name; `name[i]` for an item of a fan-out.
+                      description: The node's name; `name[i]` for an item of a fan-out, and `name/inner` for a node of a sub-graph.
                       type: string
+                    kind:
+                      description: What it is, or each of its items; unset for a plain Job.
+                      type: string
+                      enum:
+                      - SubGraph
+                      - Approval
+                      - Wait
+                      - Service
                     phase:
                       description: Where the node stands.
                       type: string
@@ -757,6 +1274,7 @@ spec:
                       - Queued
                       - Starting
                       - Running
+                      - Waiting
                       - Backoff
                       - Succeeded
                       - Failed
@@ -786,6 +1304,9 @@ spec:
                       - InputTooLarge
                       - ResultTooLarge
                       - ResultLost
+                      - Rejected
+                      - ServiceFailed
+                      - LimitExceeded
                       - ConditionFalse
                       - UpstreamSkipped
                       - UpstreamFailed
@@ -801,25 +1322,34 @@ spec:
                       - PreviousAttempt
                       - Group
                       - FanOutMaxParallel
+                      - SubGraphMaxParallel
                       - MaxParallel
+                      - Service
+                      - SubGraph
                       - Ready
                     message:
                       description: What it waits for, or how it failed.
                       type: string
+                    exitCode:
+                      description: The exit code with which it failed.
+                      type: integer
                     result:
-                      description: What it wrote to $DAGRUN_RESULT.
+                      description: What it wrote to $DAGRUN_RESULT, returned, or was approved with.
                       x-kubernetes-preserve-unknown-fields: true
                     resultTruncated:
                       description: '`result` is only the start of the text. `dagrun get -o json` has it whole.'
                       type: boolean
                     resultText:
-                      description: The result as it was written, where the API server would change its numbers.
+                      description: The result as it was written, where the API server would change its numbers or an expression reads its text.
                       type: string
                     resultLost:
                       description: The pod vanished before its result was read.
                       type: boolean
                     items:
                       description: How many items its `forEach` gave.
+                      type: integer
+                    nodes:
+                      description: How many nodes its sub-graph has, once that has started. Their rows follow this one.
                       type: integer
                     queuedAt:
                       description: When the latest attempt asked for a slot.
@@ -841,6 +1371,57 @@ spec:
                       description: When its backoff ends.
                       type: string
                       format: date-time
+                    deadline:
+                      description: When a wait ends, or an approval or a sub-graph times out.
+                      type: string
+                      format: date-time
+                    by:
+                      description: Who approved or rejected it.
+                      type: string
+                    ip:
+                      description: The address of a service's pod, once that is ready.
+                      type: string
+                    computed:
+                      description: 'For a node with computed fields: the timeouts, retries and resources that they gave for its latest attempt.'
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    previous:
+                      description: The attempt before the latest, where an expression reads `previous`.
+                      type: object
+                      properties:
+                        reason:
+                          description: Why it failed or was cancelled; unset if it succeeded.
+                          type: string
+                          enum:
+                          - Error
+                          - OOMKilled
+                          - Timeout
+                          - StartTimeout
+                          - StartFailed
+                          - Disrupted
+                          - ResidencyDenied
+                          - ExpressionError
+                          - InputTooLarge
+                          - ResultTooLarge
+                          - ResultLost
+                          - Rejected
+                          - ServiceFailed
+                          - LimitExceeded
+                          - ConditionFalse
+                          - UpstreamSkipped
+                          - UpstreamFailed
+                          - NotTriggered
+                          - Cancelled
+                          - FailFast
+                        exitCode:
+                          description: Its container's exit code.
+                          type: integer
+                        message:
+                          description: The first line of its message.
+                          type: string
+                    oomKills:
+                      description: How often `retryPolicy.onOOM` has raised its memory.
+                      type: integer
                     ticket:
                       description: 'Its place in the namespace''s queue: lower goes first, and the members of a group share one.'
                       type: integer
@@ -877,6 +1458,9 @@ spec:
                             - InputTooLarge
                             - ResultTooLarge
                             - ResultLost
+                            - Rejected
+                            - ServiceFailed
+                            - LimitExceeded
                             - ConditionFalse
                             - UpstreamSkipped
                             - UpstreamFailed
@@ -1027,6 +1611,8 @@ spec:
                       - NodeNotFound
                       - DescendantActive
                       - NodeNotContinuable
+                      - NodeNotWaiting
+                      - RefreshFailed
                       - InvalidRequest
                       - StateLost
                     message:
@@ -1115,6 +1701,7 @@ spec:
                     - Cancel
                     - FailFast
                     - RunTimeout
+                    - LimitExceeded
                   haltedAt:
                     description: When it did.
                     type: string

@@ -39,11 +39,16 @@ webhooks:
     resources: [dagruns, dagquotas, dagtemplates, crondagruns]
     operations: [CREATE, UPDATE]
     scope: Namespaced
+  - apiGroups: [dagrun.dev]
+    apiVersions: [v1alpha1]
+    resources: [clusterdagtemplates]
+    operations: [CREATE, UPDATE]
+    scope: Cluster
   matchConditions:
   {{- with .Values.namespaces }}
   {{- /* Not a namespaceSelector: AKS takes that field over, and the next upgrade would conflict with it. */}}
   - name: served-namespace
-    expression: {{ printf "request.namespace in %s" (toJson .) | quote }}
+    expression: {{ printf "request.kind.kind == 'ClusterDagTemplate' || request.namespace in %s" (toJson .) | quote }}
   {{- end }}
   # The operator checks what it creates.
   - name: not-the-operator
@@ -54,7 +59,7 @@ webhooks:
       oldObject == null || !has(object.spec) || !has(oldObject.spec) ||
       [object.spec, oldObject.spec].exists(spec, spec.exists(field,
         !(field in {"DagRun": ["suspend", "cancel", "requests"], "CronDagRun": ["suspend"], "DagQuota": ["suspend"],
-          "DagTemplate": []}[request.kind.kind]) &&
+          "DagTemplate": [], "ClusterDagTemplate": []}[request.kind.kind]) &&
         !(field in object.spec && field in oldObject.spec && object.spec[field] == oldObject.spec[field])))
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -113,6 +113,20 @@ class NodeStatus(Model):
     earlier_attempts: list[EarlierAttempt] | None = None
     """The attempts whose times this row no longer shows, oldest first: the first one and the latest seven."""
 
+    @property
+    def is_container(self) -> bool:
+        """Whether it is a sub-graph, or a fan-out that has started. Its work is done by the nodes that it holds."""
+        return self.items is not None or self.kind is NodeKind.SUB_GRAPH
+
+    @property
+    def holds_nodes(self) -> bool:
+        return bool(self.items or self.nodes)
+
+    @property
+    def has_pod(self) -> bool:
+        """Whether each of its attempts is a Job."""
+        return self.items is None and self.kind in (None, NodeKind.SERVICE)
+
 
 class Failure(Model):
     node: str

@@ -75,7 +75,7 @@ RunName = Annotated[
     str, typer.Argument(metavar="RUN", callback=_run_name, autocompletion=_runs, help="The DagRun's name.")
 ]
 NodeName = Annotated[
-    str | None, typer.Argument(metavar="NODE", autocompletion=complete_nodes, help="A node, or an item: 'load[3]'.")
+    str | None, typer.Argument(metavar="NODE", autocompletion=complete_nodes, help="A node's path: 'part[3]/load'.")
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the run to end, and exit with its outcome.")]
 Watch = Annotated[bool, typer.Option("--watch", "-w", help="As --wait, and show the progress.")]

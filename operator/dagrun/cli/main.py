@@ -75,10 +75,10 @@ def build_app(wanted: str = "") -> typer.Typer:
 
 def _all_commands() -> Commands:
     """Returns every command by name, in the order of the help."""
-    from dagrun.cli.commands import debug, logs, operator, reading, steering, ui
+    from dagrun.cli.commands import approving, debug, logs, operator, reading, steering, ui
     from dagrun.cli.commands.submit import command
 
-    modules = (command, reading, logs, debug, steering, ui, offline, operator)
+    modules = (command, reading, logs, debug, steering, approving, ui, offline, operator)
     return {name: command for module in modules for name, command in module.COMMANDS.items()}
 
 

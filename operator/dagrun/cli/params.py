@@ -1,11 +1,12 @@
 """Turns the `-p KEY=VALUE` options of a command line into a run's params."""
 
-import json
 from collections.abc import Mapping, Sequence
 
 import typer
 
-from dagrun.api.base import Json, JsonObject
+from dagrun.api.base import JsonObject
+from dagrun.api.node import ParamType
+from dagrun.client.values import json_or_text
 from dagrun.definition.problems import quote
 
 
@@ -21,24 +22,17 @@ def split_params(pairs: Sequence[str]) -> dict[str, str]:
     return given
 
 
-def typed_params(given: Mapping[str, str], declared: JsonObject) -> JsonObject:
+def typed_params(given: Mapping[str, str], declared: JsonObject, specs: JsonObject | None = None) -> JsonObject:
     """Returns the value of each param that was given as text on the command line.
 
-    A param whose default is text stays text, so `version=1.10` keeps its zero. Any other is JSON if it parses.
+    A param that is declared as text, or whose default is, stays text: `version=1.10` keeps its zero.
+    Any other is JSON if it parses.
     """
-    return {key: text if isinstance(declared.get(key), str) else _value(text) for key, text in given.items()}
 
+    def is_text(key: str, text: str) -> bool:
+        spec = found if isinstance(found := (specs or {}).get(key), dict) else {}
+        if "type" in spec:
+            return bool(spec["type"] == ParamType.STRING)
+        return isinstance(declared.get(key), str) or (isinstance(spec.get("enum"), list) and text in spec["enum"])
 
-def _value(text: str) -> Json:
-    try:
-        value = json.loads(text, parse_int=_int64)
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
-        return text
-    return value
-
-
-def _int64(digits: str) -> int:
-    if not -(2**63) <= int(digits) < 2**63:
-        raise ValueError("the API server would round it")
-    return int(digits)
+    return {key: text if is_text(key, text) else json_or_text(text) for key, text in given.items()}

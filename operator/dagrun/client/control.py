@@ -1,4 +1,4 @@
-"""Retries, cancels, suspends and resumes runs, and sends messages to nodes, by editing the run's spec.
+"""Retries, cancels, suspends and resumes runs, answers approvals and sends messages, by editing the run's spec.
 
 Each call returns the operator's answer, or raises a ClientError with NO_OPERATOR and leaves its edit in the spec.
 
@@ -10,14 +10,16 @@ import secrets
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 
-from dagrun.api.base import JsonObject, format_duration
+from dagrun.api.base import Json, JsonObject, format_duration
+from dagrun.api.messages import clip
 from dagrun.api.spec import MAX_REQUESTS, MAX_TEXT_BYTES, Action
 from dagrun.api.status import Answer
-from dagrun.client.errors import ClientError, Trouble
+from dagrun.client.errors import ClientError, Trouble, unless_denied
 from dagrun.client.runs import Run, edit, same_run
 from dagrun.client.session import Client
 from dagrun.client.watching import Changed, Listed, Outage, watch
-from dagrun.kube.kinds import RUN
+from dagrun.definition.results import value_fields
+from dagrun.kube.kinds import RUN, SELF_REVIEW
 
 # Longer than a standby takes to follow a leader that died.
 ANSWER_TIMEOUT = 20.0
@@ -29,15 +31,58 @@ async def retry(
     nodes: Sequence[str] = (),
     *,
     uncancel: bool = False,
+    refresh: bool = False,
     timeout: float = ANSWER_TIMEOUT,
     uid: str | None = None,
 ) -> Answer:
     """Asks the operator to retry the nodes, or else the whole run, and returns its answer.
 
     With `uncancel`, the same write clears `cancel`, under which every request is refused.
+    With `refresh`, the run is first amended with its templates as they are now.
     """
-    request = {"action": Action.RETRY.value} | ({"nodes": list(nodes)} if nodes else {})
+    request = _set_fields(action=Action.RETRY.value, nodes=list(nodes) or None, refresh=refresh or None)
     return await _ask(client, name, request, uncancel, timeout, uid)
+
+
+async def approve(
+    client: Client, name: str, node: str, value: Json = None, *, timeout: float = ANSWER_TIMEOUT, uid: str | None = None
+) -> Answer:
+    """Approves a node in the caller's name, with the value as its result, and returns the operator's answer."""
+    try:
+        value_fields(value)
+    except ValueError as error:
+        cause = "is not UTF-8 text" if isinstance(error, UnicodeError) else error
+        raise ClientError(Trouble.BAD_INPUT, f"the value {cause}") from None
+    request = _set_fields(action=Action.APPROVE.value, nodes=[node], value=value, by=await _own_name(client))
+    return await _ask(client, name, request, False, timeout, uid)
+
+
+async def reject(
+    client: Client,
+    name: str,
+    node: str,
+    why: str | None = None,
+    *,
+    timeout: float = ANSWER_TIMEOUT,
+    uid: str | None = None,
+) -> Answer:
+    """Rejects a node in the caller's name, and returns the operator's answer."""
+    message = why and clip(why.encode(errors="replace").decode(), 1000)
+    request = _set_fields(action=Action.REJECT.value, nodes=[node], message=message, by=await _own_name(client))
+    return await _ask(client, name, request, False, timeout, uid)
+
+
+async def _own_name(client: Client) -> str | None:
+    """Returns the caller's name as the API server knows it, or None where that may not be asked."""
+    review = {"apiVersion": SELF_REVIEW.api_version, "kind": SELF_REVIEW.name}
+    with unless_denied():
+        answer = await client.api.request("POST", SELF_REVIEW.path(None), body=review)
+        return str(answer["status"]["userInfo"]["username"])
+    return None
+
+
+def _set_fields(**fields: Json) -> JsonObject:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 async def send(client: Client, name: str, node: str, message: str, *, timeout: float = ANSWER_TIMEOUT) -> Answer:

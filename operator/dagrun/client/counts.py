@@ -1,4 +1,4 @@
-"""Counts a run's work by phase. A fan-out that has items does no work of its own, so only its items count."""
+"""Counts a run's work by phase. A fan-out or a sub-graph does no work of its own, so only what it holds counts."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from dagrun.api.status import NodeStatus, RunStatus
 
 
 def count_rows(rows: Iterable[NodeStatus]) -> Counter[NodePhase]:
-    return Counter(row.phase for row in rows if not row.items)
+    return Counter(row.phase for row in rows if not row.holds_nodes)
 
 
 def count_work(status: RunStatus) -> Counter[NodePhase]:
@@ -22,7 +22,7 @@ def count_work(status: RunStatus) -> Counter[NodePhase]:
         fan_outs = Counter(
             row.phase if row.phase.ended else NodePhase.PENDING for row in status.nodes or () if row.items
         )
-    return Counter({phase: getattr(status.counts, phase.lower()) for phase in NodePhase}) - fan_outs
+    return Counter({phase: getattr(status.counts, phase.lower()) or 0 for phase in NodePhase}) - fan_outs
 
 
 def progress_of(status: RunStatus) -> str:

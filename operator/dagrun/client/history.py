@@ -44,6 +44,8 @@ class AttemptHistory:
 
     def timed(self, row: NodeStatus) -> list[AttemptRecord]:
         """Returns the attempts whose times are known, oldest first. The last one may never have got a slot."""
+        if row.kind and not row.has_pod:
+            return []
         earlier = [self._earlier(row.name, each) for each in row.earlier_attempts or ()]
         # A row keeps the times of its previous attempt until the next one is queued.
         repeats = bool(earlier) and earlier[-1].number == row.attempt and row.admitted_at is not None
@@ -54,11 +56,11 @@ class AttemptHistory:
     def every(self, row: NodeStatus, pods: Iterable[Attempt] = ()) -> list[AttemptRecord]:
         """Returns a record for each attempt that has begun. The node's pods fill in what the status has dropped.
 
-        A fan-out has none, even if the node had attempts before an amendment made it one.
+        A node without a pod has none, even if it had attempts before an amendment changed its kind.
         """
         timed = {record.number: record for record in self.timed(row)}
         by_number = {pod.number: pod for pod in pods}
-        numbers = range(1, (row.attempt or 0) + 1) if row.items is None else ()
+        numbers = range(1, (row.attempt or 0) + 1) if row.has_pod else ()
         return [timed.get(number) or self._untimed(row.name, number, by_number.get(number)) for number in numbers]
 
     def _latest(self, row: NodeStatus) -> AttemptRecord:

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import some
 from dagrun.api.names import LABEL_NODE, MAIN_CONTAINER, label_value
-from dagrun.api.node_paths import parse_item
-from dagrun.api.phases import NodePhase
+from dagrun.api.node_paths import parse_item, possible_containers
+from dagrun.api.phases import NodeKind, NodePhase
 from dagrun.api.status import NodeStatus
 from dagrun.client.attempts import Attempt, attempts_of
 from dagrun.client.containers import attempt_by_container, containers_of
 from dagrun.client.errors import ClientError, Trouble
 from dagrun.client.history import AttemptHistory, AttemptRecord
 from dagrun.client.log_stream import LogLine, Notice, read_log
-from dagrun.client.nodes import fan_outs
+from dagrun.client.nodes import contents_of
 from dagrun.client.session import Client
 from dagrun.client.views import RunView
 from dagrun.client.why import why_run
@@ -28,7 +28,7 @@ __all__ = ["LogLine", "Notice", "Selection", "explain_nothing", "read_log", "rea
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """Selects the logs of one node, of a fan-out's items or, with no `node`, of the whole run.
+    """Selects the logs of one node, of what a fan-out or a sub-graph holds or, with no `node`, of the whole run.
 
     It takes the latest attempt of each node, unless `attempt` or `every_attempt` is set. An attempt that an
     amendment or a retry has set aside is not the latest.
@@ -45,12 +45,12 @@ class Selection:
         return attempt_by_container(pod, self.container)
 
     def rows(self, view: RunView) -> list[NodeStatus]:
-        """Returns the status rows of the selected nodes. A fan-out's own row comes before those of its items."""
+        """Returns the status rows of the selected nodes. The named node's own row comes first."""
         if self.node is None:
             return list(view.nodes)
         row = next((row for row in view.nodes if row.name == self.node), None)
         if row:
-            return [row, *(fan_outs(view.nodes)[row.name] if row.items else ())]
+            return [row, *contents_of(row, view.nodes)]
         known = [*view.graph.nodes, *(row.name for row in view.nodes)]
         may_come = _may_come(self.node, {row.name: row for row in view.nodes})
         if self.node in known or may_come or view.incomplete or not (known or view.run.ended):
@@ -102,7 +102,7 @@ class Selection:
         rows = self.rows(view)
         if self.node is None or not rows:
             return view.run.settled
-        passed = self.attempt is not None and (rows[0].attempt or 0) > self.attempt
+        passed = self.attempt is not None and rows[0].has_pod and (rows[0].attempt or 0) > self.attempt
         return view.run.seen and (rows[0].phase.ended or passed)
 
     def why_nothing(self, view: RunView) -> str:
@@ -110,8 +110,11 @@ class Selection:
         rows = self.rows(view)
         tried = max((row.attempt or 0 for row in rows), default=0)
         subject = f"DagRun {view.run.name}" if self.node is None else self.node
-        ran = any(row.started_at is not None for row in rows)
+        ran = any(row.started_at is not None and row.has_pod for row in rows)
         records = [record for _, record in self._records(view)]
+        if self.node is not None and rows and not any(row.has_pod or row.is_container for row in rows):
+            kind = "a wait" if rows[0].kind is NodeKind.WAIT else "an approval"
+            return f"{subject} is {kind}, which has no pod and no log"
         if self.attempt is not None and self.attempt > tried > 0:
             return f"{subject} has no attempt {self.attempt}; its latest is {tried}"
         if self.attempt is not None and records and all(each.phase is None or each.phase.ended for each in records):
@@ -140,16 +143,18 @@ def _is_set_aside(attempt: Attempt, rows: Mapping[str, NodeStatus], *, is_whole:
     row = rows.get(attempt.node)
     if row is None:
         return is_whole and not _may_come(attempt.node, rows)
-    if row.items is not None or row.phase is NodePhase.SKIPPED:
+    if not row.has_pod or row.phase is NodePhase.SKIPPED:
         return True
     # Nothing else runs a node again once it has succeeded.
     return any(each.attempt >= attempt.number and each.reason is None for each in row.earlier_attempts or ())
 
 
 def _may_come(name: str, rows: Mapping[str, NodeStatus]) -> bool:
-    """Returns whether the name may be that of an item whose row is still to be written."""
-    item = parse_item(name)
-    return item is not None and item.fan_out in rows and rows[item.fan_out].phase is NodePhase.PENDING
+    """Returns whether the name may be that of an item or an inner node whose row is still to be written."""
+    nearest = next(filter(None, map(rows.get, possible_containers(name))), None)
+    if nearest is None or nearest.phase is not NodePhase.PENDING:
+        return False
+    return nearest.kind is NodeKind.SUB_GRAPH or parse_item(name) is not None
 
 
 async def _pods(client: Client, view: RunView, selection: Selection) -> AsyncGenerator[JsonObject, None]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from dagrun.api.node_paths import item_path
+from dagrun.api.node_paths import item_path, parse_item, possible_containers
 from dagrun.api.status import NodeStatus, StoredState
 from dagrun.client.errors import ClientError, Trouble, explain, unless_denied
 from dagrun.client.graph import Graph, accepted_graph, declared_graph
@@ -67,6 +67,31 @@ def fan_outs(rows: Sequence[NodeStatus]) -> dict[str, list[NodeStatus]]:
         for row in rows
         if row.items is not None
     }
+
+
+def parts_of(rows: Sequence[NodeStatus]) -> dict[str, list[NodeStatus]]:
+    """Returns the items of each fan-out, and the nodes of each sub-graph that has started."""
+    parts = fan_outs(rows)
+    sub_graphs: dict[str, list[NodeStatus]] = {row.name: [] for row in rows if row.nodes is not None}
+    for row in rows if sub_graphs else ():
+        if not ((item := parse_item(row.name)) and item.fan_out in parts):
+            around = (
+                each for each in possible_containers(row.name) if each in sub_graphs and row.name[len(each)] == "/"
+            )
+            if owner := next(around, None):
+                sub_graphs[owner].append(row)
+    return parts | sub_graphs
+
+
+def contents_of(row: NodeStatus, rows: Sequence[NodeStatus]) -> list[NodeStatus]:
+    """Returns all that a fan-out or a sub-graph holds, at any depth."""
+    if not row.holds_nodes:
+        return []
+    parts, names = parts_of([each for each in rows if each.name.startswith(row.name)]), [row.name]
+    for name in names:  # Each adds what it holds.
+        names += (part.name for part in parts.get(name, ()))
+    inside = set(names[1:])
+    return [each for each in rows if each.name in inside]
 
 
 def has_result(row: NodeStatus) -> bool:

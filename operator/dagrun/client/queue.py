@@ -104,7 +104,7 @@ async def queue_of(client: Client, runs: Iterable[Run], quotas: Iterable[Quota])
 
 async def _active_rows(client: Client, run: Run) -> Sequence[NodeStatus]:
     rows, counts = run.status.nodes or [], run.status.counts
-    shown = sum(row.phase is NodePhase.QUEUED or row.phase in RESIDENT for row in rows if row.items is None)
+    shown = sum(row.phase is NodePhase.QUEUED or row.phase in RESIDENT for row in rows if row.has_pod)
     if counts and shown < counts.queued + counts.starting + counts.running:
         _, rows, _ = await read_table(client, run)
     return rows
@@ -113,9 +113,9 @@ async def _active_rows(client: Client, run: Run) -> Sequence[NodeStatus]:
 def build_queue(tables: Mapping[str, Sequence[NodeStatus]], quotas: Sequence[Quota]) -> Queue:
     """Builds the queue from the quotas and from `tables`, which has the node rows of every run of the namespace.
 
-    A fan-out's own row holds no slot and waits for none.
+    The row of a fan-out or a sub-graph holds no slot and waits for none.
     """
-    rows = [(run, row) for run, table in tables.items() for row in table if row.items is None]
+    rows = [(run, row) for run, table in tables.items() for row in table if row.has_pod]
     residents = [
         Resident(run, row.name, row.job, row.phase, row.admitted_at, row.message)
         for run, row in rows

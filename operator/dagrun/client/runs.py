@@ -119,7 +119,7 @@ async def require(client: Client, kind: Kind, name: str) -> JsonObject:
         advice = Hints().nearest(name, await names(client, kind))
     except ApiError:
         advice = ""
-    missing = f"there is no {kind.name} {name} in namespace {client.namespace}"
+    missing = f"there is no {kind.name} {name}" + (f" in namespace {client.namespace}" if kind.namespaced else "")
     raise ClientError(Trouble.NOT_FOUND, missing + (advice or "; check the name, or choose a namespace with -n"))
 
 

@@ -35,7 +35,7 @@ class RunView:
     origin: Run
     """The run that the nodes belong to: `run` itself, or the one that it reuses."""
     nodes: Sequence[NodeStatus]
-    """The nodes in declaration order, each fan-out followed by its items."""
+    """The nodes in declaration order, each fan-out or sub-graph followed by what it holds."""
     graph: Graph
     queue: Queue | None = None
     """The namespace's queue. It is set only while a node is queued, and if the caller may list runs and quotas."""
@@ -96,7 +96,8 @@ async def view_of(client: Client, run: Run) -> RunView:
     """Returns the view of a run that has been read, without the queue and the operator's liveness."""
     reused = await find(client, RUN, run.status.reused_from) if run.status.reused_from else None
     origin, rows, incomplete = await read_table(client, Run.parse(reused) if reused else run)
-    return RunView(run if reused else origin, origin, rows, await read_graph(client, origin), incomplete=incomplete)
+    graph = (await read_graph(client, origin)).with_sub_graphs(rows)
+    return RunView(run if reused else origin, origin, rows, graph, incomplete=incomplete)
 
 
 async def _judged(view: RunView, monitor: OperatorMonitor) -> RunView:

@@ -1,7 +1,6 @@
 """Explains why a node is not running, in the same words for the command and the dashboard."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +9,12 @@ from enum import StrEnum
 from dagrun.api.base import format_duration
 from dagrun.api.messages import counted, some
 from dagrun.api.node import Trigger
-from dagrun.api.phases import NodePhase, NodeReason, RunPhase, WaitReason
+from dagrun.api.phases import NodeKind, NodePhase, NodeReason, RunPhase, WaitReason
 from dagrun.api.status import NodeStatus
 from dagrun.api.waits import SUSPENDED, Wait
 from dagrun.client.graph import Graph, Vertex
 from dagrun.client.liveness import Liveness
-from dagrun.client.nodes import fan_outs
+from dagrun.client.nodes import parts_of
 from dagrun.client.queue import RESIDENT, Queue
 from dagrun.client.runs import Run
 
@@ -28,20 +27,6 @@ _ENDINGS = {
     NodeReason.FAIL_FAST: "another node failed, and the run fails fast",
     NodeReason.TIMEOUT: "the run timed out",
 }
-# The failures that a plain retry would only repeat. Resources and timeouts can be changed in any run.
-_BEFORE_RETRY = {
-    NodeReason.OOM_KILLED: "give the container more memory",
-    NodeReason.RESIDENCY_DENIED: "ask for less, or raise the DagQuota",
-    NodeReason.START_FAILED: "remove what kept its Job from starting",
-}
-_INSTEAD_OF_RETRY = {
-    NodeReason.EXPRESSION_ERROR: "correct the expression",
-    NodeReason.INPUT_TOO_LARGE: "pass the large input through the workspace",
-    NodeReason.RESULT_TOO_LARGE: "write the large result to the workspace",
-}
-# The API server's words for a Job that is wrong in itself, whatever the cluster's policies, and for each such field.
-_INVALID_JOB = re.compile(r'Job\.batch "[^"]*" is invalid: |Job in version "v1" cannot be handled')
-_INVALID_FIELD = re.compile(r"(?:is invalid: \[?|, )((?:spec|metadata)\.\S+): ")
 
 
 class Cause(StrEnum):
@@ -54,6 +39,8 @@ class Cause(StrEnum):
     STARTING = "Starting"
     BACKOFF = "Backoff"
     ITEMS = "Items"
+    APPROVAL = "Approval"
+    WAIT = "Wait"
     NO_OPERATOR = "NoOperator"
     ENDED = "Ended"
     OTHER = "Other"
@@ -63,6 +50,7 @@ _CAUSES = {
     WaitReason.FAILED_DEPENDENCY: Cause.FAILED_DEPENDENCY,
     WaitReason.GROUP: Cause.PARTNER,
     WaitReason.FAN_OUT_MAX_PARALLEL: Cause.MAX_PARALLEL,
+    WaitReason.SUB_GRAPH_MAX_PARALLEL: Cause.MAX_PARALLEL,
     WaitReason.MAX_PARALLEL: Cause.MAX_PARALLEL,
 }
 
@@ -76,32 +64,6 @@ class Why:
     """The nodes of this run that it waits for, or that it was skipped for."""
     brief: str | None = None
     """For a list that has shown the whole text once: only what differs from node to node."""
-
-
-@dataclass(frozen=True, slots=True)
-class Remedy:
-    change: str | None
-    """What has to change first; None where trying again may be enough."""
-    retry: bool
-    """Whether a Retry is the next step."""
-
-
-def remedy(run: Run) -> Remedy | None:
-    """Returns the way past the run's primary failure; None if it has none, or nothing can run again."""
-    failure, state = run.status.primary_failure, run.status.state
-    if failure is None or run.deleting or (state and state.expired):
-        return None
-    change = _INSTEAD_OF_RETRY.get(failure.reason)
-    if failure.reason is NodeReason.START_FAILED and _INVALID_JOB.match(failure.message):
-        fields = _INVALID_FIELD.findall(failure.message)
-        if fields and all(".resources" in field for field in fields):
-            return Remedy("correct the node's resources", retry=True)
-        change = "correct the node's definition"
-    elif failure.reason is NodeReason.START_FAILED and "InvalidImageName" in failure.message:
-        change = "correct the image's name"
-    if change:
-        return Remedy(f"{change}, and apply the run with onChange: Amend or under a new name", retry=False)
-    return Remedy(_BEFORE_RETRY.get(failure.reason), retry=True)
 
 
 def standing(run: Run, changed: bool) -> str:
@@ -142,7 +104,7 @@ def why_stale(rows: Sequence[NodeStatus], liveness: Liveness) -> dict[str, Why]:
             return f"its pod has ended with exit code {liveness.exits[row.name]}; no operator has recorded that"
         return "; ".join(filter(None, ["as last recorded; it may have ended since", _first_line(row)]))
 
-    return {row.name: Why(Cause.NO_OPERATOR, text(row)) for row in rows if row.phase in RESIDENT and row.items is None}
+    return {row.name: Why(Cause.NO_OPERATOR, text(row)) for row in rows if row.phase in RESIDENT and row.has_pod}
 
 
 def _first_line(row: NodeStatus) -> str:
@@ -160,22 +122,24 @@ class _Explainer:
     def __init__(self, run: Run, rows: Sequence[NodeStatus], graph: Graph, queue: Queue | None, now: float) -> None:
         self._run, self._graph, self._queue, self._now = run, graph, queue, now
         self._rows = {row.name: row for row in rows}
-        self._items = fan_outs(rows)
-        self._parents = {item.name: name for name, items in self._items.items() for item in items}
-        taken = [row.name for row in rows if row.items is None and row.phase in (NodePhase.QUEUED, *RESIDENT)]
-        self._taken_by = Counter(self._parents.get(name) for name in taken)
+        self._parts = parts_of(rows)
+        self._containers = {part.name: name for name, parts in self._parts.items() for part in parts}
+        self._parents = {part: name for part, name in self._containers.items() if self._rows[name].items}
+        taken = (row for row in rows if row.phase in (NodePhase.QUEUED, *RESIDENT) and row.items is None)
+        self._taken_by = Counter(self._parents.get(row.name) for row in taken if row.kind is None)
         waiters = queue.waiters if queue else ()
         self._waiters = {node: waiter for waiter in waiters if waiter.run == run.name for node in waiter.nodes}
         self._hold, self._holders = self._name_hold(), self._name_holders()
         self._late_partners: dict[str, tuple[Sequence[str], Sequence[str]]] = {}
         self._failed_ancestor: dict[str, str] = {}
-        for row in sorted(rows, key=lambda row: row.wave):
+        for row in sorted(rows, key=lambda row: (row.wave, self._vertex(row.name).wave)):
             self._trace_failure(row)
 
     def why(self, row: NodeStatus) -> Why | None:
-        if row.items is not None and not row.phase.ended:
-            ended = sum(item.phase.ended for item in self._items[row.name])
-            return Why(Cause.ITEMS, f"{ended} of {row.items} items have ended")
+        if row.name in self._parts and row.phase is NodePhase.RUNNING:
+            ended = sum(part.phase.ended for part in self._parts[row.name])
+            total = f"{row.nodes} nodes" if row.items is None else f"{row.items} items"
+            return Why(Cause.ITEMS, f"{'timed out; ' if row.reason else ''}{ended} of {total} have ended")
         match row.phase:
             case NodePhase.PENDING:
                 return self._pending(row)
@@ -185,22 +149,38 @@ class _Explainer:
                 return Why(Cause.STARTING, _first_line(row) or "its pod is starting")
             case NodePhase.BACKOFF:
                 return self._backoff(row)
+            case NodePhase.WAITING:
+                return self._waiting(row)
+            case NodePhase.RUNNING if row.ip and not row.message:
+                return Why(Cause.OTHER, f"ready at {row.ip}; serves until its descendants have ended")
             case NodePhase.RUNNING:
                 return Why(Cause.OTHER, _first_line(row)) if row.message else None
             case NodePhase.FAILED:
-                allowed = self._vertex(self._parents.get(row.name, row.name)).allow_failure
+                allowed = self._may_fail(row.name)
                 return Why(Cause.ENDED, ("allowed to fail: " if allowed else "") + _failure(row))
             case NodePhase.SKIPPED | NodePhase.CANCELLED:
                 return self._passed_over(row)
             case NodePhase.SUCCEEDED:
-                return None
+                return Why(Cause.ENDED, _first_line(row)) if row.message else None
+
+    def _may_fail(self, name: str) -> bool:
+        declared = self._rows[self._parents.get(name, name)]
+        is_computed = (declared.computed or {}).get("allowFailure") is True
+        return is_computed or self._vertex(declared.name).allow_failure or declared.phase is NodePhase.SUCCEEDED
+
+    def _waiting(self, row: NodeStatus) -> Why:
+        left = None if row.deadline is None else format_duration(max(math.ceil(row.deadline - self._now), 0))
+        if row.kind is NodeKind.WAIT:
+            return Why(Cause.WAIT, f"{_first_line(row)}; {left} left")
+        asked = ": ".join(filter(None, ["waits for an approval", _first_line(row)]))
+        return Why(Cause.APPROVAL, f"{asked}; {left} left" if left else asked)
 
     def _vertex(self, name: str) -> Vertex:
         return self._graph.nodes.get(name) or Vertex()
 
     def _trace_failure(self, row: NodeStatus) -> None:
         vertex = self._vertex(row.name)
-        if row.phase is NodePhase.FAILED and not vertex.allow_failure:
+        if row.phase is NodePhase.FAILED and not self._may_fail(row.name):
             self._failed_ancestor[row.name] = row.name
         elif row.reason is NodeReason.UPSTREAM_FAILED or (
             row.phase is NodePhase.PENDING and vertex.trigger in (Trigger.ALL_SUCCEEDED, Trigger.NONE_FAILED)
@@ -211,7 +191,8 @@ class _Explainer:
 
     def _unended(self, name: str) -> list[str]:
         dependencies = self._vertex(name).depends_on
-        return [each for each in dependencies if each in self._rows and not self._rows[each].phase.ended]
+        rows = filter(None, map(self._rows.get, dependencies))
+        return [row.name for row in rows if not (row.phase.ended or (row.ip and row.phase is NodePhase.RUNNING))]
 
     def _pending(self, row: NodeStatus) -> Why:
         """Explains a Pending node by its `waitReason`, which it lacks while a dependency has not ended."""
@@ -238,8 +219,9 @@ class _Explainer:
             case WaitReason.GROUP if group := self._vertex(row.name).group:
                 return Wait(reason, suspended, *self._late_partners_of(group))
             case WaitReason.FAN_OUT_MAX_PARALLEL if parent := self._parents.get(row.name):
-                limit = self._vertex(parent).max_parallel
-                return Wait(reason, suspended, limit=limit, in_use=self._taken_by[parent], fan_out=parent)
+                limit = (self._rows[parent].computed or {}).get("maxParallel") or self._vertex(parent).max_parallel
+                in_use = self._taken_by[parent] if row.kind is None else limit or 0
+                return Wait(reason, suspended, limit=limit, in_use=in_use, fan_out=parent)
             case WaitReason.MAX_PARALLEL:
                 return Wait(reason, suspended, limit=self._graph.max_parallel, in_use=self._taken_by.total())
         return Wait(reason, suspended)

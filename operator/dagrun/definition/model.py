@@ -169,6 +169,11 @@ class Source:
     called: Mapping[str, JsonObject] = field(default_factory=dict)
     """Likewise, the specs of the templates that its nodes can reach, by the `from` that names each."""
 
+    @property
+    def templates(self) -> dict[str, JsonObject]:
+        """All its templates, by the `from` that names each."""
+        return {**self.called, **({} if self.template is None else {self.spec["from"]: self.template})}
+
 
 @dataclass(frozen=True, slots=True)
 class Definition:

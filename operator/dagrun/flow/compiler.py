@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pydantic import BaseModel
 
@@ -11,6 +11,7 @@ from dagrun.api.node import Node, NodeBody
 from dagrun.api.spec import MAX_NAME_LENGTH, DagRunSpec
 from dagrun.definition.problems import Hints, quote
 from dagrun.definition.rules.equivalents import equivalent
+from dagrun.flow import script_files
 from dagrun.flow.diagnostics import Diagnostic, InputError, Source
 from dagrun.flow.grammar.parser import Block, Keyword, Name, Property, Value, parse
 from dagrun.flow.located import Located, repeated
@@ -24,16 +25,17 @@ def _properties(model: type[BaseModel], *but: str) -> dict[str, str]:
 
 
 _METADATA = {name: name for name in ("namespace", "labels", "annotations")}
-_BODY = _properties(NodeBody)
+_BODY = _properties(NodeBody) | {"script_file": script_files.FIELD}
 _PROPERTIES = {
     Keyword.TYPE: _BODY,
-    Keyword.TASK: _properties(Node, "name", "template") | {"type": "template"},
+    Keyword.TASK: _BODY | _properties(Node, "name", "template") | {"type": "template"},
     Keyword.WORKFLOW: _properties(DagRunSpec, "nodes", "templates", "params") | _METADATA,
 }
 # The keys under these fields are the user's own, so they keep their spelling.
 _DATA = {"inputs", "forEach", "labels", "annotations", "nodeSelector", "matchLabels", "limits", "overhead"}
 _DATA |= {"volumeAttributes", "options", "userAnnotations"}
-_ACRONYMS = {"api", "fqdn", "id", "ip", "ipc", "pid"}
+_DATA_FIELDS = {*_DATA, "with", "params", "paramSpecs", "approval"}
+_ACRONYMS = {"api", "fqdn", "id", "ip", "ipc", "oom", "pid"}
 _OBJECT_NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")
 
 
@@ -129,7 +131,7 @@ class _Compiler:
 
     def _fields(self, value: Value, known: Mapping[str, str], owner: str) -> Members:
         fields: Members = {}
-        for each in value.content if isinstance(value.content, tuple) else ():
+        for each in self._properties(value.content if isinstance(value.content, tuple) else ()):
             name = each.name
             if field := known.get(name.text):
                 self._add(fields, field, name, self._field(field, each.value), f"the property {quote(name.text)}")
@@ -144,12 +146,30 @@ class _Compiler:
             return Located(self._fields(value, _BODY, "defaults"), value.offset)
         if field == "env" and isinstance(value.content, tuple):
             return Located(self._variables(value.content), value.offset)
-        return self._value(value, data=field in _DATA)
+        if field in ("nodes", "finally"):
+            return self._tasks(field, value)
+        return self._value(value, data=field in _DATA_FIELDS)
+
+    def _tasks(self, field: str, value: Value) -> Located:
+        """Turns `nodes { task "a" { } }` into a list of nodes."""
+        written = value.content if isinstance(value.content, tuple) else None
+        if written is None or not all(each.is_task for each in written):
+            self._fault(value.offset, f'{field} holds tasks; write {field} {{ task "NAME" {{ }} }}')
+        blocks = (Block(Keyword.TASK, each.name, each.value) for each in written or () if each.is_task)
+        return Located(list(self._named(blocks, Keyword.TASK).values()), value.offset)
+
+    def _properties(self, written: Iterable[Property]) -> Iterator[Property]:
+        """Yields the properties, and reports the tasks among them."""
+        for each in written:
+            if each.is_task:
+                self._fault(each.name.offset, "a task belongs in a workflow, in nodes or in finally; is a } missing?")
+            else:
+                yield each
 
     def _variables(self, properties: Iterable[Property]) -> list[Located]:
         """Turns `env { NAME = value }` into a container's `env` list. A value that is an object becomes `valueFrom`."""
         variables: Members = {}
-        for each in properties:
+        for each in self._properties(properties):
             name, value = each.name, each.value
             if isinstance(value.content, tuple):
                 fields = {"valueFrom": self._value(value, data=False)}
@@ -167,7 +187,7 @@ class _Compiler:
         if not isinstance(value.content, tuple):
             return Located(value.content, value.offset)
         members: Members = {}
-        for each in value.content:
+        for each in self._properties(value.content):
             key = each.name.text if data else _camel(each.name)
             member = self._value(each.value, data=data or key in _DATA or key == "requests")
             self._add(members, key, each.name, member, f"the key {quote(each.name.text)}")

@@ -14,12 +14,13 @@ from dagrun.flow.diagnostics import Diagnostic, InputError, Source
 from dagrun.flow.json_reader import NotJsonError, read_json
 from dagrun.flow.kubectl_apply import saving_fault
 from dagrun.flow.located import MAX_BYTES, Located
+from dagrun.flow.script_files import inline_scripts
 from dagrun.flow.size import check_size
 
 __all__ = ["Document", "InputError", "load", "read"]
 
 STANDARD_INPUT = "-"
-_KINDS = {"dagrun", "dagtemplate", "dagquota", "crondagrun"}
+_KINDS = {"dagrun", "dagtemplate", "clusterdagtemplate", "dagquota", "crondagrun"}
 _STARTS_AS_FLOW = re.compile(r"""(?:\s|(?:#|//).*)*+(?:workflow|type|param)\b(?!\s*:)""")
 _STARTS_AS_JSON = re.compile(r"""\s*[\[{]""")
 _STARTS_AS_LIST = re.compile(r"(?:\s|#.*|---)*+(?:-\s|\[)")
@@ -89,7 +90,7 @@ class Document:
 def load(path: str | Path, template: str | None = None) -> list[Document]:
     """Returns the objects of a YAML, JSON or flow file, or of standard input for `-`.
 
-    There is at least one, and Lists are unpacked.
+    There is at least one, and Lists are unpacked. Each `scriptFile` is inlined.
 
     `template` becomes the `from` of each DagRun. Raises InputError. Definitions are not checked here.
     """
@@ -103,7 +104,9 @@ def load(path: str | Path, template: str | None = None) -> list[Document]:
     except OSError as error:
         raise InputError(printable(f"{name}: cannot be read: {(error.strerror or str(error)).lower()}")) from None
     documents = read(data, name)
-    for document in documents:
+    for index, document in enumerate(documents):
+        if document.is_ours and inline_scripts(document.places, document.source, Path(path).parent, _plain_text):
+            document = documents[index] = replace(document, body=document.places.plain())
         if template and document.kind == "DagRun" and isinstance(document.body.setdefault("spec", {}), dict):
             document.body["spec"] = {"from": template} | document.body["spec"] | {"from": template}
     return documents
@@ -132,6 +135,10 @@ def read(data: bytes, name: str) -> list[Document]:
     if not documents:
         raise InputError(printable(f"{name}: holds no objects"))
     return documents
+
+
+def _plain_text(data: bytes, name: str) -> str:
+    return _source(name, _decode(data, json.detect_encoding(data).removesuffix("-sig"), name)).text
 
 
 def _decode(data: bytes, encoding: str, name: str) -> str:

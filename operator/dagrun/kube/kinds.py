@@ -11,6 +11,7 @@ class Kind:
     api_version: str
     name: str
     plural: str
+    namespaced: bool = True
 
     def path(self, namespace: str | None, name: str | None = None, subresource: str | None = None) -> str:
         """Returns the API path of an object or a collection.
@@ -18,7 +19,7 @@ class Kind:
         No namespace means all namespaces, or a cluster-wide object.
         """
         parts = ["apis" if "/" in self.api_version else "api", self.api_version]
-        if namespace is not None:
+        if namespace is not None and self.namespaced:
             parts += ["namespaces", quote(namespace, safe="")]
         parts.append(self.plural)
         parts += [quote(part, safe="") for part in (name, subresource) if part is not None]
@@ -28,7 +29,7 @@ class Kind:
 RUN = Kind(API_VERSION, "DagRun", "dagruns")
 QUOTA = Kind(API_VERSION, "DagQuota", "dagquotas")
 TEMPLATE = Kind(API_VERSION, "DagTemplate", "dagtemplates")
-CLUSTER_TEMPLATE = Kind(API_VERSION, "ClusterDagTemplate", "clusterdagtemplates")
+CLUSTER_TEMPLATE = Kind(API_VERSION, "ClusterDagTemplate", "clusterdagtemplates", namespaced=False)
 CRON = Kind(API_VERSION, "CronDagRun", "crondagruns")
 JOB = Kind("batch/v1", "Job", "jobs")
 POD = Kind("v1", "Pod", "pods")
@@ -37,10 +38,9 @@ CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
 REVISION = Kind("apps/v1", "ControllerRevision", "controllerrevisions")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+SELF_REVIEW = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
 
 
-def template_named(name: str, namespace: str) -> tuple[Kind, str | None, str]:
-    """Returns the kind, namespace and name of the template that a `from` refers to."""
-    if name.startswith(CLUSTER_PREFIX):
-        return CLUSTER_TEMPLATE, None, name.removeprefix(CLUSTER_PREFIX)
-    return TEMPLATE, namespace, name
+def template_named(name: str) -> tuple[Kind, str]:
+    """Returns the kind and the name of the template that a `from` refers to."""
+    return CLUSTER_TEMPLATE if name.startswith(CLUSTER_PREFIX) else TEMPLATE, name.removeprefix(CLUSTER_PREFIX)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from dagrun.api.base import JsonObject
 from dagrun.definition.calls import Calls
+from dagrun.definition.check import object_name_fault
 from dagrun.definition.model import Source
 from dagrun.kube.api import Api, ApiError
 from dagrun.kube.kinds import template_named
@@ -16,11 +17,11 @@ async def read_template(api: Api, namespace: str, name: str) -> JsonObject | Non
 
     An operator that is installed without cluster-wide rights has no ClusterDagTemplates.
     """
-    kind, scope, own_name = template_named(name, namespace)
+    kind, own_name = template_named(name)
     try:
-        template = await api.get(kind, scope, own_name) if own_name and "/" not in own_name else None
+        template = await api.get(kind, namespace, own_name) if object_name_fault(own_name) is None else None
     except ApiError as error:
-        if scope is None and error.status == 403:
+        if not kind.namespaced and error.status == 403:
             return None
         raise
     return None if template is None else template.get("spec") or {}
@@ -31,9 +32,7 @@ async def gather_source(spec: JsonObject, accepted: Source | None, read: ReadTem
 
     A run keeps each template as it first read it, so those that it has `accepted` are not read again.
     """
-    known = dict(accepted.called) if accepted else {}
-    if accepted and accepted.template is not None:
-        known[accepted.spec["from"]] = accepted.template
+    known = accepted.templates if accepted else {}
 
     async def find(name: str) -> JsonObject | None:
         if name not in known and (found := await read(name)) is not None:

@@ -15,12 +15,14 @@ from aiohttp.typedefs import Handler
 from dagrun.api.base import JsonObject
 from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.phases import Outcome
+from dagrun.api.status import Answer
 from dagrun.client import control
 from dagrun.client.attempts import list_attempts
 from dagrun.client.errors import ClientError, Trouble, explained, unless_denied
 from dagrun.client.logs import Selection
 from dagrun.client.runs import get_run, list_runs
 from dagrun.client.session import Client
+from dagrun.client.values import json_or_text
 from dagrun.client.views import view_of
 from dagrun.client.why import standing
 from dagrun.ui import feeds, shapes
@@ -87,6 +89,20 @@ def _log(query: Query) -> feeds.Feed:
 async def _retry(query: Query) -> JsonObject:
     uncancel = query.texts("uncancel") == ["true"]
     answer = await control.retry(query.client, query.text("run"), query.texts("node"), uncancel=uncancel, uid=query.uid)
+    return _accepted(answer)
+
+
+async def _approve(query: Query) -> JsonObject:
+    value = next(map(json_or_text, query.texts("value")), None)
+    return _accepted(await control.approve(query.client, query.text("run"), query.text("node"), value, uid=query.uid))
+
+
+async def _reject(query: Query) -> JsonObject:
+    why = next(iter(query.texts("message")), None)
+    return _accepted(await control.reject(query.client, query.text("run"), query.text("node"), why, uid=query.uid))
+
+
+def _accepted(answer: Answer) -> JsonObject:
     if answer.outcome is Outcome.REFUSED:
         raise ClientError(Trouble.REFUSED, ": ".join(filter(None, [answer.reason, answer.message])))
     return {"message": answer.message}
@@ -167,7 +183,9 @@ def build_app(client: Client, guard: Guard) -> web.Application:
         "log": _log,
     }
     questions = {"context": _context, "namespaces": _namespaces, "node": _node}
-    actions = {"retry": _retry} | {action: _switch(action) for action in _SWITCHES}
+    actions = {"retry": _retry, "approve": _approve, "reject": _reject} | {
+        action: _switch(action) for action in _SWITCHES
+    }
     app.add_routes(
         [
             web.get(guard.path, _file(STATIC / "index.html")),

@@ -14,11 +14,12 @@ from dagrun.client.counts import count_work
 from dagrun.client.graph import Vertex
 from dagrun.client.history import AttemptHistory
 from dagrun.client.liveness import Liveness
-from dagrun.client.nodes import fan_outs, has_result
+from dagrun.client.nodes import fan_outs, has_result, parts_of
 from dagrun.client.queue import Queue, Quota
+from dagrun.client.remedies import remedy
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
-from dagrun.client.why import Cause, Why, remedy, why_run
+from dagrun.client.why import Cause, Why, why_run
 from dagrun.definition.cel.numbers import show_json
 from dagrun.definition.graph import waves
 from dagrun.definition.results import result_of
@@ -52,6 +53,8 @@ def run_summary(run: Run, liveness: Liveness | None = None) -> JsonObject:
         reason=status.reason,
         why=f"no operator is at work; last recorded: {why_run(run)}" if is_stale else why_run(run),
         counts=status.counts and {"total": work.total()} | {phase.lower(): work[phase] for phase in NodePhase},
+        approvals=status.counts and status.counts.approvals,
+        result=None if status.result is None else show_json(status.result),
         createdAt=run.created_at,
         startedAt=status.started_at,
         finishedAt=status.finished_at,
@@ -79,7 +82,12 @@ def run_state(view: RunView, now: float) -> JsonObject:
     start = origin.status.started_at or origin.created_at
     timeline = Timeline(rows, view.graph, start, AttemptHistory(origin.status))
     parents = {item.name: name for name, items in fan_outs(rows).items() for item in items}
-    nodes = [_node(row, why.get(row.name), parents.get(row.name), timeline.stages[row.name]) for row in rows]
+    owners = {part.name: name for name, parts in parts_of(rows).items() for part in parts if part.name not in parents}
+    nodes = [
+        _node(row, why.get(row.name), timeline.stages[row.name])
+        | _present(parent=parents.get(row.name), within=owners.get(row.name))
+        for row in rows
+    ]
     critical = timeline.critical_path(now)
     return {
         "run": run_summary(view.run),
@@ -99,22 +107,24 @@ def run_state(view: RunView, now: float) -> JsonObject:
 def _vertex(name: str, vertex: Vertex) -> JsonObject:
     # The first member stands for the group, which would otherwise be sent once for each member.
     group = vertex.group[0] if vertex.group else None
-    return _present(name=name, dependsOn=vertex.depends_on, group=group, trigger=vertex.trigger)
+    wave = None if vertex.within is None else vertex.wave
+    return _present(name=name, dependsOn=vertex.depends_on, group=group, trigger=vertex.trigger, wave=wave)
 
 
-def _node(row: NodeStatus, why: Why | None, parent: str | None, stages: Sequence[Mark]) -> JsonObject:
+def _node(row: NodeStatus, why: Why | None, stages: Sequence[Mark]) -> JsonObject:
     return _present(
         name=row.name,
         phase=row.phase,
         wave=row.wave,
-        parent=parent,
+        kind=row.kind,
+        nodes=row.nodes,
         items=row.items,
-        attempt=row.attempt if row.items is None else None,
+        attempt=row.attempt if row.has_pod else None,
         why=why and why.text,
         cause=why and why.cause,
         # The panel asks for the whole message again when this changes. A waiting node's changes all the time.
         messageHash=short_hash(row.message) if row.message and row.admitted_at else None,
-        stages=summed(stages) if row.items else stages,
+        stages=summed(stages) if row.holds_nodes else stages,
         queuedAt=row.queued_at,
         admittedAt=row.admitted_at,
         startedAt=row.started_at,

@@ -10,11 +10,11 @@ from enum import StrEnum
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from dagrun.api.phases import NodePhase
+from dagrun.api.phases import NodeKind, NodePhase
 from dagrun.api.status import NodeStatus
 from dagrun.client.graph import Graph
 from dagrun.client.history import AttemptHistory
-from dagrun.client.nodes import fan_outs
+from dagrun.client.nodes import parts_of
 from dagrun.definition import graph as graphs
 
 
@@ -45,8 +45,8 @@ class Mark(NamedTuple):
 class Timeline:
     def __init__(self, rows: Sequence[NodeStatus], graph: Graph, started_at: float, history: AttemptHistory) -> None:
         self._rows = {row.name: row for row in rows}
-        self._items = {name: items for name, items in fan_outs(rows).items() if items}
-        self._parents = {item.name: name for name, items in self._items.items() for item in items}
+        self._parts = {name: parts for name, parts in parts_of(rows).items() if parts}
+        self._containers = {part.name: name for name, parts in self._parts.items() for part in parts}
         self._edges = {
             name: [each for each in vertex.depends_on if each in self._rows]
             for name, vertex in graph.nodes.items()
@@ -55,34 +55,46 @@ class Timeline:
         self._started_at, self._history = started_at, history
         self.ready_at: Mapping[str, float] = self._ready_times()
         """When each node's last dependency ended. A node that still waits for one has no entry."""
-        self.stages = {row.name: self._own_stages(row) for row in rows if row.name not in self._items}
+        self.stages = {row.name: self._own_stages(row) for row in rows if row.name not in self._parts}
         """Each node's stages, from the run's start. The last stage lasts until the node's end, or until now."""
-        self.stages |= {name: self._furthest_stages(items) for name, items in self._items.items()}
+        for name in sorted(self._parts, key=len, reverse=True):
+            self.stages[name] = self._furthest_stages(self._parts[name])
 
-    def critical_path(self, now: float) -> list[str]:
+    def critical_path(self, now: float, within: str | None = None) -> list[str]:
         """Returns the chain of nodes that leads to what ended last or is still under way.
 
-        A fan-out is on it as its last item.
+        A fan-out is on it as its last item, and a sub-graph as its own such chain.
         """
-        spent = {name: self._spent(self._rows[name], now) for name in self._edges}
-        chain = [self._rows[name] for name in graphs.critical_path(self._edges, spent) if spent[name]]
-        last = [max(self._items.get(row.name, [row]), key=self._lateness) for row in chain]
-        return [row.name for row in last]
+        if within is not None and self._rows[within].items:
+            chain = [max(self._parts[within], key=self._lateness).name]
+        else:
+            edges = {name: each for name, each in self._edges.items() if self._containers.get(name) == within}
+            spent = {name: self._spent(self._rows[name], now) for name in edges}
+            chain = [name for name in graphs.critical_path(edges, spent) if spent[name]]
+        return [each for name in chain for each in (self.critical_path(now, name) if name in self._parts else [name])]
 
     def path_stages(self, path: Sequence[str]) -> list[Mark]:
         """Returns the stages of the whole run: each moment belongs to the node of the path that had the turn."""
         marks, start = [], self._started_at
         for name in path:
-            end, own = self._end(self._rows[name], math.inf), self.stages[name]
+            end, own = self._released(self._rows[name], math.inf), self.stages[name]
             for mark, until in _within(own, start, end):
-                if mark.stage is Stage.HELD and name in self._parents:
+                if mark.stage is Stage.HELD and (fan_out := self._fan_out_around(name)):
                     # What holds an item back is the other items, so their stages say where that time went.
-                    marks += [each for each, _ in _within(self.stages[self._parents[name]], mark.at, until)]
+                    marks += [each for each, _ in _within(self.stages[fan_out], mark.at, until)]
                 else:
                     marks.append(mark)
             start = max(start, end)
         marks += [Mark(start, Stage.HELD)] if start < math.inf else []
         return _tidy([Mark(each.at, Stage.HELD if each.stage is Stage.DEPENDENCIES else each.stage) for each in marks])
+
+    def _fan_out_around(self, name: str) -> str | None:
+        if self._rows[name].kind in (NodeKind.APPROVAL, NodeKind.WAIT):
+            return None
+        container = self._containers.get(name)
+        while container and not self._rows[container].items:
+            container = self._containers.get(container)
+        return container
 
     def _own_stages(self, row: NodeStatus) -> list[Mark]:
         ready_at = math.inf if row.phase is NodePhase.SKIPPED else self.ready_at.get(row.name, math.inf)
@@ -111,7 +123,7 @@ class Timeline:
         return _tidy(marks)
 
     def _furthest_stages(self, items: Sequence[NodeStatus]) -> list[Mark]:
-        """Returns the stages of a fan-out: at each moment, that of the item which was furthest along."""
+        """Returns the stages of a fan-out or a sub-graph: at each moment, that of the part which was furthest along."""
         changes: defaultdict[float, list[tuple[Stage, int]]] = defaultdict(list)
         for item in items:
             end = self._end(item, math.inf)
@@ -130,13 +142,18 @@ class Timeline:
         return merged
 
     def _ready_times(self) -> dict[str, float]:
-        ready = {}
-        for name, dependencies in self._edges.items():
-            rows = [self._rows[each] for each in dependencies]
-            if all(row.phase.ended for row in rows):
-                ready[name] = max([self._started_at, *(row.finished_at or 0 for row in rows)])
-                ready |= {item.name: ready[name] for item in self._items.get(name, ())}
+        ready: dict[str, float] = {}
+        for name in sorted(self._rows, key=len):  # A container's name is shorter than those of its parts.
+            container = self._containers.get(name)
+            start = self._started_at if container is None else ready.get(container)
+            ends = [self._released(self._rows[each], math.inf) for each in self._edges.get(name, ())]
+            if start is not None and math.inf not in ends and (container or name in self._edges):
+                ready[name] = max([start, *ends])
         return ready
+
+    def _released(self, row: NodeStatus, now: float) -> float:
+        """Returns when the node's dependents could start, which for a service is when it was ready."""
+        return row.started_at if row.ip and row.started_at else self._end(row, now)
 
     @staticmethod
     def _end(row: NodeStatus, now: float) -> float:
@@ -151,7 +168,7 @@ class Timeline:
         if row.name not in self.ready_at or idle:
             return 0
         # In whole milliseconds, so that chains that reach the same moment tie exactly and the path does not flicker.
-        return max(round(self._end(row, now) * 1000) - round(self.ready_at[row.name] * 1000), 0)
+        return max(round(self._released(row, now) * 1000) - round(self.ready_at[row.name] * 1000), 0)
 
 
 def summed(marks: Sequence[Mark]) -> list[Mark]:

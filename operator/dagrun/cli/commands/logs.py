@@ -32,7 +32,7 @@ def logs(
 ) -> None:
     """Print the logs of a node or of a whole run.
 
-    Lines of several nodes get a prefix. A fan-out's name stands for all its items.
+    Lines of several nodes get a prefix. The name of a fan-out or a sub-graph stands for all that it holds.
 
     \b
     Examples:

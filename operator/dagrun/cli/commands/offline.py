@@ -6,6 +6,7 @@ None of them imports a cluster library, and bad input prints no result.
 import sys
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import starmap
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -121,6 +122,7 @@ def graph(
     """Show a file's graphs: order, waves, critical path, blockers.
 
     Only names and dependencies must be valid. The critical path is the chain with the most nodes.
+    Each sub-graph follows as a graph of its own.
 
     \b
     Examples:
@@ -129,13 +131,18 @@ def graph(
       dagrun graph pipeline.yaml -o json | jq .criticalPath
     """
     from dagrun.cli.output import drawing
-    from dagrun.flow.definitions import Templates, edges_in
+    from dagrun.flow.definitions import Templates, edges_in, sub_graphs_in
     from dagrun.flow.files import InputError, load
 
     try:
         documents = load(file)
         templates = Templates(documents)
-        graphs = [drawing.Graph(each.name, edges_in(each, templates)) for each in _with_graphs(documents)]
+        graphs = [
+            drawing.Graph(
+                each.name, edges_in(each, templates), tuple(starmap(drawing.Graph, sub_graphs_in(each, templates)))
+            )
+            for each in _with_graphs(documents)
+        ]
     except InputError as error:
         _refuse(error)
     draw = {
@@ -202,23 +209,23 @@ def _faults_of(document: "Document", templates: "Templates") -> list[str]:
 
 
 def _verdict(document: "Document", templates: "Templates") -> str:
-    from dagrun.definition.problems import quote
+    from dagrun.definition.problems import template_label
 
     if not document.is_ours:
         return "is not for dagrun, and was not checked"
     if missing := templates.missing_for(document):
-        return f"is valid so far; add the file of DagTemplate {quote(missing)} to check the rest"
+        return f"is valid so far; add the file of {template_label(missing)} to check the rest"
     return "is valid"
 
 
 def _with_graphs(documents: "Sequence[Document]") -> "list[Document]":
     """Returns the DagRuns and CronDagRuns of a file, or else its DagTemplates that have nodes."""
     from dagrun.definition.problems import printable
-    from dagrun.flow.definitions import run_spec
+    from dagrun.flow.definitions import TEMPLATE_KINDS, run_spec
     from dagrun.flow.files import InputError
 
     runs = [each for each in documents if each.kind in ("DagRun", "CronDagRun")]
-    found = runs or [each for each in documents if each.kind == "DagTemplate" and "nodes" in run_spec(each)]
+    found = runs or [each for each in documents if each.kind in TEMPLATE_KINDS and "nodes" in run_spec(each)]
     if not found:
         name = documents[0].source.name
         raise InputError(printable(f"{name}: holds no DagRun, CronDagRun or DagTemplate with nodes"))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dagrun.client.session import Client
 
 # Longer than a standby takes to follow a leader that died.
-_PATIENCE = "20s"
+PATIENCE = "20s"
 Patience = Annotated[str, typer.Option("--timeout", metavar="DURATION", help="How long to wait for an answer.")]
 
 
@@ -31,9 +31,12 @@ def retry(
         list[str] | None, typer.Argument(metavar="NODE", autocompletion=complete_nodes, help="Only these nodes.")
     ] = None,
     uncancel: Annotated[bool, typer.Option("--uncancel", help="Lift an earlier cancel first.")] = False,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Read its DagTemplates again, and amend it first.")
+    ] = False,
     wait: Wait = False,
     watch: Watch = False,
-    timeout: Patience = _PATIENCE,
+    timeout: Patience = PATIENCE,
     output: Output = Format.TEXT,
 ) -> None:
     """Run failed and cancelled nodes again, and what follows them.
@@ -44,6 +47,7 @@ def retry(
     Examples:
       dagrun retry etl --watch
       dagrun retry etl load
+      dagrun retry etl --refresh
     """
     from dagrun.client import control
 
@@ -55,9 +59,9 @@ def retry(
     }
 
     async def action(client: "Client") -> ExitCode:
-        answer = await control.retry(client, run, nodes or (), uncancel=uncancel, timeout=limit)
-        code = _report_answer(run, answer, output, advice)
-        return code or await _follow(client, target, run, output, wait=wait, watch=watch)
+        answer = await control.retry(client, run, nodes or (), uncancel=uncancel, refresh=refresh, timeout=limit)
+        code = report_answer(run, answer, output, advice)
+        return code or await follow_run(client, target, run, output, wait=wait, watch=watch)
 
     target.run(action)
 
@@ -69,7 +73,7 @@ def send(
     message: Annotated[str, typer.Argument(metavar="MESSAGE", help="Any text, or - for standard input.")],
     wait: Wait = False,
     watch: Watch = False,
-    timeout: Patience = _PATIENCE,
+    timeout: Patience = PATIENCE,
     output: Output = Format.TEXT,
 ) -> None:
     """Give a node's next attempt a message, and revive it if it failed.
@@ -88,8 +92,8 @@ def send(
     advice = {Refusal.RUN_CANCELLED: f"to lift the cancel:  {target.command('retry', run, flags=['--uncancel'])}"}
 
     async def action(client: "Client") -> ExitCode:
-        code = _report_answer(run, await control.send(client, run, node, text, timeout=limit), output, advice)
-        return code or await _follow(client, target, run, output, wait=wait, watch=watch)
+        code = report_answer(run, await control.send(client, run, node, text, timeout=limit), output, advice)
+        return code or await follow_run(client, target, run, output, wait=wait, watch=watch)
 
     target.run(action)
 
@@ -98,7 +102,7 @@ def cancel(
     target: Target,
     run: RunName,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until its containers have stopped.")] = False,
-    timeout: Patience = _PATIENCE,
+    timeout: Patience = PATIENCE,
     output: Output = Format.TEXT,
 ) -> None:
     """Stop a run's containers, and cancel its unfinished nodes.
@@ -124,7 +128,7 @@ def cancel(
 def suspend(
     target: Target,
     run: RunName,
-    timeout: Patience = _PATIENCE,
+    timeout: Patience = PATIENCE,
     output: Output = Format.TEXT,
 ) -> None:
     """Admit no more of a run's nodes; those that run go on.
@@ -142,7 +146,7 @@ def suspend(
 def resume(
     target: Target,
     run: RunName,
-    timeout: Patience = _PATIENCE,
+    timeout: Patience = PATIENCE,
     output: Output = Format.TEXT,
 ) -> None:
     """Let a suspended run go on.
@@ -157,7 +161,7 @@ def resume(
     _switch(target, lambda client: control.resume(client, run, timeout=limit), output)
 
 
-def _report_answer(run: str, answer: "Answer", output: Format, advice: dict[Refusal, str]) -> ExitCode:
+def report_answer(run: str, answer: "Answer", output: Format, advice: dict[Refusal, str]) -> ExitCode:
     from dagrun.cli.output import terminal
 
     accepted = answer.outcome is Outcome.ACCEPTED
@@ -174,7 +178,9 @@ def _report_answer(run: str, answer: "Answer", output: Format, advice: dict[Refu
     return ExitCode.OK if accepted else ExitCode.FAILED
 
 
-async def _follow(client: "Client", target: Target, run: str, output: Format, *, wait: bool, watch: bool) -> ExitCode:
+async def follow_run(
+    client: "Client", target: Target, run: str, output: Format, *, wait: bool, watch: bool
+) -> ExitCode:
     from dagrun.cli.output import progress
     from dagrun.client.runs import get_run
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import counted
@@ -23,6 +23,8 @@ class Graph:
 
     name: str
     edges: graph.Edges
+    sub_graphs: "tuple[Graph, ...]" = ()
+    """At any depth, each named by its path."""
 
     @cached_property
     def order(self) -> list[str]:
@@ -57,8 +59,13 @@ class Graph:
         return {name: f"{prefix}n{index}" for index, name in enumerate(self.edges)}
 
 
+def _with_sub_graphs(graphs: Sequence[Graph]) -> list[Graph]:
+    named = ((each, *(Graph(f"{each.name}/{inner.name}", inner.edges) for inner in each.sub_graphs)) for each in graphs)
+    return list(chain.from_iterable(named))
+
+
 def as_text(graphs: Sequence[Graph]) -> str:
-    return "\n\n".join("\n".join(map(printable, _text_lines(each))) for each in graphs)
+    return "\n\n".join("\n".join(map(printable, _text_lines(each))) for each in _with_sub_graphs(graphs))
 
 
 def _text_lines(each: Graph) -> Iterator[str]:
@@ -90,11 +97,11 @@ def _summary(each: Graph) -> JsonObject:
         "waves": each.waves,
         "criticalPath": each.critical_path,
         "blockers": [{"name": name, "blocks": count} for name, count in each.blockers],
-    }
+    } | ({"subGraphs": list(map(_summary, each.sub_graphs))} if each.sub_graphs else {})
 
 
 def as_mermaid(graphs: Sequence[Graph]) -> str:
-    lines = ["flowchart LR"]
+    lines, graphs = ["flowchart LR"], _with_sub_graphs(graphs)
     for index, each in enumerate(graphs):
         prefix = f"g{index}" if len(graphs) > 1 else ""
         body = [f"{id_}[{_mermaid_label(name)}]" for name, id_ in each.ids(prefix).items()]
@@ -110,7 +117,7 @@ def _mermaid_label(name: str) -> str:
 
 
 def as_dot(graphs: Sequence[Graph]) -> str:
-    lines = ["rankdir=LR", "node [shape=box, style=rounded]"]
+    lines, graphs = ["rankdir=LR", "node [shape=box, style=rounded]"], _with_sub_graphs(graphs)
     for index, each in enumerate(graphs):
         prefix = f"g{index}" if len(graphs) > 1 else ""
         body = [f"label={_dot_label(each.name)}"]

@@ -22,6 +22,7 @@ from dagrun.definition.results import result_of
 # In the order in which they need attention.
 LOOKS = {
     NodePhase.FAILED: ("✘", "red"),
+    NodePhase.WAITING: ("◆", "magenta"),
     NodePhase.BACKOFF: ("↻", "yellow"),
     NodePhase.STARTING: ("◐", "cyan"),
     NodePhase.RUNNING: ("●", "cyan"),
@@ -55,7 +56,7 @@ def time_in_phase(row: NodeStatus, now: float) -> str:
     if row.phase.ended:
         return span(row.finished_at - row.started_at) if row.started_at and row.finished_at else ""
     since = {NodePhase.QUEUED: row.queued_at, NodePhase.STARTING: row.admitted_at, NodePhase.RUNNING: row.started_at}
-    start = since.get(row.phase)
+    start = row.started_at if row.phase is NodePhase.WAITING else since.get(row.phase)
     return span(now - start) if start else ""
 
 
@@ -64,13 +65,13 @@ def detail(row: NodeStatus, why: Why | None) -> str:
     parts = [f"attempt {row.attempt}"] if (row.attempt or 0) > 1 and _has_its_attempt(row) else []
     if why:
         parts.append(why.text)
-    elif has_result(row):
+    if has_result(row) and (why is None or row.phase is NodePhase.SUCCEEDED):
         parts.append("→ " + shorten(show_json(result_of(row)), _RESULT_LENGTH))
     return ": ".join(filter(None, parts))
 
 
 def _has_its_attempt(row: NodeStatus) -> bool:
-    begun = (NodePhase.STARTING, NodePhase.RUNNING, NodePhase.SUCCEEDED, NodePhase.FAILED)
+    begun = (NodePhase.STARTING, NodePhase.RUNNING, NodePhase.WAITING, NodePhase.SUCCEEDED, NodePhase.FAILED)
     return row.items is None and row.phase in begun
 
 
@@ -111,7 +112,7 @@ class _Table:
         for row in sorted(rows, key=lambda row: row.wave):
             self._waves.setdefault(row.wave, []).append(row)
         # One node stands for each kind of wait and comes first, so that a thousand running nodes hide no stuck one.
-        ordered = sorted(rows, key=lambda row: (_URGENCY[row.phase], _place(row)))
+        ordered = sorted(rows, key=lambda row: (_URGENCY[row.phase], row.nodes is not None, _place(row)))
         kinds = {(row.phase, why[row.name].cause if row.name in why else None): row for row in reversed(ordered)}
         self._examples = {row.name for row in kinds.values() if row.phase is not NodePhase.SUCCEEDED}
         self._ranked = sorted(ordered, key=lambda row: row.name not in self._examples)
@@ -157,7 +158,7 @@ class _Table:
             indexes, _, hidden = sections[-1]
             indexes.append(index)
             for row in members:
-                if row.name not in shown and not row.items:
+                if row.name not in shown and not row.holds_nodes:
                     hidden[row.phase] += 1
         return sections
 

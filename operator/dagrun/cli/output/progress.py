@@ -9,7 +9,8 @@ from dataclasses import replace
 from rich.live import Live
 from rich.text import Text
 
-from dagrun.api.phases import NodePhase, RunPhase
+from dagrun.api.messages import some
+from dagrun.api.phases import NodeKind, NodePhase, RunPhase
 from dagrun.api.status import NodeStatus
 from dagrun.cli.options import ExitCode, Format
 from dagrun.cli.output import terminal
@@ -63,7 +64,9 @@ class Display:
 
     def _note_standstill(self, view: RunView) -> None:
         suspended = view.run.status.phase is RunPhase.SUSPENDED
+        asking = [row.name for row in view.nodes if row.phase is NodePhase.WAITING and row.kind is NodeKind.APPROVAL]
         cause = absence(view.liveness) or (f"DagRun {view.run.name} is suspended" if suspended else "")
+        cause = cause or (f"DagRun {view.run.name} needs an approval of {some(asking)}" if asking else "")
         if self._is_new((view.run.uid, "standstill"), cause) and cause:
             terminal.note(f"still waiting: {cause}")
 
@@ -111,7 +114,7 @@ class LineDisplay(Display):
 
 
 def _state(row: NodeStatus, why: Why | None) -> object:
-    under_way = row.phase in (NodePhase.STARTING, NodePhase.RUNNING) and row.items is None
+    under_way = row.phase in (NodePhase.STARTING, NodePhase.RUNNING) and row.has_pod
     return row.phase, row.attempt, why and (why.text if under_way else why.cause)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from dagrun.api.base import format_time
-from dagrun.api.phases import NodePhase, RunReason
+from dagrun.api.phases import NodeKind, NodePhase, RunReason
 from dagrun.api.status import NodeStatus
 from dagrun.cli.output.node_table import LOOKS, node_table, phase_text, tally
 from dagrun.cli.output.terminal import clean_lines, columns, heading, span, words, wrap
@@ -14,10 +14,11 @@ from dagrun.client.attempts import Attempt
 from dagrun.client.counts import count_rows, progress_of
 from dagrun.client.history import AttemptHistory, AttemptRecord
 from dagrun.client.liveness import UNANSWERED_EDIT, Liveness
-from dagrun.client.nodes import fan_outs, has_result
+from dagrun.client.nodes import contents_of, has_result
+from dagrun.client.remedies import remedy
 from dagrun.client.runs import Run
 from dagrun.client.views import RunView
-from dagrun.client.why import remedy, why_run
+from dagrun.client.why import why_run
 from dagrun.definition.cel.numbers import show_json
 from dagrun.definition.results import result_of
 
@@ -99,7 +100,7 @@ def failure(view: RunView, target: Target) -> list[Text]:
     lines += [Text.assemble(("  │ ", "red"), words(line)) for line in log]
     if view.deleted:
         return lines
-    if any(row.name == failed.node and row.started_at for row in view.nodes):
+    if any(row.name == failed.node and row.started_at and row.has_pod for row in view.nodes):
         lines.append(words(f"  whole log:  {target.command('logs', view.origin.name, failed.node)}", "dim"))
     return lines + [words(line, "dim") for line in _advice(view.origin, failed.node, target)]
 
@@ -117,7 +118,32 @@ def _advice(run: Run, node: str, target: Target) -> list[str]:
 
 def summary(view: RunView, target: Target, now: float) -> list[Text]:
     """Returns the top of a run's report: its headline, its notices and its primary failure."""
-    return [headline(view, now), *_notice_lines(view, now), *failure(view, target)]
+    return [
+        headline(view, now),
+        *_notice_lines(view, now),
+        *failure(view, target),
+        *_questions(view, target),
+        *_result(view),
+    ]
+
+
+def _questions(view: RunView, target: Target) -> list[Text]:
+    """Returns the lines that show the first approval which the run waits for, and how to answer it."""
+    asking = [row for row in view.nodes if row.phase is NodePhase.WAITING and row.kind is NodeKind.APPROVAL]
+    if not asking or view.deleted:
+        return []
+    row, others = asking[0], f", as do {len(asking) - 1} more" if asking[1:] else ""
+    lines = [Text.assemble(LOOKS[row.phase], " ", words(row.name, "bold"), f" waits for an approval{others}")]
+    lines += [Text.assemble(("  │ ", "magenta"), words(line)) for line in clean_lines(row.message or "") if row.message]
+    answers = (
+        f"  {verb + ':':8}  {target.command(verb, view.origin.name, row.name)}" for verb in ("approve", "reject")
+    )
+    return lines + [words(line, "dim") for line in answers]
+
+
+def _result(view: RunView) -> list[Text]:
+    result = view.run.status.result
+    return [] if result is None else [words(f"→ {show_json(result)}")]
 
 
 def _notice_lines(view: RunView, now: float) -> list[Text]:
@@ -162,6 +188,7 @@ def node_report(
         "Queued": row.queued_at,
         "Admitted": row.admitted_at,
         "Started": row.started_at,
+        "Deadline": row.deadline,
         "Ended": row.finished_at,
     }
     facts = {
@@ -169,6 +196,8 @@ def node_report(
         "Reason": row.reason,
         "Message": row.message if _has_more_to_say(row) else None,
         "Result": show_json(result_of(row)) if has_result(row) else None,
+        "Kind": row.kind,
+        "Address": row.ip,
         "Inbox": row.inbox,
         "Wave": str(row.wave),
         "Depends on": vertex and ", ".join(f"{name} ({phases.get(name, '?')})" for name in vertex.depends_on),
@@ -188,8 +217,8 @@ def node_report(
         table = [heading("ATTEMPT", "TIME", "EXIT", "STATE", "POD")]
         table += [_attempt_cells(each, pods.get(each.number), now) for each in records]
         lines += [Text(), *columns(table, None)]
-    if row.items:
-        lines += [Text(), *node_table(fan_outs(view.nodes)[row.name], why, now, width, width and _REPORT_HEIGHT)]
+    if row.holds_nodes:
+        lines += [Text(), *node_table(contents_of(row, view.nodes), why, now, width, width and _REPORT_HEIGHT)]
     return lines
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from dagrun.api.names import CLUSTER_PREFIX
 from dagrun.api.phases import RunReason
 from dagrun.controller.runs.services import Services
 from dagrun.definition.model import Definition, Source
@@ -36,8 +35,8 @@ async def propose(services: Services, user: str, source: Source) -> tuple[Defini
 
 
 def not_found(name: str) -> Rejection:
-    kind = template_named(name, "")[0].name
-    return Rejection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for {kind} {name.removeprefix(CLUSTER_PREFIX)}")
+    kind, own_name = template_named(name)
+    return Rejection(RunReason.TEMPLATE_NOT_FOUND, f"waiting for {kind.name} {own_name}")
 
 
 def _checked(resolution: Callable[[], Definition]) -> Definition | Rejection:

@@ -105,12 +105,10 @@ class Webhook:
 
     async def _template(self, review: Review, name: str) -> JsonObject | None:
         """Returns the template that a `from` names. For a ClusterDagTemplate, a namespace's own are not known."""
-        if (
-            template_named(name, review.namespace)[0].name == review.kind
-            and name.removeprefix(CLUSTER_PREFIX) == review.name
-        ):
+        kind, own_name = template_named(name)
+        if (kind.name, own_name) == (review.kind, review.name):
             return review.definition_spec  # It calls itself.
-        if not (review.namespace or name.startswith(CLUSTER_PREFIX)):
+        if kind.namespaced and not review.namespace:
             return None
         return await read_template(self._api, review.namespace, name)
 
@@ -141,7 +139,7 @@ def _check(review: Review, source: Source, *, is_whole: bool) -> tuple[Definitio
     """Returns the definition, for a DagRun that has a whole one, and the object's warnings."""
     # The engine answers a bad request by itself, and runs the rest.
     document = review.document | {"spec": review.definition_spec}
-    templates = {**source.called, **({source.spec["from"]: source.template} if source.template is not None else {})}
+    templates = source.templates
     if problems := check_object(document, templates.get):
         raise InvalidDefinitionError(problems)
     warnings = list(map(str, object_warnings(document, templates.get)))

@@ -71,7 +71,11 @@ class Expressions:
         """Returns the result of a graph whose nodes have all ended."""
         if (returns := graph.definition.returns) is None:
             return Decision()
-        return self._ask(graph.owner, "return", lambda: Evaluation(self._scopes.of_graph(graph), returns=returns))
+        if graph.returned is None:
+            graph.returned = self._ask(
+                graph.owner, "return", lambda: Evaluation(self._scopes.of_graph(graph), returns=returns)
+            )
+        return graph.returned
 
     def answer(self, evaluation: Evaluation, decision: Decision) -> None:
         """Takes the answer to an `Evaluate`, unless its node has been reset since."""
@@ -87,7 +91,7 @@ class Expressions:
         """Drops what was derived for a node that starts over, and for the run's own result."""
         node.scope = node.outcome = None
         if node.inner:
-            node.inner.caller = None
+            node.inner.caller = node.inner.returned = None
         if self._asked and self._asked[0][0] in (node, None):
             self._asked = self._answer = None
 

@@ -10,6 +10,7 @@ from dagrun.api.phases import NodeKind, NodePhase
 from dagrun.api.rows import RowRange
 from dagrun.api.status import EarlierAttempt, NodeStatus, PreviousAttempt
 from dagrun.definition.model import Graph, NodeDefinition
+from dagrun.definition.node_expressions import Decision
 from dagrun.definition.settings import settings_of
 from dagrun.definition.variables import NodeOutcome, Scope, Variables
 from dagrun.engine.attempt_state import AttemptState
@@ -50,6 +51,8 @@ class GraphState:
     """What its nodes see of the sub-graph's arguments and item."""
     ending: JsonObject | None = None
     """What its `finally` sees as `run.phase` and `run.failures`."""
+    returned: Decision | None = None
+    """What its `returns` gave."""
 
     def before_finally(self) -> "list[NodeState]":
         return list(self.nodes.values())[: len(self.nodes) - len(self.finalizers)]

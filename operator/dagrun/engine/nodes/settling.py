@@ -59,6 +59,7 @@ class Settling:
         for name in node.definition.services:
             self._count_unended(graph.nodes[name], change)
         graph.unsettled += change
+        graph.returned = None
         if graph.owner and not graph.unsettled:
             self.work.add(graph.owner)
         if not node.definition.is_finally:

@@ -2,8 +2,8 @@
 
 from dagrun.api.conditions import Verdict
 from dagrun.api.messages import first_line
-from dagrun.api.phases import RunPhase, RunReason
-from dagrun.api.status import RunStatus
+from dagrun.api.phases import NodePhase, RunPhase, RunReason
+from dagrun.api.status import Counts, RunStatus
 from dagrun.engine.facts import Rejection
 
 
@@ -11,6 +11,8 @@ def run_verdicts(status: RunStatus, rejection: Rejection | None, pending_change:
     """Decides a run's Accepted, Finished, Ready, Reconciling and Stalled conditions."""
     phase = status.phase or RunPhase.PENDING
     reason, message = str(status.reason or phase), first_line(status.message)
+    if (counts := status.counts) and counts.approvals and phase is RunPhase.RUNNING and not _is_busy(status):
+        reason = "WaitingForApproval"
     finished: Verdict = ("Finished", phase.ended, str(phase), message if phase.ended else "")
     accepted: Verdict = ("Accepted", True, "ChangePending" if pending_change else "Accepted", pending_change or "")
     stalled = phase in (RunPhase.FAILED, RunPhase.CANCELLED)
@@ -28,3 +30,11 @@ def run_verdicts(status: RunStatus, rejection: Rejection | None, pending_change:
         ("Reconciling", reconciling, reason, message if reconciling else ""),
         ("Stalled", stalled, reason, message if stalled else ""),
     ]
+
+
+def _is_busy(status: RunStatus) -> bool:
+    """Returns whether anything but a service or an approval is under way."""
+    counts = status.counts or Counts()
+    services = sum(row.ip is not None and row.phase is NodePhase.RUNNING for row in status.nodes or ())
+    active = counts.queued + counts.starting + counts.running + counts.backoff + (counts.waiting or 0)
+    return active > services + (counts.approvals or 0)

@@ -38,6 +38,7 @@ class Value(NamedTuple):
 class Property(NamedTuple):
     name: Name
     value: Value
+    is_task: bool = False
 
 
 class Block(NamedTuple):
@@ -111,8 +112,9 @@ class _Builder(Transformer[Token, Any]):
     def list(self, bracket: Token, *items: Value) -> Value:
         return Value([*items], _offset(bracket))
 
-    def object(self, brace: Token, *members: Property) -> Value:
-        return Value(members, _offset(brace))
+    def object(self, brace: Token, *members: Property | Block) -> Value:
+        properties = (each if isinstance(each, Property) else Property(each.name, each.value, True) for each in members)
+        return Value(tuple(properties), _offset(brace))
 
     def string(self, token: Token) -> Value:
         try:

@@ -17,6 +17,7 @@ from dagrun.client.errors import unless_denied
 from dagrun.client.runs import find, require
 from dagrun.client.session import Client
 from dagrun.client.submit import KINDS
+from dagrun.definition.calls import Calls
 from dagrun.definition.check import check_object
 from dagrun.definition.problems import Hints, Problem
 from dagrun.definition.warnings import object_warnings
@@ -24,7 +25,8 @@ from dagrun.flow.definitions import Templates, run_spec
 from dagrun.flow.files import Document, InputError, load, read
 from dagrun.flow.metadata import metadata_problems
 from dagrun.flow.spelling import changed_spelling, spelling_warnings
-from dagrun.kube.kinds import RUN, TEMPLATE
+from dagrun.kube.kinds import CLUSTER_TEMPLATE, RUN, template_named
+from dagrun.kube.templates import gather_source
 
 _NAME_FIELDS = ("name", "generateName")
 
@@ -35,9 +37,9 @@ def _member(parent: JsonObject, key: str) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
-def _template_name(document: Document) -> str | None:
-    name = run_spec(document).get("from")
-    return name if isinstance(name, str) else None
+def _needs_templates(document: Document) -> bool:
+    spec = run_spec(document)
+    return isinstance(spec.get("from"), str) or any(Calls(spec, None).wanted())
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,36 +54,46 @@ class Submission:
 
     def check_offline(self) -> None:
         """Runs the checks that need no DagTemplate, so that a bad file is reported even where no cluster answers."""
-        self._check([(each, None) for each in self.documents if _template_name(each) is None])
+        self._check([(each, {}) for each in self.documents if not _needs_templates(each)])
         if errors := [each.error(found) for each in self.documents if (found := list(metadata_problems(each)))]:
             raise InputError(*map(str, errors))
 
     async def check_with_templates(self, client: Client) -> None:
-        users = [(each, name) for each in self.documents if (name := _template_name(each))]
-        self._check([(each, await self._template(client, each, name)) for each, name in users])
+        users = filter(_needs_templates, self.documents)
+        self._check([(each, await self._templates(client, each)) for each in users])
 
     def manifests(self) -> list[JsonObject]:
         """Returns the objects in the order of applying, with quotas and templates before runs."""
         return [each.body for each in sorted(self.documents, key=lambda each: list(KINDS).index(each.kind))]
 
-    async def _template(self, client: Client, user: Document, name: str) -> JsonObject | None:
-        if (local := Templates(self.documents).find(name, user)) is not None:
-            return local
-        client = client.within(user.namespace or client.namespace)
-        with unless_denied():
-            if found := await (require if name == self.required_template else find)(client, TEMPLATE, name):
-                return _member(found, "spec")
-            missing = f"warning: there is no DagTemplate {name} yet; {user.name} stays Pending until there is"
-            _warn([clean(missing)], strict=self.strict)
-        return None
+    async def _templates(self, client: Client, user: Document) -> dict[str, JsonObject]:
+        """Returns the templates that the document can reach: those among the files, or else the cluster's."""
+        client, local = client.within(user.namespace or client.namespace), Templates(self.documents)
 
-    def _check(self, documents: Sequence[tuple[Document, JsonObject | None]]) -> None:
+        async def read(name: str) -> JsonObject | None:
+            if (spec := local.find(name, user)) is not None:
+                return spec
+            kind, own_name = template_named(name)
+            if kind.namespaced and user.kind == CLUSTER_TEMPLATE.name:
+                return None  # Each run finds it in its own namespace.
+            with unless_denied():
+                if found := await (require if name == self.required_template else find)(client, kind, own_name):
+                    return _member(found, "spec")
+                waiter = user.name if user.kind == RUN.name else f"a run of {user.name}"
+                missing = f"warning: there is no {kind.name} {own_name} yet; {waiter} stays Pending until there is"
+                _warn([clean(missing)], strict=self.strict)
+            return None
+
+        source, _ = await gather_source(run_spec(user), None, read)
+        return source.templates
+
+    def _check(self, documents: Sequence[tuple[Document, dict[str, JsonObject]]]) -> None:
         errors: list[str] = []
         warnings: list[str] = []
-        for document, template in documents:
-            find_template = {_template_name(document): template}.get
-            bound = self._bind_params(document, template or {}) if document.kind == RUN.name else {}
-            warnings += _param_warnings(document, template or {}, self.params, bound)
+        for document, templates in documents:
+            find_template, template = templates.get, templates.get(str(run_spec(document).get("from")), {})
+            bound = self._bind_params(document, template) if document.kind == RUN.name else {}
+            warnings += _param_warnings(document, template, self.params, bound)
             problems = check_object(document.body, find_template)
             if not problems and not document.name:
                 problems = [Problem(("metadata", "name"), "is required, unless generateName is set")]
@@ -101,7 +113,8 @@ class Submission:
         spec = _member(document.body, "spec")
         if not self.params or not isinstance(spec.get("params") or {}, dict):
             return {}
-        bound = typed_params(self.params, _member(template, "params") | _member(spec, "params"))
+        declared, specs = (_member(template, name) | _member(spec, name) for name in ("params", "paramSpecs"))
+        bound = typed_params(self.params, declared, specs)
         spec["params"] = _member(spec, "params") | bound
         return bound
 
@@ -112,7 +125,7 @@ def _param_warnings(run: Document, template: JsonObject, given: Mapping[str, str
         return
     spec, written = _member(run.body, "spec"), run.places.member("spec")
     own = _member(written.plain(), "params") if written and isinstance(written.value, dict) else {}
-    declared = _member(template, "params") | own
+    declared = _member(template, "params") | own | _member(template, "paramSpecs") | _member(spec, "paramSpecs")
     # A misspelt key would leave the default in force, and nothing else would tell.
     definition = json.dumps([spec, template], ensure_ascii=False)
     for key, value in bound.items():
@@ -137,7 +150,11 @@ def gather(
     Without a file, it makes one run of the template.
     """
     if not files:
-        run = {"apiVersion": API_VERSION, "kind": RUN.name, "metadata": {"generateName": f"{template}-"}}
+        run = {
+            "apiVersion": API_VERSION,
+            "kind": RUN.name,
+            "metadata": {"generateName": f"{template_named(template or '')[1]}-"},
+        }
         return read(json.dumps(run | {"spec": {"from": template}}, indent=1).encode(), "--from")
     documents = [document for file in files for document in load(file, template)]
     others = [f"{each.kind} {each.name}" for each in documents if not each.is_ours]

@@ -12,10 +12,10 @@ from dagrun.cli.output import progress, terminal
 from dagrun.cli.target import Target
 from dagrun.client.control import until
 from dagrun.client.errors import unless_denied
+from dagrun.client.remedies import remedy
 from dagrun.client.runs import Run
 from dagrun.client.session import Client
 from dagrun.client.submit import Effect, apply
-from dagrun.client.why import remedy
 from dagrun.kube.kinds import RUN
 
 _REFUSALS = (RunReason.DEFINITION_CONFLICT, RunReason.INVALID_DEFINITION)

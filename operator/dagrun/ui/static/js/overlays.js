@@ -10,9 +10,9 @@ let dialog = null;
 let toast = null;
 
 /** Resolves to whether the button labelled `confirm` was chosen. Without that label the dialog only informs. */
-export function showDialog({ title, body, dismiss = "Close", confirm }) {
+export function showDialog({ title, body, dismiss = "Close", confirm, look = "danger" }) {
   return new Promise((resolve) => {
-    dialog = { title, body, dismiss, confirm, resolve };
+    dialog = { title, body, dismiss, confirm, look, resolve };
     redraw();
   });
 }
@@ -35,7 +35,7 @@ function dismissToast() {
   redraw();
 }
 
-function dialogView({ title, body, dismiss, confirm, resolve }) {
+function dialogView({ title, body, dismiss, confirm, look, resolve }) {
   const answer = (confirmed) => (event) => {
     event.target.closest("dialog").close();
     dialog = null;
@@ -48,7 +48,7 @@ function dialogView({ title, body, dismiss, confirm, resolve }) {
     body,
     h("div.actions", null,
       h("button.button", { autofocus: true, onclick: answer(false) }, dismiss),
-      confirm && h("button.button.danger", { onclick: answer(true) }, confirm)));
+      confirm && h("button.button", { class: look, onclick: answer(true) }, confirm)));
 }
 
 export function overlays() {

@@ -2,11 +2,11 @@
 
 /** From done to not begun, as a progress bar fills. */
 const PHASES = [
-  "Succeeded", "Failed", "Cancelled", "Skipped", "Running", "Starting", "Backoff", "Queued", "Pending",
+  "Succeeded", "Failed", "Cancelled", "Skipped", "Running", "Starting", "Waiting", "Backoff", "Queued", "Pending",
 ];
 const ENDED = new Set(PHASES.slice(0, 4));
 const BY_URGENCY = [
-  "Failed", "Backoff", "Running", "Starting", "Queued", "Pending", "Cancelled", "Succeeded", "Skipped",
+  "Failed", "Waiting", "Backoff", "Running", "Starting", "Queued", "Pending", "Cancelled", "Succeeded", "Skipped",
 ];
 
 export const hasEnded = (node) => ENDED.has(node.phase);
@@ -15,8 +15,11 @@ const urgency = (node) => BY_URGENCY.indexOf(node.phase);
 export const urgentFirst = (nodes) => nodes.toSorted((one, other) => urgency(one) - urgency(other));
 export const mostUrgent = (nodes) => nodes.reduce((most, each) => (urgency(each) < urgency(most) ? each : most));
 
-/** A fan-out that has items does no work of its own, so counts and filters have its items in its place. */
-export const isWork = (node) => !node.items;
+/** A fan-out or a sub-graph does no work of its own, so counts and filters have what it holds in its place. */
+export const isWork = (node) => !node.items && !node.nodes;
+/** The name of the fan-out or the sub-graph that directly holds it. */
+export const containerOf = (node) => node.parent ?? node.within;
+export const asksForApproval = (node) => node.phase === "Waiting" && node.kind === "Approval";
 
 /** In the form of a run's `status.counts`. */
 export function countPhases(nodes) {

@@ -8,7 +8,7 @@ import { endedCount } from "./phases.js";
 import { link } from "./route.js";
 import { badge, deletedBadge, empty, name, phaseFilters, placeholder, progressBar, searchBox } from "./widgets.js";
 
-const RUN_PHASES = ["Running", "Suspended", "Pending", "Failed", "Cancelled", "Succeeded"];
+const RUN_PHASES = ["Waiting", "Running", "Suspended", "Pending", "Failed", "Cancelled", "Succeeded"];
 // By namespace. They outlive the page, so that going back finds the list where it was.
 const lists = new Map();
 
@@ -37,8 +37,8 @@ export class RunsPage {
       return empty(`No runs in namespace ${namespace}`, "Start one with ",
         h("code", null, `dagrun submit FILE -n ${namespace}`), ", or choose another namespace above.");
     }
-    const shown = all.filter((run) => (!phase || phaseOf(run) === phase) && matches(run.name, search));
-    const counts = RUN_PHASES.map((each) => [each, all.filter((run) => phaseOf(run) === each).length]);
+    const shown = all.filter((run) => (!phase || isIn(run, phase)) && matches(run.name, search));
+    const counts = RUN_PHASES.map((each) => [each, all.filter((run) => isIn(run, each)).length]);
     const openFirst = () => shown.length && (location.hash = link({ namespace, run: bestMatch(shown, search).name }));
     return h("div.page", null,
       h("div.page-head", null,
@@ -51,15 +51,15 @@ export class RunsPage {
   }
 }
 
-/** A deleted run that a finalizer keeps is in no phase's filter. */
-const phaseOf = (run) => (run.deleting ? null : run.phase);
+/** A deleted run that a finalizer keeps is in no phase's filter. One that awaits an approval is in Waiting too. */
+const isIn = (run, phase) => !run.deleting && (run.phase === phase || (phase === "Waiting" && run.approvals > 0));
 
 function row(namespace, run) {
   const { counts, unattendedSince, why } = run;
   const took = run.deleting && !run.ended ? "" : elapsed(run.startedAt, run.finishedAt ?? unattendedSince);
   return h("a.row", { href: link({ namespace, run: run.name }), class: unattendedSince && "stale" },
     name(run.name),
-    h("span", null, run.deleting ? deletedBadge() : badge(run.phase)),
+    h("span", null, run.deleting ? deletedBadge() : isIn(run, "Waiting") ? badge("Waiting", "Approval") : badge(run.phase)),
     h("span.measure", null, counts?.total > 0 && [progressBar(counts), `${number(endedCount(counts))}/${number(counts.total)}`]),
     h("span.why", { title: why }, why),
     h("span.time", null, took),

@@ -16,7 +16,7 @@ export function summarize({ cards, cardOf }, graph, { byName }) {
 
   // In terms of cards, since three names out of a fold of hundreds say little.
   function awaited(waiters) {
-    const names = [...new Set(waiters.flatMap((each) => dependencies.get(each.name)))];
+    const names = [...new Set(waiters.flatMap((each) => dependencies.get(each.name) ?? []))];
     const open = names.filter((each) => byName.has(each) && !hasEnded(byName.get(each)));
     const parts = [...groupBy(open, (each) => cardOf.get(each))].map(([source, members]) =>
       source.node == null && members.length > 1 ? `${number(members.length)} of ${shortName(source.title)}` : shortName(members[0]));

@@ -1,5 +1,8 @@
-// Which cards stand for a run's nodes. A fan-out is one card, and a large wave is a few: one for each family of names.
-// A card has `id`, `title`, `wave`, `sources` (ids), and `node`, `members` (names) or, for a fan-out, both.
+// Which cards stand for a run's nodes. A fan-out or a sub-graph is one card, and a large wave is a few: one for each family of names.
+// A card has `id`, `title`, `wave`, `sources` (ids), and `node`, `members` (names) or, for a fan-out or a sub-graph, both.
+// The waves within an unfolded sub-graph are fractions of its own.
+
+import { containerOf } from "../phases.js";
 
 const LARGEST_WAVE = 12;
 const SMALLEST_FAMILY = 3;
@@ -18,55 +21,81 @@ export function groupBy(items, keyOf) {
 }
 
 /** `align_ID0042` and `align_ID0043` are of the family `align`. */
-function family(name) {
-  return name.replace(/([-_. []+(id)?)?\d+\]?$/i, "").replace(/\d+/g, "#") || "#";
+function family({ name, within }) {
+  const own = within == null ? name : name.slice(within.length + 1);
+  return own.replace(/([-_. []+(id)?)?\d+\]?$/i, "").replace(/\d+/g, "#") || "#";
 }
 
+/** `[id, title, nodes]` for each fold of one wave. */
 function foldsOf(wave, nodes) {
   if (nodes.length <= LARGEST_WAVE) return [];
-  const families = [...groupBy(nodes.filter((node) => !node.items), (node) => family(node.name))]
+  const families = [...groupBy(nodes.filter((node) => !node.items), family)]
     .filter(([, members]) => members.length >= SMALLEST_FAMILY)
     .sort(([, one], [, other]) => other.length - one.length)
     .slice(0, LARGEST_WAVE - 1);
   const taken = new Set(families.flatMap(([, members]) => members));
   const rest = nodes.filter((node) => !taken.has(node));
-  const fold = (id, title, members) => ({ id, title, wave, members: members.map((node) => node.name) });
-  const folds = families.map(([title, members]) => fold(`${wave}:${title}`, title, members));
+  const folds = families.map(([title, members]) => [`${wave}:${title}`, title, members]);
   if (folds.length + rest.length <= LARGEST_WAVE) return folds;
-  return [...folds, fold(`${wave}`, folds.length ? `Rest of wave ${wave}` : `Wave ${wave}`, rest)];
+  return [...folds, [`${wave}`, folds.length ? `Rest of wave ${wave}` : `Wave ${wave}`, rest]];
 }
 
-/** `folds` has every card that can be unfolded, whether it is or not; `cardOf` the card that shows each node. */
+/**
+ * `folds` has every card that can be unfolded, whether it is or not, each with the `size` that it unfolds to.
+ * `cardOf` has the card that shows each node.
+ */
 export function foldGraph(nodes, graph, unfolded) {
-  const declared = nodes.filter((node) => node.parent == null);
-  const items = groupBy(nodes, (node) => node.parent);
-  const folds = new Map();
-  const shownBy = new Map();
-  for (const [wave, members] of groupBy(declared, (node) => node.wave)) {
-    for (const fold of foldsOf(wave, members)) {
-      folds.set(fold.id, fold);
-      if (!unfolded.has(fold.id)) for (const name of fold.members) shownBy.set(name, [fold]);
-      fold.members = fold.members.flatMap((name) => [name, ...(items.get(name) ?? []).map((item) => item.name)]);
+  const vertices = new Map(graph.map((each) => [each.name, each]));
+  const parts = groupBy(nodes, containerOf);
+  const [cards, folds, cardOf] = [[], new Map(), new Map()];
+  const withContents = (members) => members.flatMap(({ name }) => [name, ...(folds.get(nodeId(name))?.members ?? [])]);
+  for (const { name, wave } of nodes.filter((node) => parts.has(node.name)).sort((one, other) => other.name.length - one.name.length)) {
+    const own = parts.get(name);
+    folds.set(nodeId(name), { id: nodeId(name), title: name, wave, node: name, members: withContents(own), size: own.length });
+  }
+
+  // Each of these returns the cards at which edges arrive, and those from which they leave.
+  function place(card, wave) {
+    const placed = { ...card, wave, sources: new Set() };
+    cards.push(placed);
+    for (const name of [card.node, ...(card.members ?? [])]) cardOf.set(name, placed);
+    return { first: [placed], last: [placed] };
+  }
+
+  function showNode({ name, items }, wave, span) {
+    const fold = folds.get(nodeId(name));
+    if (!fold || !unfolded.has(fold.id)) return place(fold ?? { id: nodeId(name), title: name, node: name }, wave);
+    const shown = items ? parts.get(name).map((item) => showNode(item, wave, span)) : [showGraph(name, wave, span)];
+    cardOf.set(name, shown[0].first[0]);
+    return { first: shown.flatMap((each) => each.first), last: shown.flatMap((each) => each.last) };
+  }
+
+  function showGraph(owner, start, span) {
+    const members = parts.get(owner) ?? [];
+    const waves = groupBy(members, (node) => (owner == null ? node.wave : vertices.get(node.name)?.wave ?? 0));
+    const step = owner == null ? 1 : span / (Math.max(...waves.keys()) + 1);
+    const shown = new Map();
+    for (const [wave, peers] of waves) {
+      for (const [key, title, folded] of foldsOf(wave, peers)) {
+        const id = owner == null ? key : `${owner}/${key}`;
+        folds.set(id, { id, title, wave: peers[0].wave, members: withContents(folded), size: folded.length });
+        const card = !unfolded.has(id) && place(folds.get(id), start + wave * step);
+        if (card) for (const { name } of folded) shown.set(name, card);
+      }
+      for (const node of peers) if (!shown.has(node.name)) shown.set(node.name, showNode(node, start + wave * step, step));
     }
-  }
-  const cardOf = new Map();
-  const single = ({ name, wave }) => ({ id: nodeId(name), title: name, wave, node: name });
-  for (const node of declared) {
-    const own = items.get(node.name) ?? [];
-    if (!shownBy.has(node.name)) {
-      const card = single(node);
-      if (own.length) folds.set(card.id, Object.assign(card, { members: own.map((item) => item.name) }));
-      shownBy.set(node.name, own.length && unfolded.has(card.id) ? own.map(single) : [card]);
+    const [first, last] = [new Set(shown.values()), new Set(shown.values())];
+    for (const [name, target] of shown) {
+      for (const source of new Set((vertices.get(name)?.dependsOn ?? []).map((each) => shown.get(each)).filter(Boolean))) {
+        for (const card of target.first) for (const { id } of source.last) card.sources.add(id);
+        first.delete(target);
+        last.delete(source);
+      }
     }
-    const cards = shownBy.get(node.name);
-    cardOf.set(node.name, cards[0]);
-    own.forEach((item, index) => cardOf.set(item.name, cards[index] ?? cards[0]));
+    return { first: [...first].flatMap((each) => each.first), last: [...last].flatMap((each) => each.last) };
   }
-  const cards = [...new Set(declared.flatMap((node) => shownBy.get(node.name)))];
-  for (const card of cards) card.sources = new Set();
-  for (const { name, dependsOn } of graph) {
-    const sources = dependsOn.flatMap((each) => shownBy.get(each) ?? []);
-    for (const card of shownBy.get(name) ?? []) for (const source of sources) card.sources.add(source.id);
-  }
+
+  showGraph(undefined, 0, 1);
+  cardOf.delete(undefined);
   return { cards, folds, cardOf };
 }

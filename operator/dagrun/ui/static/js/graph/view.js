@@ -70,7 +70,7 @@ export class GraphView {
         h("svg.edges", { "aria-hidden": true, style: { "--scale": camera.scale } }, edgePaths(layout.edges, sight, summaries, lit)),
         [...boxes.add(cursor)].map(card)),
       h("div.waves", { "aria-hidden": true }, COLUMN * camera.scale > 64 && columns.map(([{ x, card: { wave } }]) =>
-        h("span", { key: wave, style: { left: `${camera.x + (x + CARD_WIDTH / 2) * camera.scale}px` } }, `Wave ${wave}`)))),
+        h("span", { key: wave, style: { left: `${camera.x + (x + CARD_WIDTH / 2) * camera.scale}px` } }, Number.isInteger(wave) && `Wave ${wave}`)))),
       h("div.zoom", { "data-repeats": true },
         iconButton("minus", "Zoom out", () => camera.zoom(1 / ZOOM_STEP), "-"),
         iconButton("plus", "Zoom in", () => camera.zoom(ZOOM_STEP), "+"),

@@ -6,6 +6,10 @@ import { redraw } from "../frame.js";
 import { isDeleted } from "../freshness.js";
 import { icon } from "../icons.js";
 import { dismissDialog, showDialog, showToast } from "../overlays.js";
+import { asksForApproval } from "../phases.js";
+
+const APPROVE = { verb: "Approve", action: "approve", field: "value", label: "Its result, as JSON or text (optional)", look: "primary" };
+const REJECT = { verb: "Reject", action: "reject", field: "message", label: "The reason (optional)", look: "danger" };
 
 const canReopen = (run) => !run.reusedFrom && !run.expired;
 
@@ -19,7 +23,7 @@ export class Actions {
     this.#target = { namespace, run, uid };
   }
 
-  /** Withdraws the question about cancelling, if it is open. */
+  /** Withdraws a question that is open. */
   close() {
     if (this.#asking) dismissDialog();
   }
@@ -43,6 +47,12 @@ export class Actions {
 
   forNode(feed, node) {
     const { run } = feed.state;
+    if (asksForApproval(node) && !isDeleted(feed) && !run.reusedFrom) {
+      return [
+        this.#button("Approve", "Succeeded", "primary", () => this.#answer(node, APPROVE), node.name),
+        this.#button("Reject", "Failed", null, () => this.#answer(node, REJECT), node.name),
+      ];
+    }
     const retryable = ["Failed", "Cancelled"].includes(node.phase) && canReopen(run) && !isDeleted(feed);
     return retryable && this.#button("Retry node", "Backoff", "primary", () => this.#retry(run, node.name), node.name);
   }
@@ -76,6 +86,20 @@ export class Actions {
     });
     this.#asking = false;
     if (confirmed) await this.#send("cancel");
+  }
+
+  async #answer(node, { verb, action, field, label, look }) {
+    let text = "";
+    this.#asking = true;
+    const confirmed = await showDialog({
+      title: `${verb} ${node.name}?`,
+      body: [h("p", null, node.why), h("label", null, label, h("input", { oninput: (event) => (text = event.target.value) }))],
+      dismiss: "Not now",
+      confirm: verb,
+      look,
+    });
+    this.#asking = false;
+    if (confirmed) await this.#send(action, { node: node.name, [field]: text || null });
   }
 
   async #send(action, query) {

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { elapsed, now, number } from "../format.js";
 import { redraw, remembered } from "../frame.js";
 import { phaseIcon } from "../icons.js";
-import { urgentFirst } from "../phases.js";
+import { isWork, urgentFirst } from "../phases.js";
 import { link, selecting } from "../route.js";
 import { name } from "../widgets.js";
 import { Log } from "./log.js";
@@ -62,7 +62,7 @@ export class NodeDetails {
     }
     this.#openLog(attempt, container);
     const stages = stagesOf(node);
-    return h("div.details", { class: node.items > 0 && "brief" },
+    return h("div.details", { class: !isWork(node) && "brief" },
       reason(route, node, this.#found),
       error && !feed.trouble && h("p.problem", null, error),
       relations(route, feed.state, node),
@@ -129,6 +129,7 @@ function relations(route, { nodes, graph }, node) {
   const named = (test) => graph.filter(test).map((each) => each.name);
   const rows = [
     ["Item of", node.parent == null ? [] : [node.parent]],
+    ["Part of", node.within == null ? [] : [node.within]],
     ["Depends on", dependsOn],
     ["Starts with", group == null ? [] : named((each) => each.group === group && each.name !== declared)],
     ["Followed by", named((each) => each.dependsOn.includes(declared))],

@@ -9,7 +9,7 @@ import { foldGraph } from "../graph/folding.js";
 import { GraphView } from "../graph/view.js";
 import { icon } from "../icons.js";
 import { focusContent } from "../keys.js";
-import { countPhases, endedCount, isWork, presentPhases } from "../phases.js";
+import { asksForApproval, countPhases, endedCount, isWork, presentPhases } from "../phases.js";
 import { link, selecting } from "../route.js";
 import { badge, deletedBadge, empty, notice, phaseFilters, placeholder, progressBar, searchBox } from "../widgets.js";
 import { Actions } from "./actions.js";
@@ -100,9 +100,10 @@ export class RunPage {
     ];
   }
 
-  #toggleFold = (id) => {
+  /** To unfold one is to unfold those that are `around` it too. */
+  #toggleFold = (id, around) => {
     this.#unfolded = new Set(this.#unfolded);
-    if (!this.#unfolded.delete(id)) this.#unfolded.add(id);
+    if (!this.#unfolded.delete(id)) for (const each of [id, ...around]) this.#unfolded.add(each);
     redraw();
   };
 }
@@ -119,12 +120,14 @@ function heading(feed, shownCounts, actions) {
     h("dl.facts", null,
       counts.total > 0 && fact("Progress", [progressBar(counts), `${number(endedCount(counts))}/${number(counts.total)}`]),
       run.startedAt && fact(run.ended ? "Took" : "Elapsed", elapsed(run.startedAt, run.finishedAt)),
+      run.result != null && fact("Result", h("code.run-result", null, run.result), run.result),
       fact("Created", ago(run.createdAt), moment(run.createdAt))),
     h("div.actions", null, actions.forRun(feed)));
 }
 
 function notices(route, feed) {
-  const { run, incomplete } = feed.state;
+  const { run, nodes, incomplete } = feed.state;
+  const asking = run.approvals > 0 ? nodes.rows.filter(asksForApproval) : [];
   const { failure, refusal, reusedFrom } = run;
   const [cause, ...log] = failure?.message.trim().split("\n") ?? [];
   return [
@@ -132,6 +135,9 @@ function notices(route, feed) {
       h("a", { href: selecting(route, { node: failure.node }) }, failure.node),
       ` failed${failure.reason === "Error" ? "" : ` (${failure.reason})`}: ${cause}`, h("code", null, log.at(-1))),
     run.remedy && !isDeleted(feed) && h("p", null, `To fix it, ${run.remedy}.`)),
+    asking.length > 0 && notice("Waiting", h("p", null,
+      h("a", { href: selecting(route, { node: asking[0].name }) }, asking[0].name), ` ${asking[0].why}`,
+      asking.length > 1 && [". ", h("a", { href: link({ ...route, view: "nodes", phase: "Waiting" }) }, `${number(asking.length - 1)} more`), " wait too."])),
     refusal && notice("Failed", h("b", null, "The definition is not accepted"), h("pre", { tabindex: 0 }, refusal)),
     reusedFrom && notice("Running", "This run has the same key as ",
       h("a", { href: link({ namespace: route.namespace, run: reusedFrom }) }, reusedFrom), ", whose nodes are shown here."),

@@ -56,15 +56,17 @@ export class Panel {
           node && badge(node.phase),
           (node ?? fold) && h("span.quiet", null, `Wave ${(node ?? fold).wave}`),
           node && this.#actions.forNode(feed, node),
-          this.#foldButton(scene, fold ?? foldAround(scene, node)))),
+          this.#foldButton(scene, fold ?? foldsAround(folding, node?.name)[0]))),
       node && this.#details.view(scene, node),
       fold && this.#memberList(scene, fold),
-      !node && !fold && empty("Not in this run", "It may have been removed, or its fan-out has not begun."));
+      !node && !fold && empty("Not in this run", "It may have been removed, or its fan-out or sub-graph has not begun."));
   }
 
-  #foldButton({ route, unfolded, toggleFold }, fold) {
-    if (!fold || fold.members.length > MOST_UNFOLDED || (route.view ?? "graph") !== "graph") return null;
-    return h("button.button", { onclick: () => toggleFold(fold.id) }, unfolded.has(fold.id) ? "Fold" : "Unfold");
+  #foldButton({ route, folding, unfolded, toggleFold }, fold) {
+    const around = foldsAround(folding, fold?.node ?? fold?.members[0]).filter((each) => each !== fold);
+    if (!fold || [fold, ...around].some(({ size }) => size > MOST_UNFOLDED) || (route.view ?? "graph") !== "graph") return null;
+    const onclick = () => toggleFold(fold.id, around.map(({ id }) => id));
+    return h("button.button", { onclick }, unfolded.has(fold.id) ? "Fold" : "Unfold");
   }
 
   #memberList({ route, feed }, fold) {
@@ -75,11 +77,12 @@ export class Panel {
         h("span.lines", null, name(node.name), h("span.why", { title: explanation(node) }, explanation(node))),
         h("span.time", null, timeSpent(node)));
     return h("section.members", null,
-      h("h3", null, counted(members.length, fold.node == null ? "node" : "item"), progressBar(countPhases(members))),
+      h("h3", null, counted(members.length, members.every((each) => each.parent === fold.node) && fold.node != null ? "item" : "node"), progressBar(countPhases(members))),
       this.#members.view("Members", members, row));
   }
 }
 
-function foldAround({ folding }, node) {
-  return node && [...folding.folds.values()].find((fold) => fold.members.includes(node.name));
+/** The innermost first. */
+function foldsAround({ folds }, name) {
+  return [...folds.values()].filter(({ members }) => members.includes(name)).sort((one, other) => one.members.length - other.members.length);
 }

@@ -13,5 +13,5 @@ export function explanation(node) {
 /** How long it ran, or has been running, starting or queued. */
 export function timeSpent(node) {
   if (hasEnded(node)) return node.finishedAt ? elapsed(node.startedAt, node.finishedAt) : "";
-  return elapsed({ Running: node.startedAt, Starting: node.admittedAt, Queued: node.queuedAt }[node.phase]);
+  return elapsed({ Running: node.startedAt, Waiting: node.startedAt, Starting: node.admittedAt, Queued: node.queuedAt }[node.phase]);
 }

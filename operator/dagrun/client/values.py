@@ -1,0 +1,21 @@
+"""Reads a value that a person has typed, for a param or an approval."""
+
+import json
+
+from dagrun.api.base import Json
+
+
+def json_or_text(text: str) -> Json:
+    """Returns the text as JSON if the cluster could store that unchanged, and otherwise as it is."""
+    try:
+        value = json.loads(text, parse_int=_int64)
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return text
+    return value
+
+
+def _int64(digits: str) -> int:
+    if not -(2**63) <= int(digits) < 2**63:
+        raise ValueError("the API server would round it")
+    return int(digits)
