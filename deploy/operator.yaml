@@ -53,7 +53,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [dagrun.dev]
-  resources: [dagruns, dagquotas, dagtemplates, crondagruns]
+  resources: [dagruns, dagquotas, dagtemplates, clusterdagtemplates, crondagruns]
   verbs: [get, list, watch]
 ---
 # Without DagQuota: as with a ResourceQuota, those whom it binds cannot change it. `admin` includes `edit`.
@@ -119,18 +119,17 @@ rules:
   resources: [controllerrevisions]
   verbs: [get, list, create, delete]
 ---
-# A ClusterDagTemplate is for every namespace: any run can store a copy of it, so it keeps no secret.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: dagrun.dagrun-system:template-reader
+  name: dagrun.dagrun-system:templates
   labels:
     app.kubernetes.io/instance: dagrun
     app.kubernetes.io/name: dagrun
 rules:
 - apiGroups: [dagrun.dev]
   resources: [clusterdagtemplates]
-  verbs: [get, list, watch]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -161,16 +160,15 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: dagrun.dagrun-system:template-reader
+  name: dagrun.dagrun-system:templates
   labels:
     app.kubernetes.io/instance: dagrun
     app.kubernetes.io/name: dagrun
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "dagrun.dagrun-system:template-reader"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "dagrun.dagrun-system:templates"}
 subjects:
 - kind: ServiceAccount
   name: dagrun
   namespace: "dagrun-system"
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -29,9 +29,9 @@ aggregatedRoles:
 leaseReaders:
   install: true
 
-# Lets every authenticated user read ClusterDagTemplates, so that the command can check the runs that call them.
-templateReaders:
-  install: true
+# With `namespaces`: lets the operator read ClusterDagTemplates, which is a cluster-wide right. Otherwise it always may.
+clusterTemplates:
+  enabled: false
 
 # A ValidatingAdmissionPolicy that holds the `by` of an Approve or a Reject to the name of whoever writes it.
 approvalPolicy:

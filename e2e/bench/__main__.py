@@ -12,7 +12,7 @@ from e2e.bench.tenants import measure as tenants
 from e2e.bench.tenants.scenarios import SCENARIOS
 from e2e.cluster.tools import ClusterError, install_crds
 
-PARTS = ("pods", "many", "declared", "foreach", "idle", "tenants")
+PARTS = ("pods", "many", "declared", "foreach", "sub-graphs", "idle", "tenants")
 # A graph file with more nodes than this goes to the simulated kubelet.
 _MOST_REAL_PODS = 200
 
@@ -56,6 +56,8 @@ def main(arguments: argparse.Namespace) -> None:
             pods.measure(kubeconfig, real, arguments.repeats)
     for workload in simulated:
         scale.measure(workload, arguments.repeats)
+    if "sub-graphs" in arguments.only:
+        scale.compare([graphs.chains(sized(1000), 5, nested=nested) for nested in (False, True)], arguments.repeats)
     if "idle" in arguments.only:
         idle.measure(arguments.size, arguments.idle_seconds)
     if "tenants" in arguments.only or arguments.scenario:

@@ -39,7 +39,10 @@ class Dagrun:
         self._place = place
 
     async def submit(self, run: str, graph: Graph) -> None:
-        if graph.for_each:
+        if graph.for_each and graph.steps:
+            steps = [{"name": f"s{step}", "dependsOn": [f"s{step - 1}"] if step else []} for step in range(graph.steps)]
+            nodes = [{"name": "item", "forEach": len(graph.edges) // graph.steps, "nodes": steps}]
+        elif graph.for_each:
             nodes = [{"name": "item", "forEach": len(graph.edges)}]
         else:
             nodes = [

@@ -17,6 +17,8 @@ class Graph:
     seconds: dict[str, float]
     for_each: bool = False
     """dagrun gets it as one `forEach` node."""
+    steps: int = 0
+    """With `for_each`: each item is a sub-graph, a chain of this many nodes."""
 
     def command(self, node: str) -> list[str]:
         return ["sleep", f"{seconds:.2f}"] if (seconds := self.seconds.get(node)) else ["true"]
@@ -43,6 +45,15 @@ def layered(nodes: int, width: int = 100) -> Graph:
 
 def for_each(count: int) -> Graph:
     return Graph(f"forEach of {count:,}", {f"item[{i}]": [] for i in range(count)}, {}, for_each=True)
+
+
+def chains(count: int, steps: int, *, nested: bool) -> Graph:
+    """Independent chains, declared one by one or as a fan-out of sub-graphs. Both have the same names and edges."""
+    edges = {
+        f"item[{i}]/s{step}": [f"item[{i}]/s{step - 1}"] if step else [] for i in range(count) for step in range(steps)
+    }
+    name = f"{count:,} sub-graphs of {steps} nodes" if nested else f"{len(edges):,} declared nodes"
+    return Graph(name, edges, {}, for_each=nested, steps=steps)
 
 
 def from_file(path: Path, longest: float) -> Graph:

@@ -177,3 +177,31 @@ def measure(workload: Workload, repeats: int) -> None:
         _report_fairness(workload.name, samples)
     if workload.with_chain:
         _report_chains(workload.name, samples)
+
+
+def compare(graphs: Sequence[Graph], repeats: int) -> None:
+    """Prints what the same Jobs cost the operator when they are written in each of these ways, against the first."""
+    samples = {graph.name: [] for graph in graphs}
+    for repeat in range(repeats):
+        for graph in in_turn(list(graphs), repeat):
+            with own_cluster("simulated") as kubeconfig:
+                samples[graph.name].append(asyncio.run(_sample(kubeconfig, DAGRUN, Workload(graph))))
+            progress(graph.name, DAGRUN, samples[graph.name][-1].seconds)
+    cpu = {name: [each.cpu[usage.PARTS[0]] for each in taken] for name, taken in samples.items()}
+    levelled = {
+        name: [each.cpu[usage.PARTS[0]] / each.cpu[usage.YARDSTICK] for each in taken]
+        for name, taken in samples.items()
+    }
+    first = graphs[0].name
+    rows = [
+        [
+            *(name, spread(cpu[name]), ratio(cpu[name], cpu[first]), ratio(levelled[name], levelled[first])),
+            *(
+                spread([each.nodes / each.seconds for each in taken]),
+                spread([each.costs["memory"] for each in taken], 0),
+            ),
+        ]
+        for name, taken in samples.items()
+    ]
+    header = ["Written as", "Operator's CPU a node, ms", "Ratio", "Without drift", "Nodes a second", "Peak memory, MB"]
+    table(f"Sub-graphs, simulated kubelet: median and range of {repeats}", header, rows)

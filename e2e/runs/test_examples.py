@@ -43,6 +43,7 @@ PROMISES = {
     "teams.yaml": check_teams,
     "training.flow": check_training,
 }
+APPROVALS = {"sweep": "review"}
 NAMES = sorted(str(path.relative_to(EXAMPLES)) for path in EXAMPLES.rglob("*") if holds_a_run(path))
 CORE = ("etl.yaml", "training.flow")
 
@@ -56,6 +57,9 @@ def test_an_example_is_valid_and_succeeds(ns, name):
     else:
         ns.apply(path)
     names = [item["metadata"]["name"] for item in ns.get("dagruns")["items"]]
+    for each in APPROVALS.keys() & names:
+        ns.wait_node(each, APPROVALS[each], "Waiting")
+        ns.dagrun("approve", each, APPROVALS[each])
     runs = {each: ns.succeeded(each) for each in names}
     assert runs
     if name in PROMISES:

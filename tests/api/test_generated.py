@@ -37,15 +37,15 @@ def test_the_field_reference_matches_the_models():
     assert written == reference_markdown(), "run `python -m dagrun.api.reference`"
 
 
-def test_the_yaml_holds_all_four_kinds():
+def test_the_yaml_holds_every_kind():
     assert list(yaml.safe_load_all(crds_yaml())) == list(CRDS.values())
-    assert [crd["spec"]["names"]["shortNames"] for crd in CRDS.values()] == [["dr"], ["dq"], ["dt"], ["cdr"]]
+    assert [crd["spec"]["names"]["shortNames"] for crd in CRDS.values()] == [["dr"], ["dq"], ["dt"], ["cdt"], ["cdr"]]
 
 
 def test_no_category_shadows_the_name_of_a_kind():
     names = [crd["spec"]["names"] for crd in CRDS.values()]
     taken = {name for each in names for name in (each["singular"], each["plural"], *each["shortNames"])}
-    assert not taken & {category for each in names for category in each["categories"]}
+    assert not taken & {category for each in names for category in each.get("categories", ())}
 
 
 @every_kind

@@ -166,9 +166,9 @@ def test_graph_refuses_a_file_without_one():
     assert "holds no DagRun" in done.stderr
 
 
-def test_crds_prints_all_four_kinds():
+def test_crds_prints_every_kind():
     kinds = {crd["spec"]["names"]["kind"] for crd in yaml.safe_load_all(dagrun("crds").stdout)}
-    assert kinds == {"DagRun", "DagQuota", "DagTemplate", "CronDagRun"}
+    assert kinds == {"DagRun", "DagQuota", "DagTemplate", "ClusterDagTemplate", "CronDagRun"}
 
 
 FOR_A_CLUSTER = {"kubernetes", "kopf", "aiohttp", "asyncio", "dagrun.cli.target", "dagrun.cli.commands.operator"}
@@ -210,3 +210,20 @@ def test_an_offline_command_imports_only_what_its_input_needs(words, needless):
 def test_a_namespace_and_annotations_must_have_their_form(metadata, fault):
     run = manifest({"nodes": [{"name": "a", "image": "i"}]}) | {"metadata": {"name": "r"} | metadata}
     assert fault in dagrun("validate", "-", input=json.dumps(run)).stderr
+
+
+def test_graph_draws_each_sub_graph_once_and_locates_a_fault_inside_one():
+    def run(*inner):
+        nodes = [{"name": "part", "nodes": [{"name": "loop", "template": "t"}, *inner]}]
+        templates = {"t": {"nodes": [{"name": "again", "template": "t"}], "finally": [{"name": "last"}]}}
+        body = {"apiVersion": "dagrun.dev/v1alpha1", "kind": "DagRun", "metadata": {"name": "r"}}
+        return json.dumps(body | {"spec": {"nodes": nodes, "templates": templates}})
+
+    drawn = json.loads(dagrun("graph", "-", "-o", "json", input=run()).stdout)
+    assert {each["name"]: each["dependsOn"] for each in drawn["subGraphs"]} == {
+        "part": {"loop": []},
+        "part/loop": {"again": [], "last": ["again"]},
+    }
+    assert "r/part/loop: 2 nodes in 2 waves" in dagrun("graph", "-", input=run()).stdout
+    refused = dagrun("graph", "-", input=run({"name": "x", "dependsOn": ["y"]}))
+    assert 'spec.nodes[0].nodes[1].dependsOn[0]: unknown node "y"' in refused.stderr

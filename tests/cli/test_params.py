@@ -20,3 +20,9 @@ from dagrun.cli.params import split_params, typed_params
 )
 def test_a_value_is_json_unless_that_would_change_it_or_its_default_is_text(text, default, value):
     assert typed_params(split_params([f"key={text}"]), {"key": default}) == {"key": value}
+
+
+def test_a_declared_type_decides_whether_a_param_is_text():
+    specs = {"tag": {"type": "string"}, "count": {"type": "integer"}, "mode": {"enum": ["1.10", "2"]}}
+    given = {"tag": "1.10", "count": "3", "mode": "1.10"}
+    assert typed_params(given, {"count": "many"}, specs) == {"tag": "1.10", "count": 3, "mode": "1.10"}

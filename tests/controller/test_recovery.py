@@ -109,9 +109,9 @@ def test_a_run_that_the_cache_of_the_api_server_lacks_is_found_by_the_listing_of
 
 
 def test_runs_that_are_applied_together_start_in_order_although_the_turns_of_one_are_slow(rig, monkeypatch):
-    def slow_resolve(spec, template):
+    def slow_resolve(spec, *templates):
         asyncio.get_running_loop()._time += 0.1 * (spec["params"]["name"] == "second")
-        return resolve(spec, template)
+        return resolve(spec, *templates)
 
     rig.server.create(QUOTA, NAMESPACE, {"metadata": {"name": "default"}, "spec": {"hard": {}, "suspend": True}})
     rig.apply(A, name="earlier")

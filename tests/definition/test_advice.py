@@ -18,7 +18,7 @@ BAD_IMAGE = "app:{{params.tag}}"
         ({"with_param": "x"}, "use forEach"),
         ({"retryStrategy": {"limit": 2}}, "use retries"),
         ({"retryPolicy": {"limit": 2}}, "use retries"),
-        ({"onExit": "tidy"}, "trigger: Always"),
+        ({"onExit": "tidy"}, "use finally"),
         ({"runAfter": ["b"]}, "use dependsOn"),
         ({"continue-on-error": True}, "use allowFailure"),
         ({"volumeMounts": []}, "set volumeMounts on the container named main under podTemplate.spec.containers"),
@@ -37,7 +37,7 @@ def test_a_node_field_of_another_tool_names_its_equivalent(fields, advice):
 @pytest.mark.parametrize(
     ("fields", "advice"),
     [
-        ({"onExit": "tidy"}, "trigger: Always"),
+        ({"onExit": "tidy"}, "use finally"),
         ({"nodeSelector": {}}, "write it as defaults.podTemplate.spec.nodeSelector"),
         ({"serviceAccountName": "s"}, "defaults.serviceAccountName"),
         ({"parallelism": 2}, "use maxParallel"),

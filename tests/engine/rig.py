@@ -1,18 +1,20 @@
 """Drives a scheduler by hand: every Job is created at once, and a test says when each container starts and ends."""
 
 from dagrun.api.base import parse_quantity
+from dagrun.api.phases import NodeReason
 from dagrun.api.rows import as_state
 from dagrun.api.spec import Request
 from dagrun.api.status import RunStatus
 from dagrun.definition.cel.expressions import Tally
 from dagrun.definition.resolve import resolve
-from dagrun.engine.effects import Crashed, Evaluate, Launch
+from dagrun.engine.effects import Crashed, Evaluate, Launch, Read
 from dagrun.engine.facts import Checkpoint, DesiredRun, Ending, JobFact, PodFact, QuotaFact, RunId
 from dagrun.engine.queueing.resources import pod_requests
 from dagrun.engine.scheduler import Scheduler
 
 START = 1_800_000_000.0
 ROOM = 600_000
+FAILURE = Ending(NodeReason.ERROR, "exit code 1", 1)
 
 
 def node(name, *depends_on, **fields):
@@ -29,20 +31,32 @@ def caps(**hard):
     return [QuotaFact("default", "uid", 1, amounts, False, None)]
 
 
+def retry(*nodes):
+    return {"id": "retry", "action": "Retry", "nodes": list(nodes) or None}
+
+
+def _work_of(launch):
+    return (
+        launch.evaluation.job(Tally())[0]
+        if launch.evaluation and launch.evaluation.variables.scope.node.computed
+        else launch.work
+    )
+
+
 class Rig:
     def __init__(self, **hard):
         self.now = START
         self.scheduler = Scheduler()
         self.launched = []
         self.effects = []
-        self.creates_jobs = True
+        self.creates_jobs = self.answers_reads = True
         self._launches = {}
         self._desired = {}
         self._facts = {}
         self.scheduler.set_quotas(caps(**hard))
 
-    def apply(self, *nodes, run="run", suspend=False, cancel=False, requests=(), **spec):
-        definition = resolve({"defaults": {"image": "busybox"}, "nodes": list(nodes), **spec})
+    def apply(self, *nodes, run="run", suspend=False, cancel=False, requests=(), called=None, **spec):
+        definition = resolve({"defaults": {"image": "busybox"}, "nodes": list(nodes), **spec}, None, called)
         generation = self._desired[run].generation + 1 if run in self._desired else 1
         asked = [Request.model_validate(each) for each in requests]
         self._desired[run] = desired = DesiredRun(generation, definition, suspend, cancel, asked)
@@ -56,11 +70,28 @@ class Rig:
         self.scheduler.set_quotas(caps(**hard))
         self.settle()
 
-    def start(self, name, run="run", pod="pod"):
-        self._see_pod(name, run, None, pod)
+    def start(self, name, run="run", pod="pod", ip=None):
+        self._see_pod(name, run, None, pod, ip)
 
     def end(self, name, ending=None, run="run", result="", pod="pod"):
         self._see_pod(name, run, ending or Ending(exit_code=0, result=result), pod)
+
+    def running(self, run="run"):
+        """The nodes that have a Job under way."""
+        return [row.name for row in self.snapshot(run).rows if row.has_pod and row.phase in ("Starting", "Running")]
+
+    def finish_all(self, run="run", result=""):
+        """Lets each Job succeed, and each service get ready and stop when it is told to, until nothing is left."""
+        while residents := [each for each in self.scheduler._state.usage.residents(run) if not self._serves(each)]:
+            attempt = residents[0]
+            if self.row(attempt.id.node, run).kind == "Service" and attempt.followed:
+                self.start(attempt.id.node, run, ip="192.0.2.1")
+            else:
+                self.end(attempt.id.node, run=run, result=result)
+
+    @staticmethod
+    def _serves(attempt):
+        return attempt.followed and attempt.pod and attempt.pod.ready_ip
 
     def lose(self, name, run="run"):
         """The pod is gone, and no last state was reported."""
@@ -96,6 +127,9 @@ class Rig:
     def inputs(self, name, run="run"):
         return self._launches[run, name].evaluation.inputs(Tally())
 
+    def container(self, name, run="run"):
+        return _work_of(self._launches[run, name]).pod["spec"]["containers"][0]
+
     def status(self, run="run"):
         return self.snapshot(run).status
 
@@ -116,6 +150,8 @@ class Rig:
                     self._create(effect)
                 elif isinstance(effect, Evaluate):
                     self.answer(effect)
+                elif isinstance(effect, Read) and self.answers_reads:
+                    self.scheduler.was_read(effect.attempt, self.now)
             if not self.scheduler.busy:
                 return
 
@@ -123,7 +159,7 @@ class Rig:
         self.scheduler.evaluated(effect, effect.evaluation.decide(Tally()))
 
     def _create(self, launch):
-        attempt, requests = launch.attempt, pod_requests(launch.work.pod["spec"])
+        attempt, requests = launch.attempt, pod_requests(_work_of(launch).pod["spec"])
         self.launched.append(attempt.node)
         self._launches[attempt.run.uid, attempt.node] = launch
         self._facts["job", attempt.job] = job = JobFact(
@@ -131,7 +167,7 @@ class Rig:
         )
         self.scheduler.see_job(job, self.now)
 
-    def _see_pod(self, name, run, ending, suffix):
+    def _see_pod(self, name, run, ending, suffix, ip=None):
         attempt = self._launches[run, name].attempt
         job = attempt.job
         self._facts[suffix, job] = pod = PodFact(
@@ -148,6 +184,7 @@ class Rig:
             ending=ending,
             sidecars_run=False,
             outlives=False,
+            ready_ip=ip,
         )
         self.scheduler.see_pod(pod, self.now)
         self.settle()

@@ -3,7 +3,7 @@
 import pytest
 
 from dagrun.api.phases import NodeReason
-from dagrun.engine.effects import Stop
+from dagrun.engine.effects import Read, Stop
 from dagrun.engine.facts import Ending
 from tests.engine.rig import Rig, node
 
@@ -54,3 +54,13 @@ def test_dependents_wait_until_a_twin_that_still_runs_has_been_stopped(rig):
     assert (stop.pods, rig.launched) == ((f"{rig.row('a').job}-twin",), ["a"])
     rig.end("a", Ending(NodeReason.ERROR, "exit code 143", 143), pod="twin")
     assert (rig.row("a").phase, rig.launched) == ("Succeeded", ["a", "b"])
+
+
+def test_a_deleted_pod_is_no_disruption_until_a_direct_read_has_looked_for_its_twin():
+    rig = Rig()
+    rig.answers_reads = False
+    rig.apply(node("a", retryPolicy={"disruptions": 0}))
+    rig.end("a", DELETED, pod="twin")
+    assert [type(each) for each in rig.effects if isinstance(each, Read | Stop)] == [Read]
+    rig.end("a")
+    assert rig.row("a").phase == "Succeeded"

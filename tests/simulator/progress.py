@@ -72,12 +72,11 @@ def _check_queue(world, namespace, runs):
     used, lacking = world.ledger.used(namespace), set()
     for (_, run_name), nodes in sorted(entries.items()):
         demand = demand_of(*nodes)
-        if serving and may_wait_for_services("service" in nodes[0], demand, [quota["hard"] for quota in quotas]):
-            continue
+        excused = serving and may_wait_for_services("service" in nodes[0], demand, [each["hard"] for each in quotas])
         if all(fits(demand, quota["hard"]) for quota in quotas):
             hard = [each for quota in quotas for each in quota["hard"].items()]
             lacking |= {name for name, cap in hard if demand[name] and used[name] + demand[name] > cap}
-            if lacking.isdisjoint(demand):
+            if lacking.isdisjoint(demand) and not excused:
                 raise Violation("Progress", f"{run_name}/{nodes[0]['name']} fits, and stays queued")
 
 

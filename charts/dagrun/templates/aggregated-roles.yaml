@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [dagrun.dev]
-  resources: [dagruns, dagquotas, dagtemplates, crondagruns]
+  resources: [dagruns, dagquotas, dagtemplates, clusterdagtemplates, crondagruns]
   verbs: [get, list, watch]
 ---
 # Without DagQuota: as with a ResourceQuota, those whom it binds cannot change it. `admin` includes `edit`.

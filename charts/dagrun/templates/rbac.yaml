@@ -77,6 +77,28 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName }}}
 {{ include "dagrun.subjects" $ }}
 {{- end }}
+{{- if or (not .Values.namespaces) (dig "clusterTemplates" "enabled" false .Values.AsMap) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterName }}:templates
+  labels:
+    {{- include "dagrun.labels" $ | nindent 4 }}
+rules:
+- apiGroups: [dagrun.dev]
+  resources: [clusterdagtemplates]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterName }}:templates
+  labels:
+    {{- include "dagrun.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "{{ $clusterName }}:templates"}
+{{ include "dagrun.subjects" $ }}
+{{- end }}
 ---
 # What it may do in its own.
 apiVersion: rbac.authorization.k8s.io/v1

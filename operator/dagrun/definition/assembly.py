@@ -9,8 +9,9 @@ from dagrun.api.node import Trigger
 from dagrun.api.phases import NodeKind
 from dagrun.definition import graph as graphs
 from dagrun.definition.cel.expressions import PER_ITEM, Expression
+from dagrun.definition.computed_field import Sees
 from dagrun.definition.fingerprint import Digests, body_identity, group_hash, node_identity, sha256
-from dagrun.definition.model import Arguments, Computed, Graph, NodeDefinition, Sees
+from dagrun.definition.model import Arguments, Computed, Graph, NodeDefinition
 from dagrun.definition.rules.bodies import Body
 from dagrun.definition.rules.graphs import GraphDraft
 from dagrun.definition.rules.kinds import has_pod

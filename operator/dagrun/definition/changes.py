@@ -154,6 +154,13 @@ def _body_fields(node: NodeDefinition) -> JsonObject:
     pod, computed = untuned_pod(node.work.pod), node.computed.fields if node.computed else ()
     main = pod["spec"]["containers"][0]
     own = {name: main.pop(name, None) for name in _CONTAINER_FIELDS}
+    later = {
+        "approval": node.approval,
+        "wait": node.wait,
+        "service": node.kind is NodeKind.SERVICE,
+        "with": node.arguments and {name: each.text for name, each in node.arguments.given.items()},
+        "params": node.arguments and node.arguments.defaults,
+    }
     return own | {
         "script": node.work.script,
         "interpreter": node.work.interpreter,
@@ -164,11 +171,7 @@ def _body_fields(node: NodeDefinition) -> JsonObject:
         "forEach": node.for_each and node.for_each.text,
         "trigger": node.trigger,
         "allowFailure": node.allowed_failures or node.allow_failure,
-        "approval": node.approval,
-        "wait": node.wait,
-        "service": node.kind is NodeKind.SERVICE,
-        "with": {name: each.text for name, each in node.arguments.given.items()} if node.arguments else {},
-        "params": node.arguments.defaults if node.arguments else {},
+        **{name: value for name, value in later.items() if value not in (None, False)},
         **{each.name: each.written for each in computed if each.name not in TUNING_FIELDS},
     }
 

@@ -6,45 +6,15 @@ from functools import partial
 from dagrun.api.base import Json, JsonObject, format_quantity, parse_quantity
 from dagrun.api.node import NodeBody
 from dagrun.definition.cel.expressions import Expression
-from dagrun.definition.cel.numbers import write_json
-from dagrun.definition.model import Computed, ComputedField, Work
+from dagrun.definition.computed_field import ComputedField, filled, with_value
+from dagrun.definition.model import Computed, Work
 from dagrun.definition.problems import Hints, InvalidDefinitionError, Path, Problem
-from dagrun.definition.rules.fields import as_stored, field_problems
+from dagrun.definition.rules.fields import field_problems
 from dagrun.definition.rules.layer_fields import layer_problems, merge_layer
 from dagrun.definition.rules.pods import CONTAINER_LISTS, pod_problems, with_main_first
 from dagrun.definition.settings import SETTING_FIELDS, work_of
 
 _MEBIBYTE = 1000 * 2**20
-
-
-def filled(field: ComputedField, value_of: Callable[[Path, Expression], Json]) -> Json:
-    """Returns the field's value, with each `${{ }}` replaced. What an expression gives is never expanded again."""
-    whole = {field.name: field.written}
-    for text in field.texts:
-        values = [part if isinstance(part, str) else value_of(text.place, part) for part in text.parts]
-        value = values[0] if len(values) == 1 else "".join(v if isinstance(v, str) else write_json(v) for v in values)
-        whole = _with_value(whole, text.place, _escaped(value, text.place))
-    return as_stored(whole[field.name], (field.name,))[0]
-
-
-def _with_value(holder: Json, place: Path, value: Json) -> Json:
-    if not place:
-        return value
-    copy = holder.copy()
-    copy[place[0]] = _with_value(holder[place[0]], place[1:], value)
-    return copy
-
-
-def _escaped(value: Json, place: Path) -> Json:
-    """Keeps the kubelet from expanding `$(NAME)` in a computed command, argument or variable."""
-    if isinstance(value, dict):
-        return {key: _escaped(each, (*place, key)) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_escaped(each, (*place, index)) for index, each in enumerate(value)]
-    match place:
-        case [*_, "command" | "args", int()] | [*_, "env", int(), "value"] if "lifecycle" not in place:
-            return value.replace("$", "$$") if isinstance(value, str) else value
-    return value
 
 
 def evaluate(
@@ -95,7 +65,7 @@ def _with_more_memory(pod: JsonObject, growth: JsonObject, kills: int) -> JsonOb
             grown = -(-int(min(parse_quantity(amount) * factor, 2**70)) // _MEBIBYTE) * _MEBIBYTE
             most = grown if growth.get("max") is None else max(parse_quantity(growth["max"]), parse_quantity(amount))
             place = ("spec", "containers", 0, "resources", bound, "memory")
-            pod = _with_value(pod, place, str(format_quantity(min(grown, most))))
+            pod = with_value(pod, place, str(format_quantity(min(grown, most))))
     return pod
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Flag, auto
 from typing import TYPE_CHECKING
 
-from dagrun.api.base import Json, JsonObject
+from dagrun.api.base import JsonObject
 from dagrun.api.node import Trigger
 from dagrun.api.phases import NodeKind
 from dagrun.api.spec import FailurePolicy, KeepJobs, OnChange, Workspace
-from dagrun.definition.problems import Path, Problem
+from dagrun.definition.computed_field import ComputedField, Sees
+from dagrun.definition.problems import Problem
 
 if TYPE_CHECKING:  # The client reads a Source, and need not wait for the expression runtime to load.
     from dagrun.definition.cel.expressions import Expression
@@ -39,17 +39,6 @@ class Work:
     interpreter: tuple[str, ...] | None
 
 
-class Sees(Flag):
-    """Says which params an expression sees."""
-
-    OUTER = 0
-    """Those of the graph that its node stands in."""
-    CALLEE = auto()
-    """In their place, those of the DagTemplate that the node calls."""
-    ARGUMENTS = auto()
-    """Over these, the body's `params` and `with`."""
-
-
 @dataclass(frozen=True, slots=True)
 class Arguments:
     """Holds what a node lays over the params of its graph."""
@@ -63,26 +52,6 @@ class Arguments:
     specs: Mapping[str, JsonObject]
     sees: Mapping[str, Sees]
     """By field, as in `inputs.NAME`. `nodes` stands for the sub-graph."""
-
-
-@dataclass(frozen=True, slots=True)
-class ComputedText:
-    """Holds one text that has `${{ }}` in it. With a single part, it takes the type of that part's value."""
-
-    place: Path
-    parts: tuple["str | Expression", ...]
-
-
-@dataclass(frozen=True, slots=True)
-class ComputedField:
-    """Holds one field of one layer that has computed texts, at any depth."""
-
-    depth: int
-    """The place of its layer, from the lowest."""
-    name: str
-    written: Json
-    texts: tuple[ComputedText, ...]
-    sees: Sees = Sees.ARGUMENTS
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,8 @@ from dagrun.api.spec import MAX_TEXT_BYTES
 from dagrun.definition import computed
 from dagrun.definition.cel.expressions import Expression, Tally, UnfinishedError
 from dagrun.definition.cel.numbers import write_json
-from dagrun.definition.model import ComputedField, NodeDefinition, Work
+from dagrun.definition.computed_field import ComputedField
+from dagrun.definition.model import NodeDefinition, Work
 from dagrun.definition.problems import InvalidDefinitionError, Path, format_path
 from dagrun.definition.results import value_fields
 from dagrun.definition.rules.computed_text import COMPUTABLE_FIELDS

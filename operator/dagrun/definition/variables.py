@@ -14,7 +14,8 @@ from dagrun.api.rows import PackedResult, RowRange
 from dagrun.api.status import NodeStatus, PreviousAttempt
 from dagrun.definition.cel.expressions import PER_ITEM, Expression, ExpressionError, LazyList, OverBudgetError, Tally
 from dagrun.definition.cel.numbers import plain
-from dagrun.definition.model import Arguments, NodeDefinition, Sees
+from dagrun.definition.computed_field import Sees
+from dagrun.definition.model import Arguments, NodeDefinition
 from dagrun.definition.results import result_of, text_of
 from dagrun.definition.rules.param_specs import param_fault
 

@@ -47,6 +47,7 @@ class AttemptState:
 
     __slots__ = (
         "checked_after",
+        "disrupted_since",
         "ending",
         "followed",
         "id",
@@ -94,6 +95,8 @@ class AttemptState:
         """That pod was deleted before it had a final phase."""
         self.ending: Ending | None = None
         """The first ending that this pod reported; no later report changes it."""
+        self.disrupted_since: float | None = None
+        """When that pod was seen to be disrupted. It may be the surplus one of two, and the other not reported yet."""
         self.stop_cause: StopCause | None = None
         self.stop_sent: Stop | None = None
         self.stop_refusal: str | None = None
@@ -128,13 +131,13 @@ class AttemptState:
         if job.spent and self.spent_since is None:
             self.spent_since = now
         for pod in sorted(self.pods.values(), key=lambda pod: pod.created_at):
-            self.see_pod(pod)
+            self.see_pod(pod, now)
 
     def lose_job(self, uid: str, now: float) -> None:
         if self.job and self.job.uid == uid and self.job_missing_since is None:
             self.job_missing_since = now
 
-    def see_pod(self, pod: PodFact) -> None:
+    def see_pod(self, pod: PodFact, now: float) -> None:
         """Records a report of a pod. The first pod seen of the attempt's Job decides the outcome."""
         self.pods[pod.uid] = pod
         if self.pod is None and self.job and pod.job_uid == self.job.uid:
@@ -144,6 +147,7 @@ class AttemptState:
             self.pod_interrupted |= pod.interrupted
             self.stop_cause = self.stop_cause or pod.stopped
         self._follow_second_pod()
+        self.disrupted_since = (self.disrupted_since or now) if _disrupted(self.ending) else None
 
     def lose_pod(self, uid: str, now: float) -> None:
         if self.pods.pop(uid, None) and self.pod and self.pod.uid == uid:
@@ -233,6 +237,7 @@ class AttemptState:
         if self.launching:
             return None
         doubts = [self._vanished_at, self.checked_after] if self.followed and not self.ending else []
+        doubts += [self.disrupted_since] if self.followed and _disrupted(self.ending) else []
         if self._awaits_pod and self.job_missing_since is not None and not self.live_pods:
             doubts.append(self.job_missing_since + _LATE_POD)
         return min((since for since in doubts if since is not None and self.read_at < since), default=None)
@@ -249,8 +254,10 @@ class AttemptState:
     def verdict(self) -> Ending | None:
         """Returns how the attempt ended, or None if that is not known yet.
 
-        A Job or pod that seems to have vanished counts only once a direct read has confirmed it.
+        A disruption, and a Job or pod that seems to have vanished, count only once a direct read has confirmed it.
         """
+        if _disrupted(self.ending) and self.disrupted_since and self.read_at < self.disrupted_since:
+            return None
         if self.ending or self.launching:
             return self.ending
         if (vanished_at := self._vanished_at) is None or self.read_at < vanished_at:

@@ -152,7 +152,7 @@ class Scheduler:
         self._report(attempt_id, now).lose_job(uid, now)
 
     def see_pod(self, pod: PodFact, now: float) -> None:
-        self._report(pod.attempt, now).see_pod(pod)
+        self._report(pod.attempt, now).see_pod(pod, now)
 
     def lose_pod(self, attempt_id: AttemptId, uid: str, now: float) -> None:
         self._report(attempt_id, now).lose_pod(uid, now)

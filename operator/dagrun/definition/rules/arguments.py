@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dagrun.api.base import JsonObject
 from dagrun.definition.cel.expressions import ENDING_FIELDS, PER_ITEM, Expression
-from dagrun.definition.model import Sees
+from dagrun.definition.computed_field import Sees
 from dagrun.definition.problems import Path, quote
 from dagrun.definition.rules.bodies import Body, node_label
 from dagrun.definition.rules.draft import Draft, Part

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeKind
-from dagrun.definition.model import Sees
+from dagrun.definition.computed_field import Sees
 from dagrun.definition.problems import Path, quote
 from dagrun.definition.rules.draft import Draft, Part
 from dagrun.definition.rules.kinds import check_kind, has_pod, kind_of

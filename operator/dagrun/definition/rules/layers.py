@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dagrun.api.base import Json, JsonObject
 from dagrun.definition.cel.advice import explained
 from dagrun.definition.cel.expressions import Expression, ExpressionError, compile_expression, constant_expression
-from dagrun.definition.model import ComputedField, ComputedText
+from dagrun.definition.computed_field import ComputedField, ComputedText
 from dagrun.definition.problems import Path, format_path
 from dagrun.definition.rules.computed_text import COMPUTABLE_FIELDS, Code, computed_places, split_computed
 from dagrun.definition.rules.draft import Draft, Part

@@ -3,8 +3,7 @@
 from dagrun.api.base import parse_duration, parse_quantity
 from dagrun.api.spec import Action, DagTemplateSpec
 from dagrun.definition.cel.expressions import Expression, ExpressionError, Tally
-from dagrun.definition.computed import filled
-from dagrun.definition.model import ComputedField
+from dagrun.definition.computed_field import ComputedField, filled
 from dagrun.definition.problems import Path, quote
 from dagrun.definition.rules.bodies import Bodies
 from dagrun.definition.rules.computed_text import COMPUTABLE_RUN_FIELDS

@@ -27,7 +27,7 @@ class Waves:
         self._started: dict[int, float] = {}
         self._finished: dict[int, float] = {}
         for row in rows:
-            if row.admitted_at is not None:
+            if row.admitted_at is not None and not row.is_container:
                 self._started[row.wave] = min(row.admitted_at, self._started.get(row.wave, row.admitted_at))
             if row.finished_at is not None:
                 self._finished[row.wave] = max(row.finished_at, self._finished.get(row.wave, row.finished_at))
