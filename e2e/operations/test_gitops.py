@@ -105,3 +105,13 @@ def test_nothing_that_a_run_makes_inherits_its_tracking_labels(ns):
     made = ns.get("jobs,pods,controllerrevisions")["items"]
     assert {each["kind"] for each in made} == {"Job", "Pod", "ControllerRevision"}
     assert "shop" not in json.dumps([each["metadata"] for each in made])
+
+
+@pytest.mark.any_kubelet
+def test_a_run_that_waits_only_for_an_approval_reads_as_suspended(ns):
+    ns.apply(run("r", held("a"), {"name": "gate", "approval": {}}))
+    assert health(ns.wait_node("r", "a", "Running")) == IN_PROGRESS
+    ns.release("r", "a")
+    assert health(ns.wait_node("r", "a", "Succeeded")) == ("InProgress", "Suspended")
+    ns.dagrun("approve", "r", "gate")
+    assert health(ns.succeeded("r")) == HEALTHY

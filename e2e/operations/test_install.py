@@ -114,6 +114,9 @@ def test_the_examples_and_every_kind_of_call_work_under_the_charts_rbac(release,
     other.wait("crondagruns", "yearly", lambda seen: seen["status"]["lastSuccessfulTime"])
     other.wait_all("dagruns", lambda runs: len(runs) == 4, "the deleted and the scheduled run to go")
     other.wait_all("jobs", lambda jobs: len(jobs) == 2, "the Jobs of the expired and the swept run to go")
+    sweep = places[CHECKOUT / "examples" / "sweep.yaml"]
+    sweep.wait_node("sweep", "review", "Waiting")
+    sweep.dagrun("approve", "sweep", "review")
     for namespace in places.values():
         for each in namespace.get("dagruns")["items"]:
             namespace.succeeded(each["metadata"]["name"])
@@ -128,10 +131,14 @@ def test_the_examples_and_every_kind_of_call_work_under_the_charts_rbac(release,
         (CYCLE, "a -> b -> c -> a"),
         (run("typo", node("a"), node("b", dependson=["a"]), timeout="soon"), 'did you mean "dependsOn"?'),
         (manifest("DagTemplate", "t", templates={"x": {"imag": IMAGE}}), 'did you mean "image"?'),
+        (
+            manifest("ClusterDagTemplate", "t", nodes=[{"name": "a", "from": "cluster/t"}]),
+            "a cycle of calls never ends",
+        ),
         (manifest("DagQuota", "q", hard={"node": 1}), "spec.hard"),
         (cron("c", node("a"), timeZone="Europe/Pariss"), 'did you mean "Europe/Paris"?'),
     ],
-    ids=["cycle", "misspelt", "template", "quota", "cron"],
+    ids=["cycle", "misspelt", "template", "cluster-template", "quota", "cron"],
 )
 def test_apply_refuses_what_validate_refuses_in_the_same_words(release, bare_ns, document, words):
     offline = bare_ns.dagrun("validate", "-", input=json.dumps(document), check=False).stderr
@@ -169,6 +176,28 @@ def test_a_run_is_judged_with_the_template_as_it_first_read_it(release, bare_ns)
     bare_ns.apply(template(node("new")))
     bare_ns.patch("dagrun", "r", maxParallel=2)
     assert bare_ns.succeeded("r").condition("Accepted")["status"] == "True"
+
+
+def test_a_call_of_a_cluster_template_is_checked_and_its_approver_cannot_use_anothers_name(release, bare_ns):
+    def answer(*requests):
+        patch = json.dumps({"spec": {"requests": list(requests)}})
+        return bare_ns.kubectl("patch", "dagrun", "r", "--type=merge", "--patch", patch, "--as=ada", check=False)
+
+    gates = [{"name": name, "approval": {"message": "${{ params.text }}"}} for name in ("one", "two")]
+    bare_ns.apply(manifest("ClusterDagTemplate", "gates", paramSpecs={"text": {"required": True}}, nodes=gates))
+    call = {"name": "call", "from": "cluster/gates"}
+    assert 'the argument "text" is missing' in refusal(bare_ns, run("r", call))
+    bare_ns.apply(run("r", call | {"with": {"text": "'Go?'"}}))
+    bare_ns.kubectl("create", "rolebinding", "ada", "--clusterrole=edit", "--user=ada")
+    bare_ns.wait_node("r", "call/two", "Waiting")
+
+    bare_ns.dagrun("approve", "r", "call/one", "--value", '{"n": 1}')
+    [earlier] = bare_ns.get("dagrun", "r")["spec"]["requests"]
+    own = {"id": "two", "action": "Approve", "nodes": ["call/two"], "by": "ada"}
+    assert "must be your own name, which is ada" in answer(own | {"by": "grace"}).stderr
+    assert answer(earlier | {"nodes": ["call/two"]}).returncode == 1
+    assert answer(earlier, own).returncode == 0
+    assert bare_ns.succeeded("r").node("call/two")["by"] == "ada"
 
 
 def test_view_reads_edit_runs_and_no_one_but_an_administrator_of_the_cluster_sets_a_quota(release, bare_ns):

@@ -62,7 +62,7 @@ def test_a_run_in_format_1_opens_whole_and_goes_on():
     scheduler.set_quotas(caps(nodes=3))
     launched = launches(scheduler, now)
     assert list(launched) == [("work[1]", 1)]
-    assert launched["work[1]", 1].inputs.scope.inputs(Tally(), 0) == {"ITEM": "1.0"}
+    assert launched["work[1]", 1].evaluation.inputs(Tally()) == {"ITEM": "1.0"}
     assert list(launches(scheduler, next(row.retry_at for row in rows if row.name == "flaky"))) == [("flaky", 2)]
 
 

@@ -181,3 +181,13 @@ def test_a_returns_that_fails_fails_the_run():
     rig.apply(node("a"), returns="nodes.a.result.missing")
     rig.end("a", result="{}")
     assert (rig.status().phase, rig.status().reason) == ("Failed", "ExpressionError")
+
+
+def test_sub_graphs_are_expanded_only_as_the_queue_moves():
+    rig = Rig(nodes=2)
+    rig.apply(node("part", forEach=300, nodes=STEPS))
+    assert (len(rig.table().rows().ranges) < 400, rig.row("part[299]").wait_reason) == (True, "Backlog")
+    rig.restart()
+    for done in range(600):
+        rig.end(rig.launched[done])
+    assert rig.status().phase == "Succeeded"

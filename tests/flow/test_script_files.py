@@ -52,7 +52,9 @@ def test_a_flow_has_sub_graphs_calls_and_finally(tmp_path):
     (tmp_path / "a.flow").write_text("""
         workflow "w" {
             task "part" {
-                nodes { task "load" { from = "shared", with { row_count = "1" }, retry_policy { on_oom { max = 1Gi } } } }
+                nodes {
+                    task "load" { from = "shared", with { row_count = "1" }, retry_policy { on_oom { max = 1Gi } } }
+                }
                 returns = "nodes.load.result"
             }
             finally { task "alert" { script_file = "alert.sh" } }

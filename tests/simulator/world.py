@@ -12,7 +12,7 @@ from dagrun.controller.runtime.turn_taking import Turns
 from dagrun.controller.runtime.workers import Workers
 from dagrun.engine import scheduler as scheduling
 from dagrun.engine.effects import Launch
-from dagrun.engine.nodes import expressions
+from dagrun.engine.nodes import expressions, item_pacing
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduler import Scheduler
 from dagrun.engine.status import rows
@@ -219,6 +219,7 @@ class World(logging.Handler):
             yield patch.object(expressions, "QUICK", 0)
         if "paged tables" in self._faults:
             yield patch.object(rows, "MAX_ROWS", 2)
+            yield patch.multiple(item_pacing, BACKLOG=2, ITEMS_DESPITE_BACKLOG=1)
             yield patch.object(revision_store, "PAGE_ROWS", 3)
 
     async def _wait_up_to(self, seconds):

@@ -1326,6 +1326,7 @@ spec:
                       - MaxParallel
                       - Service
                       - SubGraph
+                      - Backlog
                       - Ready
                     message:
                       description: What it waits for, or how it failed.

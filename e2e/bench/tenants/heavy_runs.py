@@ -82,6 +82,29 @@ async def uncapped_fan_outs(trial: Trial) -> None:
     await _fan_outs(trial, trial.sized(3), cap=None)
 
 
+async def sub_graphs(trial: Trial) -> None:
+    cluster, names = trial.cluster, [f"heavy-{index}" for index in range(trial.sized(20))]
+    steps = [{"name": f"s{step}", "command": SLEEP, "args": "${{ [string(index)] }}"} for step in range(5)]
+    trial.behind_a_cap()
+    await cluster.create(QUOTA, "default", {"hard": {"nodes": 2}})
+
+    async def load() -> None:
+        for name in names:
+            await cluster.create(RUN, name, spec_of([{"name": "part", "forEach": trial.sized(1600), "nodes": steps}]))
+        for name in names:
+            await cluster.counted(name, queued=1)
+
+    await _then_restart(trial, load)
+
+
+async def recursion(trial: Trial) -> None:
+    """Each level has the same 150 skipped nodes, and calls itself twice."""
+    skipped = [{"name": f"n{index}", "condition": False} for index in range(trial.sized(150))]
+    calls = [{"name": name, "template": "again", "condition": True} for name in ("left", "right")]
+    spec = spec_of([{"name": "top", "template": "again"}], templates={"again": {"nodes": [*skipped, *calls]}})
+    await _twice(trial, spec, failed=64)
+
+
 async def ancestors(trial: Trial) -> None:
     names = [f"n{index}" for index in range(trial.sized(3000))]
     reader = {

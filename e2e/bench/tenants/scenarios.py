@@ -20,6 +20,8 @@ SCENARIOS = {
     "capped-fan-outs": (heavy_runs.capped_fan_outs, "20 fan-outs of 10,000 under a cap of 2"),
     "queued-fan-outs": (heavy_runs.queued_fan_outs, "42 queued fan-outs of 10,000"),
     "uncapped-fan-outs": (heavy_runs.uncapped_fan_outs, "3 fan-outs of 10,000 with no cap"),
+    "sub-graphs": (heavy_runs.sub_graphs, "20 fan-outs of 1,600 sub-graphs of 5 nodes under a cap of 2"),
+    "recursion": (heavy_runs.recursion, "A sub-graph of 152 nodes that calls itself twice, without end"),
     "namespaces": (heavy_runs.namespaces, "500 conditions and 9,000 items in each of 30 namespaces"),
     "retries": (controls.retries, "50 Retry requests at once on 10,000 nodes"),
     "controls": (controls.controls, "Suspend, resume, retry and cancel on 10,000 nodes"),

@@ -75,6 +75,7 @@ class WaitReason(StrEnum):
     MAX_PARALLEL = "MaxParallel"
     SERVICE = "Service"
     SUB_GRAPH = "SubGraph"
+    BACKLOG = "Backlog"
     # Only `suspend` holds it back, or the Jobs that are being created ahead of it.
     READY = "Ready"
 

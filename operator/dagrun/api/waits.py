@@ -44,6 +44,8 @@ class Wait:
                 return "waits for its group" + (f": {some(self.nodes)}" if self.nodes else "")
             case WaitReason.SERVICE:
                 return f"waits for {f'the service {some(self.nodes)}' if self.nodes else 'a service'} to be ready"
+            case WaitReason.BACKLOG:
+                return "waits for the nodes of earlier items to get their slots"
             case WaitReason.SUB_GRAPH:
                 return "waits for its sub-graph to start again"
             case WaitReason.FAN_OUT_MAX_PARALLEL | WaitReason.SUB_GRAPH_MAX_PARALLEL | WaitReason.MAX_PARALLEL:

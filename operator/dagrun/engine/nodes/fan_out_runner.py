@@ -12,14 +12,6 @@ from dagrun.engine.nodes.runner import RunNodes
 from dagrun.engine.work_budget import GLANCE, Sliced
 
 
-def is_held(item: NodeState) -> bool:
-    """Returns whether `maxParallel` holds back an item that has no Job. `Admission` holds back the others."""
-    if item.parent is None or item.definition.kind is None:
-        return False
-    limit = item.parent.settings.max_parallel
-    return limit is not None and item.parent.active_items >= limit
-
-
 class FanOutRunner:
     """Expands and gathers a run's fan-outs. A fan-out has no Job and takes no slot."""
 

@@ -14,7 +14,8 @@ from dagrun.definition.model import Definition
 from dagrun.engine.facts import StopCause
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.admission import Admission
-from dagrun.engine.nodes.fan_out_runner import FanOutRunner, is_held
+from dagrun.engine.nodes.fan_out_runner import FanOutRunner
+from dagrun.engine.nodes.item_pacing import ItemPacing
 from dagrun.engine.nodes.job_runner import JobRunner
 from dagrun.engine.nodes.node_state import NodeState, earlier_attempts
 from dagrun.engine.nodes.orphans import Orphans
@@ -64,6 +65,7 @@ class Frontier:
         self._history = history
         self._work = nodes.settling.work
         self._skips = Skips(nodes)
+        self._pacing = ItemPacing(self.admission, nodes.settling)
         self._lingering: set[NodeState] = set()
 
     def build(self, rows: Rows) -> Sliced[None]:
@@ -163,19 +165,21 @@ class Frontier:
         self.retract(node)
         self.expressions.forget(node)
         self._skips.put_off.pop(node, None)
+        self._pacing.behind_backlog.discard(node)
         self._lingering.discard(node)
         node.skip_now = False
 
     @property
     def _has_steps(self) -> bool:
-        return bool(self._work or (self.expressions.undecided and not self.expressions.awaits_answer))
+        may_decide = self.expressions.undecided and not self.expressions.awaits_answer
+        return bool(self._work or may_decide or self._pacing.may_release)
 
     def _next(self) -> NodeState:
         undecided = self.expressions.undecided
         may_decide = undecided and not self.expressions.awaits_answer
         if may_decide and not (self._work and self._work.first().order < undecided.first().order):
             return undecided.pop()
-        return self._work.pop()
+        return self._work.pop() if self._work else self._pacing.behind_backlog.pop()
 
     def _runner(self, node: NodeState) -> Runner:
         return self._fan_out_runner if node.fans_out else self._runners[node.definition.kind]
@@ -272,9 +276,8 @@ class Frontier:
             self.job_runner.stop_previous_attempt(node)
         elif node.graph.owner and any(each.phase is NodePhase.PENDING for each in node.containers()):
             self._hold(node, WaitReason.SUB_GRAPH)
-        elif is_held(node):
-            self._hold(node, WaitReason.FAN_OUT_MAX_PARALLEL)
-            self._nodes.settling.hold(node)
+        elif reason := self._pacing.hold(node):
+            self._hold(node, reason)
         elif (node.parent or self._skips.is_triggered(node)) and (yield from self._services_are_up(node)):
             yield from self._start(node)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from dagrun.api.phases import NodePhase
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.node_state import NodeState, with_contents
 from dagrun.engine.nodes.worklist import Worklist
@@ -50,7 +51,7 @@ class Settling:
             self._count_unended(node.parent, change)
             held = self._held_items.get(node.parent) if settled else None
             while held:
-                if not (item := held.pop()).phase.ended:
+                if (item := held.pop()).phase is NodePhase.PENDING:
                     self.work.add(item)
                     break
             return
