@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from e2e.cluster.versions import wanted_version
 from e2e.harness import manifest, node, run
 
 pytestmark = pytest.mark.any_kubelet
@@ -157,7 +158,8 @@ def test_a_null_param_is_stored_as_by_kubectl_create_and_validate_warns_that_app
     bare_ns.kubectl("create", f"--filename={created}")
     assert bare_ns.dagrun("submit", submitted).stderr == ""
     specs = stored(bare_ns)
-    assert specs["submitted"] == specs["created"] != specs["applied"]
+    assert specs["submitted"] == specs["created"]
+    assert (specs["applied"] == specs["created"]) == (wanted_version() == "1.30")
     assert "kubectl apply drops a key whose value is null" in bare_ns.dagrun("validate", applied).stderr
 
 

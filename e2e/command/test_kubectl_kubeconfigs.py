@@ -12,6 +12,7 @@ import pytest
 
 from e2e.cluster.daemon import poll
 from e2e.cluster.tools import search_path
+from e2e.cluster.versions import wanted_version
 from e2e.harness import held, node, run
 from e2e.harness.commands import TIMEOUT, tied
 from e2e.harness.needs import not_applicable
@@ -43,7 +44,8 @@ def call(program, case, folder, servers):
 @pytest.mark.parametrize("rule", [pytest.param(rule, marks=[pytest.mark.core] * (rule in CORE)) for rule in CASES])
 def test_the_command_arrives_where_kubectl_does_or_refuses_and_names_the_field(rule, servers, tmp_path):
     case = CASES[rule]
-    for program in PROGRAMS:
+    # kubectl 1.30 takes that scheme for a host's name, and would look it up.
+    for program in ["dagrun"] if "socks5h" in rule and wanted_version() == "1.30" else PROGRAMS:
         done = call(program, case, tmp_path, servers)
         if isinstance(case.expected, Caller):
             assert (done.returncode, servers.callers) == (0, [case.expected]), f"{program}: {done.stderr}"
