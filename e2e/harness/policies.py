@@ -26,7 +26,9 @@ def refusing(ns, *calls):
         {"apiGroups": [_GROUPS[resource]], "apiVersions": ["*"], "operations": [verb], "resources": [resource]}
         for verb, resource in pairs
     ]
-    own = "request.userInfo.username.startsWith('system:')"
+    # The native cluster's Job controller has the developer's name, and is known by the finalizer that it removes.
+    releases = "request.operation == 'UPDATE' && has(oldObject.metadata.finalizers) && !has(object.metadata.finalizers)"
+    own = f"request.userInfo.username.startsWith('system:') || ({releases})"
     selector = {"matchLabels": {"kubernetes.io/metadata.name": ns.name}}
     specs = {
         "ValidatingAdmissionPolicy": {

@@ -33,7 +33,7 @@ async def find_job(client: Client, view: RunView, node: str, attempt: int | None
             Trouble.BAD_INPUT, f"{node} is a fan-out; name one of its items, such as '{item_path(node, 0)}'"
         )
     if not row.has_pod and row.kind:
-        raise ClientError(Trouble.BAD_INPUT, f"{node} has no pod of its own, since it is of the kind {row.kind}")
+        raise ClientError(Trouble.BAD_INPUT, f"{node} has no pod of its own, so there is none to copy")
     jobs = {}
     for job in await client.api.items(
         JOB, run.namespace, labels=f"{run.owner.selector},{LABEL_NODE}={label_value(node)}"

@@ -63,11 +63,10 @@ def time_in_phase(row: NodeStatus, now: float) -> str:
 def detail(row: NodeStatus, why: Why | None) -> str:
     """Returns a node's DETAIL cell: its attempt, and its explanation or else its result."""
     parts = [f"attempt {row.attempt}"] if (row.attempt or 0) > 1 and _has_its_attempt(row) else []
-    if why:
-        parts.append(why.text)
+    told = ": ".join(filter(None, [*parts, why.text if why else None]))
     if has_result(row) and (why is None or row.phase is NodePhase.SUCCEEDED):
-        parts.append("→ " + shorten(show_json(result_of(row)), _RESULT_LENGTH))
-    return ": ".join(filter(None, parts))
+        return f"{told} → {shorten(show_json(result_of(row)), _RESULT_LENGTH)}".lstrip()
+    return told
 
 
 def _has_its_attempt(row: NodeStatus) -> bool:
