@@ -1,5 +1,7 @@
 """Drives a scheduler by hand: every Job is created at once, and a test says when each container starts and ends."""
 
+from dataclasses import replace
+
 from dagrun.api.base import parse_quantity
 from dagrun.api.phases import NodeReason
 from dagrun.api.rows import as_state
@@ -75,6 +77,14 @@ class Rig:
 
     def end(self, name, ending=None, run="run", result="", pod="pod"):
         self._see_pod(name, run, ending or Ending(exit_code=0, result=result), pod)
+
+    def report(self, name, pod, run="run", **changes):
+        """Reports a known pod again with these changes, and returns it."""
+        key = pod, self._launches[run, name].attempt.job
+        self._facts[key] = replace(self._facts[key], **changes)
+        self.scheduler.see_pod(self._facts[key], self.now)
+        self.settle()
+        return self._facts[key]
 
     def running(self, run="run"):
         """The nodes that have a Job under way."""

@@ -91,3 +91,9 @@ def test_a_later_node_reads_how_an_earlier_one_ended_and_what_it_wrote():
     rig.apply(node("a"), node("b", "a", trigger="Always", inputs={"SEEN": reads}))
     rig.end("a", Ending(NodeReason.ERROR, "exit code 3", 3, "[1,  2]\n"))
     assert rig.inputs("b") == {"SEEN": '["[1,  2]",3,"Error","exit code 3","run"]'}
+
+
+def test_a_computed_allowance_also_covers_a_failure_of_the_condition():
+    rig = Rig()
+    rig.apply(node("a", condition="1 / 0 > 0", allowFailure="${{ true }}"), node("b", "a"))
+    assert (rig.row("a").reason, rig.launched) == ("ExpressionError", ["b"])

@@ -5,6 +5,7 @@ import pytest
 from dagrun.api.phases import NodeReason
 from dagrun.engine.effects import Read, Stop
 from dagrun.engine.facts import Ending
+from dagrun.engine.scheduler import Scheduler
 from tests.engine.rig import Rig, node
 
 DELETED = Ending(NodeReason.DISRUPTED, "its pod was deleted")
@@ -64,3 +65,18 @@ def test_a_deleted_pod_is_no_disruption_until_a_direct_read_has_looked_for_its_t
     assert [type(each) for each in rig.effects if isinstance(each, Read | Stop)] == [Read]
     rig.end("a")
     assert rig.row("a").phase == "Succeeded"
+
+
+def test_a_twin_that_never_started_is_stopped_without_deleting_the_pod_that_has_the_outcome(rig):
+    rig.report("a", "twin", has_logs=False, started_at=None)
+    rig.end("a", Ending(exit_code=0, at=rig.now))
+    assert [each.whole_job for each in rig.effects if isinstance(each, Stop)] == [False]
+
+
+def test_a_new_leader_that_sees_only_the_surplus_pod_looks_before_it_disables_the_job(rig):
+    rig.report("a", "twin", interrupted=True)
+    [job] = rig.scheduler.jobs_of("run")
+    leader = Scheduler()
+    leader.see_job(job, rig.now)
+    leader.see_pod(rig.report("a", "twin"), rig.now)
+    assert [type(each) for each in leader.step(rig.now)] == [Read]

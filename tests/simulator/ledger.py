@@ -131,6 +131,7 @@ class Ledger:
         self.revisions = {}
         self._references = {}
         self._nodes = {}
+        self.replaced_leader = False
 
     def see(self, kind, change, body):
         if kind is RUN:
@@ -185,6 +186,8 @@ class Ledger:
             ]
             if not all(fits(unit, hard) for unit in units for hard in caps):
                 return None
+        if self.replaced_leader and any("service" in each for each in run.nodes.values()):
+            return None  # A new leader may start a service once more.
         if not all(services_have_room(run.nodes, hard) for hard in caps):
             return None
         if run not in self._references:

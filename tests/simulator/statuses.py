@@ -28,7 +28,7 @@ class Statuses:
         for name, row in run.rows.items():
             _check_row(run, name, row)
             before = last_rows.get(name, {})
-            restarts = row.get("kind") == "Service" and run.disturbed
+            restarts = row.get("kind") == "Service" and (run.disturbed or self._world.terms > 1 or run.broken)
             if before.get("phase") in ENDED and not (run.reopened or restarts or may_repeat(run.nodes, name)):
                 require(row["phase"] == before["phase"], "Once", f"{run.name}/{name} had ended as {before['phase']}")
         self._check_events(run)

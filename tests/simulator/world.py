@@ -252,6 +252,7 @@ class World(logging.Handler):
 
     def _lead(self):
         self.terms += 1
+        self.ledger.replaced_leader = self.terms > 1
         self.led_at = self.loop.time()
         self.leader = leader = Leader(self, f"leader-{self.terms}")
         self.trace("operator", f"{leader.identity} leads")

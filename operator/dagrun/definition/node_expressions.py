@@ -69,7 +69,7 @@ class Evaluation:
                 return Decision(runs, computed=settings)
             return self._decide_node(tally) if self.variables.item is None else self._decide_items(tally)
         except NodeError as error:
-            return Decision(failure=(error.reason, str(error)))
+            return Decision(failure=(error.reason, str(error)), computed=self._allowance(tally))
 
     def inputs(self, tally: Tally) -> dict[str, str]:
         """Returns the inputs of the node, or of one of its items, as the text of environment variables."""
@@ -93,6 +93,14 @@ class Evaluation:
     def _node(self) -> NodeDefinition:
         assert self.variables.scope.node is not None
         return self.variables.scope.node
+
+    def _allowance(self, tally: Tally) -> JsonObject | None:
+        """Returns a computed `allowFailure` by itself, for a node that fails before it starts."""
+        if self.returns or self.failed or self.variables.item is not None:
+            return None
+        with suppress(NodeError):
+            return self._computed(tally, self.variables, frozenset({"allowFailure"}))[1]
+        return None
 
     def _decide_node(self, tally: Tally) -> Decision:
         node, variables = self._node, self.variables
@@ -129,7 +137,9 @@ class Evaluation:
             variables.arguments(tally)
         return Decision(computed=self._computed(tally, variables)[1])
 
-    def _computed(self, tally: Tally, variables: Variables) -> tuple[Work, JsonObject | None]:
+    def _computed(
+        self, tally: Tally, variables: Variables, only: frozenset[str] | None = None
+    ) -> tuple[Work, JsonObject | None]:
         node, limit = self._node, tally.spent + _BUDGETS_FOR_INPUTS
         if node.computed is None:
             return node.work, None
@@ -148,7 +158,7 @@ class Evaluation:
         )
         tally.reserve_parsing(_MERGING_BYTES)
         try:
-            work, stored = computed.evaluate(node.computed, names, value_of, self.oom_kills)
+            work, stored = computed.evaluate(node.computed, only or names, value_of, self.oom_kills)
         except InvalidDefinitionError as error:
             raise NodeError(
                 NodeReason.EXPRESSION_ERROR, f"a computed value is not valid: {error.problems[0]}"

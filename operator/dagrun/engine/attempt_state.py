@@ -47,7 +47,6 @@ class AttemptState:
 
     __slots__ = (
         "checked_after",
-        "disrupted_since",
         "ending",
         "followed",
         "id",
@@ -55,6 +54,7 @@ class AttemptState:
         "job_missing_since",
         "launch",
         "limits",
+        "lost_since",
         "note",
         "phase",
         "pod",
@@ -95,8 +95,8 @@ class AttemptState:
         """That pod was deleted before it had a final phase."""
         self.ending: Ending | None = None
         """The first ending that this pod reported; no later report changes it."""
-        self.disrupted_since: float | None = None
-        """When that pod was seen to be disrupted. It may be the surplus one of two, and the other not reported yet."""
+        self.lost_since: float | None = None
+        """When that pod was seen to be deleted or disrupted. It may be the surplus one of two, and the other not reported yet."""
         self.stop_cause: StopCause | None = None
         self.stop_sent: Stop | None = None
         self.stop_refusal: str | None = None
@@ -147,7 +147,7 @@ class AttemptState:
             self.pod_interrupted |= pod.interrupted
             self.stop_cause = self.stop_cause or pod.stopped
         self._follow_second_pod()
-        self.disrupted_since = (self.disrupted_since or now) if _disrupted(self.ending) else None
+        self.lost_since = (self.lost_since or now) if self.pod_interrupted or _disrupted(self.ending) else None
 
     def lose_pod(self, uid: str, now: float) -> None:
         if self.pods.pop(uid, None) and self.pod and self.pod.uid == uid:
@@ -202,6 +202,11 @@ class AttemptState:
         )
 
     @property
+    def loss_is_in_doubt(self) -> bool:
+        """Returns whether its pod seems lost, and no direct read has looked for a second one since."""
+        return self.lost_since is not None and self.read_at < self.lost_since and self.stop_cause is None
+
+    @property
     def resident(self) -> bool:
         """Returns whether the attempt holds a slot, because it has a live pod or may still get one."""
         if self.launching or self.live_pods or self.may_restart:
@@ -237,7 +242,7 @@ class AttemptState:
         if self.launching:
             return None
         doubts = [self._vanished_at, self.checked_after] if self.followed and not self.ending else []
-        doubts += [self.disrupted_since] if self.followed and _disrupted(self.ending) else []
+        doubts += [self.lost_since] if self.loss_is_in_doubt and (self.followed or self.may_restart) else []
         if self._awaits_pod and self.job_missing_since is not None and not self.live_pods:
             doubts.append(self.job_missing_since + _LATE_POD)
         return min((since for since in doubts if since is not None and self.read_at < since), default=None)
@@ -256,7 +261,7 @@ class AttemptState:
 
         A disruption, and a Job or pod that seems to have vanished, count only once a direct read has confirmed it.
         """
-        if _disrupted(self.ending) and self.disrupted_since and self.read_at < self.disrupted_since:
+        if _disrupted(self.ending) and self.loss_is_in_doubt:
             return None
         if self.ending or self.launching:
             return self.ending

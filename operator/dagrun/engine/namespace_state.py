@@ -62,13 +62,13 @@ def _stop_for(attempt: AttemptState) -> Stop | None:
         return None
     cause, pods = attempt.stop_cause or StopCause.LEFTOVER, attempt.live_pods
     live = tuple(pod.name for pod in pods)
-    if attempt.may_restart and (attempt.was_suspended or not attempt.followed):
+    if attempt.may_restart and (attempt.was_suspended or not (attempt.followed or attempt.loss_is_in_doubt)):
         return Stop(attempt.id, cause, (), whole_job=True, live_pods=live)
     if attempt.exited:
-        pods = [pod for pod in pods if pod.outlives or pod is not attempt.pod]
-        if not pods:
-            return None
-    elif attempt.stop_cause is None:
+        # Disabling the Job would delete the pod that holds the outcome.
+        names = tuple(pod.name for pod in pods if (pod.outlives if pod is attempt.pod else not pod.interrupted))
+        return Stop(attempt.id, cause, names, whole_job=False, live_pods=live) if names else None
+    if attempt.stop_cause is None:
         return None
     whole_job = attempt.job_present and not (pods and all(pod.has_logs for pod in pods))
     return Stop(attempt.id, cause, () if whole_job else tuple(pod.name for pod in pods), whole_job, live)

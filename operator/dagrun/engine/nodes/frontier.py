@@ -310,11 +310,11 @@ class Frontier:
             return
         if decision.length < node.length:
             node = self._split(node, decision.length)
+        self.table.update(node, computed=decision.computed)
         if decision.failure:
             self.endings.fail(node, *decision.failure)
         elif decision.runs:
             is_new = node.inner is None
-            self.table.update(node, computed=decision.computed)
             yield from self._runner(node).start(node, decision)
             if is_new and (node.items or node.inner):
                 yield from self._take_up(node)
