@@ -3,7 +3,7 @@
 import pytest
 
 from dagrun.engine.effects import Launch
-from tests.engine.rig import START, Rig, node
+from tests.engine.rig import START, Rig, needs, node, retry
 
 GATE = node("gate", approval={"message": "Go?"}), node("after", "gate", inputs={"ANSWER": "result"})
 
@@ -80,3 +80,12 @@ def test_a_cancel_needs_no_answer_even_from_an_approval_in_finally():
     rig.end("job")
     rig.apply(node("job"), *GATE, **spec, cancel=True)
     assert (rig.status().phase, rig.row("ask").phase) == ("Cancelled", "Cancelled")
+
+
+def test_a_wave_that_starts_again_and_ends_in_the_same_pass_completes_again():
+    nodes = node("gate", approval={}), node("large", **needs(cpu=2))
+    rig = Rig(cpu=1)
+    rig.apply(*nodes, failurePolicy="FailFast")
+    rig.apply(*nodes, failurePolicy="FailFast", requests=[retry()])
+    events = [each.type for each in rig.status().events if each.type.startswith("Wave")]
+    assert events == ["WaveStarted", "WaveCompleted"] * 2

@@ -1,10 +1,12 @@
 """A Job controller that never hears the answer to its create makes a second pod, and later deletes either."""
 
+from dataclasses import replace
+
 import pytest
 
 from dagrun.api.phases import NodeReason
 from dagrun.engine.effects import Read, Stop
-from dagrun.engine.facts import Ending
+from dagrun.engine.facts import Ending, StopCause
 from dagrun.engine.scheduler import Scheduler
 from tests.engine.rig import Rig, node
 
@@ -80,3 +82,23 @@ def test_a_new_leader_that_sees_only_the_surplus_pod_looks_before_it_disables_th
     leader.see_job(job, rig.now)
     leader.see_pod(rig.report("a", "twin"), rig.now)
     assert [type(each) for each in leader.step(rig.now)] == [Read]
+
+
+def test_a_new_leader_leaves_a_job_alone_whose_other_pod_has_the_outcome(rig):
+    rig.end("a", Ending(exit_code=0), pod="twin")
+    [job] = rig.scheduler.jobs_of("run")
+    leader = Scheduler()
+    leader.see_job(job, rig.now)
+    leader.see_pod(rig.report("a", "pod", interrupted=True), rig.now)
+    leader.see_pod(rig.report("a", "twin"), rig.now)
+    leader.was_read(job.attempt, rig.now)
+    assert [each for each in leader.step(rig.now) if isinstance(each, Stop) and each.whole_job] == []
+
+
+def test_a_new_leader_looks_for_the_pod_of_a_stopped_job_before_it_disables_the_job(rig):
+    [job] = rig.scheduler.jobs_of("run")
+    leader = Scheduler()
+    leader.see_job(replace(job, stopped=StopCause.LEFTOVER), rig.now)
+    assert [type(each) for each in leader.step(rig.now)] == [Read]
+    leader.was_read(job.attempt, rig.now)
+    assert [each.whole_job for each in leader.step(rig.now)] == [True]

@@ -101,3 +101,18 @@ def test_a_deadlock_that_could_not_be_foreseen_fails_the_service():
     rig.apply(DB | needs(cpu=2), node("test", "db", resources={"requests": {"cpu": "${{ 2 }}"}}))
     rig.start("db", ip="192.0.2.1")
     assert (rig.row("db").reason, rig.row("test").reason) == ("ResidencyDenied", "ServiceFailed")
+
+
+def test_no_status_shows_a_denied_service_before_its_consequences():
+    rig = Rig(cpu=3)
+    rig.apply(DB | needs(cpu=2), node("test", "db", resources={"requests": {"cpu": "${{ 2 }}"}}))
+    step, seen = rig.scheduler.step, set()
+
+    def step_and_look(now):
+        effects = step(now)
+        seen.add((rig.row("db").phase, rig.row("test").phase))
+        return effects
+
+    rig.scheduler.step = step_and_look
+    rig.start("db", ip="192.0.2.1")
+    assert [test for db, test in seen if db == "Failed"] == ["Failed"]

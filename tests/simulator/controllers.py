@@ -12,6 +12,10 @@ def owner_of(body):
     return next((owner["uid"] for owner in body["metadata"].get("ownerReferences", ())), None)
 
 
+def _is_disabled(job):
+    return "activeDeadlineSeconds" in job["spec"]
+
+
 def _has_outcome(job):
     conditions = {each["type"] for each in job["status"].get("conditions", ())}
     return bool(conditions & {"Complete", "Failed"} or job["status"].get("uncountedTerminatedPods"))
@@ -93,6 +97,9 @@ class JobController:
                 self._release(pod)
 
     def _delete_uncounted(self, pod):
+        record = self._world.ledger.jobs[owner_of(pod)]
+        # A second pod can make the Job controller delete the one that holds the outcome.
+        record.run.disturbed |= len(record.pods) > 1 and record.exit_code is not None and not _is_disabled(record.body)
         self._release(pod)
         self._server.delete(POD, key_of(pod))
 
@@ -134,7 +141,7 @@ class JobController:
 
     def _retry_create(self, key, uid, lost):
         job = self._job(key, uid)
-        if not _wants_pod(job) or "activeDeadlineSeconds" in job["spec"]:
+        if not _wants_pod(job) or _is_disabled(job):
             self._sync(key, uid)
             return
         self._surplus[uid] = lost.surplus

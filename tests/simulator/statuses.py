@@ -116,6 +116,7 @@ def _check_row(run, name, row):
 def _check_waves(run, events):
     """A wave is open from its WaveStarted to its WaveCompleted, which comes once unless something reopens the run."""
     state, started = {}, Counter()
+    may_restart = {row["wave"] for row in run.rows.values() if row.get("kind") == "Service"}
     for event in events:
         kind, wave = event["type"], event.get("wave")
         if kind == "RunStarted":
@@ -130,7 +131,7 @@ def _check_waves(run, events):
             started.update(event["nodes"])
         elif kind == "WaveCompleted":
             require(state.get(wave) in ("open", "either"), "Waves", f"{run.name} completes {wave}, which is not open")
-            state[wave] = "complete"
+            state[wave] = "either" if wave in may_restart else "complete"
     for wave, each in state.items():
         ended = all(row["phase"] in ENDED for row in run.rows.values() if row["wave"] == wave)
         require(each == "either" or ended == (each == "complete"), "Waves", f"wave {wave} of {run.name} is {each}")

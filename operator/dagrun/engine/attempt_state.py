@@ -13,6 +13,7 @@ from dagrun.engine.queueing.resources import PodRequests
 # The Job controller may still make a pod for a Job that was deleted a moment ago.
 _LATE_POD = 1.0
 _SLOW_KUBELET = 60.0
+_NEVER = float("-inf")
 
 
 class AttemptPhase(Enum):
@@ -96,12 +97,12 @@ class AttemptState:
         self.ending: Ending | None = None
         """The first ending that this pod reported; no later report changes it."""
         self.lost_since: float | None = None
-        """When that pod was seen to be deleted or disrupted. It may be the surplus one of two, and the other not reported yet."""
+        """When that pod was seen to be deleted or disrupted. It may be the surplus one of two."""
         self.stop_cause: StopCause | None = None
         self.stop_sent: Stop | None = None
         self.stop_refusal: str | None = None
         """Why the cluster does not let it be stopped."""
-        self.read_at = float("-inf")
+        self.read_at = _NEVER
         self.reading = False
         self.checked_after: float | None = None
         """A deadline that has passed, and counts only once a direct read has confirmed that the attempt still runs."""
@@ -195,7 +196,7 @@ class AttemptState:
         """
         if self.pod is None or self.job is None or self.job.spent or not self.job_present:
             return False
-        if any(pod.live and not pod.interrupted for pod in self.other_pods):
+        if any(not (pod.interrupted or _disrupted(pod.ending)) for pod in self.other_pods):
             return False
         return (
             self.pod_interrupted or _disrupted(self.ending) or (not self.ending and self.pod_missing_since is not None)
@@ -205,6 +206,11 @@ class AttemptState:
     def loss_is_in_doubt(self) -> bool:
         """Returns whether its pod seems lost, and no direct read has looked for a second one since."""
         return self.lost_since is not None and self.read_at < self.lost_since and self.stop_cause is None
+
+    @property
+    def pod_is_overdue(self) -> bool:
+        """Returns whether its Job was marked as stopped when it had a pod, and no direct read has looked for that."""
+        return self._awaits_pod and bool(self.job and self.job.stopped) and self.read_at == _NEVER
 
     @property
     def resident(self) -> bool:
@@ -241,6 +247,8 @@ class AttemptState:
         """Returns from when on a direct read would confirm what the reports only suggest, if one is needed."""
         if self.launching:
             return None
+        if self.pod_is_overdue:
+            return 0.0
         doubts = [self._vanished_at, self.checked_after] if self.followed and not self.ending else []
         doubts += [self.lost_since] if self.loss_is_in_doubt and (self.followed or self.may_restart) else []
         if self._awaits_pod and self.job_missing_since is not None and not self.live_pods:

@@ -58,7 +58,7 @@ class NamespaceState:
 
 def _stop_for(attempt: AttemptState) -> Stop | None:
     """Returns the stop that the attempt needs in its present state, if any."""
-    if attempt.launching or not attempt.resident:
+    if attempt.launching or not attempt.resident or attempt.pod_is_overdue:
         return None
     cause, pods = attempt.stop_cause or StopCause.LEFTOVER, attempt.live_pods
     live = tuple(pod.name for pod in pods)

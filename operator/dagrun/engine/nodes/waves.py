@@ -45,6 +45,7 @@ class Waves:
     def report_started(self, now: float) -> None:
         for index, names in sorted(self._admitted.items()):
             self._started.setdefault(index, now)
+            self._finished.pop(index, None)
             self._event_log.record(now, EventType.WAVE_STARTED, names, wave=index)
         self._admitted.clear()
 

@@ -38,6 +38,7 @@ class RunLifecycle:
         self._changed_nodes: dict[str, None] = {}
         self._logs: list[tuple[AttemptId, str]] = []
         self._decisions: list[tuple[Evaluation, Decision]] = []
+        self._denied_services: dict[str, str] = {}
 
     @property
     def whole(self) -> bool:
@@ -56,6 +57,11 @@ class RunLifecycle:
     def notice(self, node: str) -> None:
         """Notes that an attempt of the node has changed, or that its timer is due."""
         self._changed_nodes[node] = None
+        self._wake()
+
+    def deny_service(self, node: str, message: str) -> None:
+        """Has the next turn fail a service that keeps the queue from moving."""
+        self._denied_services[node] = message
         self._wake()
 
     def add_log(self, attempt: AttemptId, tail: str) -> None:
@@ -160,10 +166,13 @@ class RunLifecycle:
 
     def _take_in_reports(self) -> Sliced[None]:
         paths, logs, decisions = self._changed_nodes, self._logs, self._decisions
-        self._changed_nodes, self._logs, self._decisions = {}, [], []
+        denied = self._denied_services
+        self._changed_nodes, self._logs, self._decisions, self._denied_services = {}, [], [], {}
         if self.state.controls is None:
             return
         frontier = self.state.controls.frontier
+        for path, message in denied.items():
+            frontier.service_runner.deny(frontier.table[path], message)
         for path in paths:
             frontier.notice(path)
             yield 0.2

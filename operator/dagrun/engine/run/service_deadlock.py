@@ -33,8 +33,7 @@ def break_deadlock(namespace_state: NamespaceState, runs: Mapping[str, RunLifecy
     if latest:
         uid, frontier, node = latest
         waiter, entry = next(iter(frontier.admission.entries.items()))
-        frontier.service_runner.deny(node, f"it leaves {waiter.name} no room: {queue.explain(entry, caps)}")
-        namespace_state.wake(uid)
+        runs[uid].deny_service(node.name, f"it leaves {waiter.name} no room: {queue.explain(entry, caps)}")
 
 
 def _only_queues(frontier: Frontier) -> bool:
