@@ -1,7 +1,8 @@
-"""format_1.json is a run in flight, as a cluster held it. It never changes: every release must go on from it."""
+"""Each format_N.json is a run in flight, as a cluster held it. It never changes: every release must go on from it."""
 
 import asyncio
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,21 +10,27 @@ import pytest
 from dagrun.adapters.job_facts import job_fact
 from dagrun.adapters.pod_facts import pod_fact
 from dagrun.adapters.run_facts import RunDocument, UnreadableStatusError
+from dagrun.api.spec import Request
 from dagrun.controller.runs.checkpoint_loader import read_stored, with_definition
 from dagrun.controller.runs.services import Leadership, Services
 from dagrun.definition.cel.expressions import Tally
 from dagrun.engine.effects import Launch
+from dagrun.engine.facts import DesiredRun
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import Api
 from tests.engine.rig import ROOM, caps
 
-OBJECTS = json.loads(Path(__file__).with_name("format_1.json").read_text())
-RUN = OBJECTS[0]
+
+def objects_of(version):
+    return json.loads(Path(__file__).with_name(f"format_{version}.json").read_text())
 
 
 class Revisions(Api):
+    def __init__(self, objects):
+        self._objects = objects
+
     async def request(self, method, path, **options):
-        return next(each for each in OBJECTS if path.endswith(f"/controllerrevisions/{each['metadata']['name']}"))
+        return next(each for each in self._objects if path.endswith(f"/controllerrevisions/{each['metadata']['name']}"))
 
 
 def launches(scheduler, now):
@@ -37,36 +44,61 @@ async def read_checkpoint(services, document):
     return await with_definition(services, document.owner.uid, *await read_stored(services, document, "test"))
 
 
-def test_a_run_in_format_1_opens_whole_and_goes_on():
-    document, scheduler = RunDocument.of(RUN), Scheduler()
+def opened(version, cap):
+    """Loads a stored run, and checks that it gets no Job and shows all that it showed."""
+    objects = objects_of(version)
+    document, scheduler = RunDocument.of(objects[0]), Scheduler()
     stored = document.status()
     now = stored.events[-1].time + 60
-    scheduler.set_quotas(caps(nodes=1))
-    for each in OBJECTS:
+    scheduler.set_quotas(caps(nodes=cap))
+    for each in objects:
         if each["kind"] == "Job":
             scheduler.see_job(job_fact(each), now)
         elif each["kind"] == "Pod":
             scheduler.see_pod(pod_fact(each), now)
-    services = Services(document.owner.namespace, Leadership(Revisions(), "new", None), scheduler, None, None, None)
+    leadership = Leadership(Revisions(objects), "new", None)
+    services = Services(document.owner.namespace, leadership, scheduler, None, None, None)
     checkpoint = asyncio.run(read_checkpoint(services, document))
     scheduler.load(document.id, checkpoint, document.desired_run(checkpoint.definition))
 
     assert launches(scheduler, now) == {}
     taken = scheduler.snapshot(document.owner.uid, stored, ROOM)
     rows = [row.model_copy(update={"wait_reason": None}) for row in taken.rows]
-    assert (rows, len(rows)) == (list(checkpoint.rows), 256)
+    assert rows == [row.model_copy(update={"wait_reason": None}) for row in checkpoint.rows]
+    assert taken.status.state.format == version
     for field in ("phase", "fingerprint", "events", "waves"):
         assert getattr(taken.status, field) == getattr(stored, field)
     assert taken.status.counts.dump().items() >= stored.counts.dump().items()
+    return scheduler, document, rows, now
 
+
+def test_a_run_in_format_1_opens_whole_and_goes_on():
+    scheduler, _, rows, now = opened(1, cap=1)
+    assert len(rows) == 256
     scheduler.set_quotas(caps(nodes=3))
     launched = launches(scheduler, now)
     assert list(launched) == [("work[1]", 1)]
-    assert launched["work[1]", 1].evaluation.inputs(Tally()) == {"ITEM": "1.0"}
+    evaluation = launched["work[1]", 1].evaluation
+    items = [replace(evaluation, variables=replace(evaluation.variables, item=index)) for index in range(2)]
+    assert [each.inputs(Tally()) for each in items] == [{"ITEM": "1.0"}, {"ITEM": "2.5"}]
     assert list(launches(scheduler, next(row.retry_at for row in rows if row.name == "flaky"))) == [("flaky", 2)]
 
 
+def test_a_run_in_format_2_opens_whole_and_goes_on():
+    scheduler, document, rows, now = opened(2, cap=3)
+    assert len(rows) == 9
+    definition = scheduler.snapshot(document.owner.uid, document.status(), ROOM).definition
+    approval = Request(id="yes", action="Approve", nodes=["part[0]/gate"])
+    scheduler.set_desired(document.owner.uid, DesiredRun(2, definition, False, False, [approval]))
+    assert list(launches(scheduler, now)) == [("part[1]/work", 1)]
+
+    launched = launches(scheduler, next(row.retry_at for row in rows if row.name == "flaky"))
+    work, _ = launched["flaky", 2].evaluation.job(Tally())
+    assert work.pod["spec"]["containers"][0]["resources"]["limits"] == {"memory": "64Mi"}
+
+
 def test_a_newer_format_is_not_guessed_at():
-    newer = RUN | {"status": RUN["status"] | {"state": {"format": 2}}}
+    run = objects_of(1)[0]
+    newer = run | {"status": run["status"] | {"state": {"format": 3}}}
     with pytest.raises(UnreadableStatusError, match="needs a newer dagrun"):
         RunDocument.of(newer).status()

@@ -1,6 +1,7 @@
 import pytest
 
 from dagrun.cli.params import split_params, typed_params
+from dagrun.client.values import exact_json_or_text
 
 
 @pytest.mark.parametrize(
@@ -26,3 +27,10 @@ def test_a_declared_type_decides_whether_a_param_is_text():
     specs = {"tag": {"type": "string"}, "count": {"type": "integer"}, "mode": {"enum": ["1.10", "2"]}}
     given = {"tag": "1.10", "count": "3", "mode": "1.10"}
     assert typed_params(given, {"count": "many"}, specs) == {"tag": "1.10", "count": 3, "mode": "1.10"}
+
+
+@pytest.mark.parametrize(
+    ("text", "value"), [("1.10", "1.10"), ("12345e6", "12345e6"), ("2.0", "2.0"), ("1.5", 1.5), ("3", 3), ("[1]", [1])]
+)
+def test_an_approvals_value_keeps_its_spelling(text, value):
+    assert exact_json_or_text(text) == value

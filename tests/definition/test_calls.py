@@ -38,6 +38,11 @@ def problems(written, **called):
             'spec.nodes[0].with.mod: unknown argument, which nothing reads; did you mean "mode"?',
         ),
         (spec(call(table=3)), "spec.nodes[0].with.table: must be"),
+        (spec(call(table="'t'", mode="'fast'")), "spec.nodes[0].with.mode: must be"),
+        (
+            spec({"nodes": INNER}, {"name": "b", "dependsOn": ["a/x"]}),
+            'spec.nodes[1].dependsOn[0]: unknown node "a/x"; name "a"',
+        ),
         (spec(call(table="params.nothing")), 'spec.nodes[0].with.table: unknown param "nothing"'),
         (spec({"from": "gone"}), 'spec.nodes[0].from: DagTemplate "gone" was not found'),
         (spec({"from": "load", "template": "t"}), 'spec.nodes[0].template: unknown template "t" in "load"'),
@@ -45,7 +50,10 @@ def problems(written, **called):
             spec({"template": "t"}, templates={"t": {"nodes": [{"name": "again", "template": "t"}]}}),
             "spec.templates.t.nodes[0]: a cycle of calls never ends",
         ),
-        (spec({"nodes": [{"name": "x", "dependsOn": ["a"]}]}), 'spec.nodes[0].nodes[0].dependsOn[0]: unknown node "a"'),
+        (
+            spec({"nodes": [{"name": "x", "dependsOn": ["a"]}]}),
+            'spec.nodes[0].nodes[0].dependsOn[0]: unknown node "a"; the nodes of a sub-graph',
+        ),
         (spec({"nodes": []}), "spec.nodes[0].nodes: a sub-graph needs at least one node"),
         (spec({"nodes": INNER, "script": "true"}), "spec.nodes[0].script: a sub-graph has no pod"),
         (spec({"nodes": INNER, "returns": "nodes.y.result"}), 'spec.nodes[0].returns: unknown node "y"'),
@@ -108,3 +116,27 @@ def test_free_text_is_never_expanded_and_gets_a_warning():
 def test_a_stored_run_in_which_the_marker_was_only_text_still_opens():
     written = spec({"podTemplate": {"spec": {"containers": [{"name": "main", "workingDir": "/${{ not CEL"}]}}})
     assert resolve_stored(Source(written, None)).nodes["a"].computed is None
+
+
+@pytest.mark.parametrize(
+    ("written", "version"),
+    [
+        (
+            spec(
+                {"forEach": 2, "inputs": {"A": "item"}, "retryPolicy": {"delay": 1}, "allowFailure": True},
+                {"name": "b", "dependsOn": ["a"], "condition": "nodes.a.phase == 'Succeeded'"},
+            ),
+            1,
+        ),
+        (spec({"script": "echo ${{ x }}"}), 1),
+        (spec({"nodes": INNER}), 2),
+        (spec({}, templates={"unused": {"wait": 1}}), 2),
+        (spec({"image": "${{ 'a' }}"}), 2),
+        (spec({"inputs": {"A": "attempt"}}), 2),
+        (spec({}, {"name": "b", "dependsOn": ["a"], "inputs": {"A": "nodes.a.text"}}), 2),
+        (spec({}, timeout="${{ 5 }}"), 2),
+        (spec({}, returns="1"), 2),
+    ],
+)
+def test_a_run_is_stored_in_the_oldest_format_that_can_hold_it(written, version):
+    assert resolve(written).storage_format == version

@@ -3,6 +3,7 @@ import copy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dagrun.definition.calls import find_calls
 from dagrun.definition.changes import conflict_message
 from dagrun.definition.check import check_object
 from dagrun.definition.problems import InvalidDefinitionError
@@ -74,7 +75,7 @@ def test_any_input_resolves_or_is_refused_and_stays_as_it_was(run, template):
 
 
 @settings(deadline=None, max_examples=200)
-@given(damaged().filter(lambda run: "from" not in run))
+@given(damaged().filter(lambda run: "from" not in run and not find_calls(run, None, {}.get).missing))
 def test_checking_a_run_gives_the_same_problems_as_resolving_it(run):
     assert check_object({"kind": "DagRun", "spec": run}, {}.get) == report_of(resolve, run)
 

@@ -31,6 +31,24 @@ def schedule(when, run, **fields):
 @pytest.mark.parametrize(
     ("body", "start", "words"),
     [
+        (one_node(retryPolicy={"condition": "true"}), "spec.nodes[0].retryPolicy.condition", "set retries too"),
+        (one_node(service=True), "spec.nodes[0]", "no node depends on this service"),
+        (
+            one_node(retries="${{ 1 }}", retryPolicy={"condition": "previous.reason == 'OomKilled'"}),
+            "spec.nodes[0].retryPolicy.condition",
+            'did you mean "OOMKilled"',
+        ),
+        (
+            one_node() | {"finally": [node("z", condition="run.phase == 'Error'")]},
+            "spec.finally[0].condition",
+            "no phase is",
+        ),
+        (
+            one_node() | {"finally": [node("z", inputs={"A": "run.failures[0].name"})]},
+            "spec.finally[0].inputs.A",
+            'but no "name"',
+        ),
+        (one_node(params={"a": "${{ 1 }}"}), "spec.nodes[0].params.a", "under with"),
         (one_node(inputs={"false": "1"}), "spec.nodes[0].inputs.false", "unquoted n, no or off"),
         (one_node() | {"params": {"true": 1}}, "spec.params.true", "unquoted y, yes or on"),
         (one_node(forEach=[{"x": 1, "true": 2}]), "spec.nodes[0].forEach[0].true", "put the key in quotes"),

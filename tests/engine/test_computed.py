@@ -66,6 +66,7 @@ def test_a_retry_condition_decides_whether_there_is_another_attempt(condition, p
     [
         ({"timeout": "${{ result }}"}, "is not a duration"),
         ({"resources": {"limits": {"cpu": "${{ result }}"}}}, "is not a quantity"),
+        ({"args": "${{ [attempt] }}"}, "convert it with string()"),
         ({"args": "${{ result }}"}, "args"),
         ({"image": "${{ result.tag }}"}, "image"),
     ],

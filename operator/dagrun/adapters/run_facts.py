@@ -109,7 +109,7 @@ class RunDocument:
 
     def status(self, *, outline: bool = False) -> RunStatus:
         """Parses the status, or raises UnreadableStatusError. With `outline`, nodes, waves and events are left out."""
-        stored_format = (self._status.get("state") or {}).get("format", STORAGE_FORMAT)
+        stored_format = (self._status.get("state") or {}).get("format", 1)
         if stored_format > STORAGE_FORMAT:
             raise UnreadableStatusError(f"it is stored in format {stored_format}, which needs a newer dagrun")
         omitted = dict.fromkeys(("nodes", "waves", "events")) if outline else {}

@@ -19,8 +19,8 @@ from dagrun.api.phases import (
 )
 from dagrun.api.spec import KeepJobs
 
-# The version of everything that a run stores: this status, its definition and the pages of its node table.
-STORAGE_FORMAT = 1
+# The newest version of what a run stores: this status, its definition and the pages of its node table.
+STORAGE_FORMAT = 2
 
 
 class EarlierAttempt(Model):
@@ -250,7 +250,7 @@ class Condition(Model):
 
 
 class StoredState(Model):
-    format: int = STORAGE_FORMAT
+    format: int = 1
     """The version of the stored format."""
     writer: str | None = None
     """The leader's term that wrote this status."""

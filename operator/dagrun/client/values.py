@@ -19,3 +19,10 @@ def _int64(digits: str) -> int:
     if not -(2**63) <= int(digits) < 2**63:
         raise ValueError("the API server would round it")
     return int(digits)
+
+
+def exact_json_or_text(text: str) -> Json:
+    """Returns what `json_or_text` does, but leaves as text a number that the cluster would spell otherwise, as 1.10."""
+    value = json_or_text(text)
+    is_respelt = type(value) in (int, float) and (json.dumps(value) != text.strip() or text.strip().endswith(".0"))
+    return text if is_respelt else value

@@ -75,7 +75,10 @@ def standing(run: Run, changed: bool) -> str:
         return f"{run.name} is being cancelled" + (f"; it still waits for {nodes}" if residents else "")
     if not changed:
         return f"{run.name} is {'already ' if run.ended or run.suspend else ''}{phase}; nothing changed"
-    return f"{run.name} is {phase}" + (f"; {nodes} will finish" if phase is RunPhase.SUSPENDED and residents else "")
+    services = [row.name for row in run.status.nodes or () if row.kind is NodeKind.SERVICE and row.phase in RESIDENT]
+    notes = [f"{counted(residents - len(services), 'node')} will finish"] * (residents > len(services))
+    notes += [f"still serving, with a slot each: {some(services)}"] * bool(services)
+    return "; ".join([f"{run.name} is {phase}", *(notes if phase is RunPhase.SUSPENDED else ())])
 
 
 def why_run(run: Run) -> str:
@@ -138,7 +141,7 @@ class _Explainer:
     def why(self, row: NodeStatus) -> Why | None:
         if row.name in self._parts and row.phase is NodePhase.RUNNING:
             ended = sum(part.phase.ended for part in self._parts[row.name])
-            total = f"{row.nodes} nodes" if row.items is None else f"{row.items} items"
+            total = counted(row.nodes or 0, "node") if row.items is None else f"{row.items} items"
             return Why(Cause.ITEMS, f"{'timed out; ' if row.reason else ''}{ended} of {total} have ended")
         match row.phase:
             case NodePhase.PENDING:

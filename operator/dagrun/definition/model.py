@@ -159,6 +159,7 @@ class Definition:
     clean_up: CleanUp
     reads_text: bool = False
     """Some expression reads a result as it was written."""
+    storage_format: int = 1
 
     @property
     def nodes(self) -> Mapping[str, NodeDefinition]:

@@ -160,9 +160,8 @@ class Evaluation:
         try:
             work, stored = computed.evaluate(node.computed, only or names, value_of, self.oom_kills)
         except InvalidDefinitionError as error:
-            raise NodeError(
-                NodeReason.EXPRESSION_ERROR, f"a computed value is not valid: {error.problems[0]}"
-            ) from error
+            fault = str(error.problems[0]).replace("put it in quotes", "convert it with string()")
+            raise NodeError(NodeReason.EXPRESSION_ERROR, f"a computed value is not valid: {fault}") from error
         if stored_size(stored) > _MOST_STORED_BYTES:
             problem = "its resources, retryPolicy and approval together have more than 8 KiB"
             raise NodeError(NodeReason.EXPRESSION_ERROR, problem)

@@ -14,6 +14,7 @@ from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.rules.draft import Draft, read_run
 from dagrun.definition.rules.examine import examine
 from dagrun.definition.settings import seconds
+from dagrun.definition.storage_format import storage_format
 
 
 def resolve(
@@ -44,8 +45,9 @@ def _resolve(draft: Draft) -> Definition:
     failure_policy = FailurePolicy(draft.get("failurePolicy") or FailurePolicy.CONTINUE_INDEPENDENT)
     assembly = Assembly(root, workspace_fields)
     retention = draft.get("retention")
+    source = Source(draft.spec, draft.template, draft.called)
     return Definition(
-        source=Source(draft.spec, draft.template, draft.called),
+        source=source,
         fingerprint=fingerprint(assembly.identities, params, workspace_fields, failure_policy),
         graph=assembly.root,
         params=params,
@@ -61,4 +63,5 @@ def _resolve(draft: Draft) -> Definition:
             delete_after=seconds(draft.get("deleteAfter")),
         ),
         reads_text=assembly.reads_text,
+        storage_format=storage_format(source, assembly.root) if draft.expands else 1,
     )

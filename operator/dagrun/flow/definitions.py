@@ -24,6 +24,10 @@ class Templates:
             if each.kind in TEMPLATE_KINDS:
                 self._by_name.setdefault(TEMPLATE_KINDS[each.kind] + each.name, []).append(each)
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._by_name)
+
     def finder(self, user: Document) -> Callable[[str], JsonObject | None]:
         """Returns `find` for one document, in the form that the checks take."""
         return lambda name: self.find(name, user)

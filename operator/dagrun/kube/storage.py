@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.names import GROUP, owned_name
-from dagrun.api.status import STORAGE_FORMAT, NodeStatus
+from dagrun.api.status import NodeStatus
 from dagrun.definition.model import Source
 from dagrun.kube.api import Api
 from dagrun.kube.kinds import REVISION
@@ -50,6 +50,8 @@ class Blob:
     name: str
     role: Role
     content: bytes
+    format: int = 1
+    """It is 2 where it holds called templates, or the rows of nodes that format 1 did not have."""
 
     def packed(self) -> str:
         return base64.b64encode(zlib.compress(self.content)).decode()
@@ -63,21 +65,21 @@ def _rows() -> TypeAdapter[list[NodeStatus]]:
     return TypeAdapter(list[NodeStatus])
 
 
-def _blob(owner: Owner, role: Role, content: bytes) -> Blob:
-    return Blob(owned_name(owner.name, owner.uid, role, content.decode()), role, content)
+def _blob(owner: Owner, role: Role, content: bytes, *, is_new: bool) -> Blob:
+    return Blob(owned_name(owner.name, owner.uid, role, content.decode()), role, content, 2 if is_new else 1)
 
 
 def definition_blob(owner: Owner, source: Source) -> Blob:
     document = {"spec": source.spec, "template": source.template} | ({"called": source.called} if source.called else {})
     text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return _blob(owner, Role.DEFINITION, text.encode())
+    return _blob(owner, Role.DEFINITION, text.encode(), is_new=bool(source.called))
 
 
 def page_blobs(owner: Owner, rows: Sequence[NodeStatus]) -> list[Blob]:
     """Splits the rows into as many pages as it takes for each to fit in a ControllerRevision."""
     content = _rows().dump_json(list(rows), exclude_none=True)
     if len(content) <= _PAGE_BYTES or len(rows) == 1:
-        return [_blob(owner, Role.NODES, content)]
+        return [_blob(owner, Role.NODES, content, is_new=any(row.kind or row.computed for row in rows))]
     return page_blobs(owner, rows[: len(rows) // 2]) + page_blobs(owner, rows[len(rows) // 2 :])
 
 
@@ -85,7 +87,7 @@ async def put(api: Api, owner: Owner, blob: Blob) -> None:
     """Creates the blob's ControllerRevision, unless it exists."""
     manifest = owner.manifest(REVISION, blob.name)
     # The keys of `data` are in sorted order, as the API server encodes them when it compares.
-    manifest |= {"revision": 1, "data": {"format": STORAGE_FORMAT, "zlib": blob.packed()}}
+    manifest |= {"revision": 1, "data": {"format": blob.format, "zlib": blob.packed()}}
     manifest["metadata"]["labels"] |= {LABEL_ROLE: blob.role.value, LABEL_ENCODING: COMPACT}
     await api.ensure(REVISION, owner.namespace, manifest)
 

@@ -22,7 +22,7 @@ from dagrun.client.errors import ClientError, Trouble, explained, unless_denied
 from dagrun.client.logs import Selection
 from dagrun.client.runs import get_run, list_runs
 from dagrun.client.session import Client
-from dagrun.client.values import json_or_text
+from dagrun.client.values import exact_json_or_text
 from dagrun.client.views import view_of
 from dagrun.client.why import standing
 from dagrun.ui import feeds, shapes
@@ -93,7 +93,7 @@ async def _retry(query: Query) -> JsonObject:
 
 
 async def _approve(query: Query) -> JsonObject:
-    value = next(map(json_or_text, query.texts("value")), None)
+    value = next(map(exact_json_or_text, query.texts("value")), None)
     return _accepted(await control.approve(query.client, query.text("run"), query.text("node"), value, uid=query.uid))
 
 

@@ -119,7 +119,7 @@ class Timeline:
             idle_since, number = attempt.finished_at, attempt.number
             failed = attempt.phase in (NodePhase.FAILED, NodePhase.CANCELLED)
         if idle_since < (end := self._end(row, math.inf)):
-            wait(end, row.attempt or 0)
+            wait(end, row.attempt or 0 if row.has_pod else 0)
         return _tidy(marks)
 
     def _furthest_stages(self, items: Sequence[NodeStatus]) -> list[Mark]:

@@ -37,9 +37,9 @@ def approve(
       dagrun approve sweep choose --value '{"model": 3}' --watch
     """
     from dagrun.client import control
-    from dagrun.client.values import json_or_text
+    from dagrun.client.values import exact_json_or_text
 
-    limit, result = seconds(timeout), None if value is None else json_or_text(value)
+    limit, result = seconds(timeout), None if value is None else exact_json_or_text(value)
 
     async def action(client: "Client") -> ExitCode:
         code = report_answer(run, await control.approve(client, run, node, result, timeout=limit), output, {})

@@ -205,6 +205,7 @@ def _faults_of(document: "Document", templates: "Templates") -> list[str]:
     faults = [str(each) for each in document.error(problems).diagnostics]
     if any(problem.message.startswith("unknown template") for problem in problems):
         faults.append("Note: define a missing type or template in the file, or take it from a DagTemplate with --from.")
+        faults += ["Note: a node calls a DagTemplate with from, not with template."] * templates.has_any
     return faults
 
 

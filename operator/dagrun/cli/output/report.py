@@ -132,7 +132,7 @@ def _questions(view: RunView, target: Target) -> list[Text]:
     asking = [row for row in view.nodes if row.phase is NodePhase.WAITING and row.kind is NodeKind.APPROVAL]
     if not asking or view.deleted:
         return []
-    row, others = asking[0], f", as do {len(asking) - 1} more" if asking[1:] else ""
+    row, others = asking[0], f" (and {len(asking) - 1} more)" if asking[1:] else ""
     lines = [Text.assemble(LOOKS[row.phase], " ", words(row.name, "bold"), f" waits for an approval{others}")]
     lines += [Text.assemble(("  │ ", "magenta"), words(line)) for line in clean_lines(row.message or "") if row.message]
     answers = (

@@ -21,6 +21,8 @@ _UNSAFE_IN_DATA = re.compile(f"[{_ACTIVE}]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 GAP = "  "
+# A longer cell pushes its own line along, and does not widen all the others.
+_WIDEST_COLUMN = 80
 
 
 def clean(text: str) -> str:
@@ -128,6 +130,7 @@ def columns(rows: Sequence[Sequence[Text]], room: int | None, most_lines: Iterab
     """Aligns the rows. A row's last cell wraps under itself, into as many lines as `most_lines` has for that row."""
     count = max(map(len, rows), default=1) - 1
     widths = [max(row[index].cell_len for row in rows if index < len(row) - 1) for index in range(count)]
+    widths = [min(each, _WIDEST_COLUMN) for each in widths]
     lines, limits = [], iter(most_lines)
     for *cells, last in rows:
         padding = (" " * (size - cell.cell_len) + GAP for cell, size in zip(cells, widths, strict=False))

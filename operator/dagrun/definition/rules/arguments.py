@@ -3,11 +3,12 @@
 What a body reads and does not get from its own arguments, it needs from the graph around it.
 """
 
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from dagrun.api.base import JsonObject
+from dagrun.api.base import Json, JsonObject
 from dagrun.definition.cel.expressions import ENDING_FIELDS, PER_ITEM, Expression
 from dagrun.definition.computed_field import Sees
 from dagrun.definition.problems import Path, quote
@@ -151,7 +152,7 @@ class _Needs:
         for name, value in node.fields.get("with", {}).items():
             if name not in known and "" not in known:
                 yield (*at, name), f"unknown argument, which nothing reads{self._draft.hints.nearest(name, known)}"
-            elif not isinstance(value, str) and (fault := param_fault(specs.get(name) or {}, value)):
+            elif (literal := _literal(value)) and (fault := param_fault(specs.get(name) or {}, literal[0])):
                 yield (*at, name), fault
 
     def _of(self, graph: GraphDraft) -> Iterator[_Need]:
@@ -182,3 +183,11 @@ class _Needs:
 def _arguments(body: Body) -> set[str]:
     fields = body.stack.fields
     return {name for field in ("with", "params", "paramSpecs") for name in fields.get(field, ())}
+
+
+def _literal(argument: Json) -> list[Json]:
+    """Returns the argument's value in a list, if it is a plain one or only text in quotes."""
+    if not isinstance(argument, str):
+        return [argument]
+    quoted = re.fullmatch(r"""(['"])([^'"\\]*)\1""", argument.strip())
+    return [quoted[2]] if quoted else []

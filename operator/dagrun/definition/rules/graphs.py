@@ -13,7 +13,7 @@ from dagrun.definition.rules.bodies import Bodies, Body, node_label
 from dagrun.definition.rules.draft import Draft, Part, too_many_nodes
 from dagrun.definition.rules.layers import Use
 from dagrun.definition.rules.libraries import Library
-from dagrun.definition.rules.structure import Structure, check_paths, joined, read_groups, read_structure
+from dagrun.definition.rules.structure import Structure, check_paths, joined, read_groups, read_structure, unknown_node
 
 _MOST_SERVICES = 20
 _UNGROUPABLE = {
@@ -148,9 +148,9 @@ def _check_results(draft: Draft, graph: GraphDraft) -> None:
 def _check_ancestors(draft: Draft, graph: GraphDraft) -> None:
     structure, bodies = graph.structure, graph.bodies
 
-    def report_unknown(use: Use, path: Path, reader: str | None) -> None:
+    def report_unknown(use: Use, path: Path, reader: Part | None) -> None:
         for read in sorted(read for read in use.expression.named_nodes if read not in bodies):
-            draft.report(path, f"unknown node {quote(read)}{draft.hints.nearest(read, bodies, but=reader)}")
+            draft.report(path, unknown_node(draft, read, bodies, reader))
 
     if graph.returns and bodies:
         report_unknown(graph.returns, graph.returns.path, None)
@@ -163,7 +163,7 @@ def _check_ancestors(draft: Draft, graph: GraphDraft) -> None:
         path = bodies[name].path_of(use.path, node)
         if path not in unreported:
             unreported[path] = ancestry.bits(use.expression.named_nodes)
-            report_unknown(use, path, name)
+            report_unknown(use, path, node)
         implied = before_finally if name in structure.finalizers else 0
         strangers = unreported[path] & ~(ancestry.of(name) | implied) if name in ancestry else 0
         unreported[path] ^= strangers

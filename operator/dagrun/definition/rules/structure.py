@@ -119,8 +119,18 @@ def _references(draft: Draft, node: Part, field: str, nodes: Collection[str]) ->
         if name in nodes:
             yield name, index
         else:
-            hint = draft.hints.nearest(name, nodes, but=node.fields.get("name"))
-            draft.report((*node.path, field, index), f"unknown node {quote(name)}{hint}")
+            draft.report((*node.path, field, index), unknown_node(draft, name, nodes, node))
+
+
+def unknown_node(draft: Draft, name: str, known: Collection[str], reader: Part | None) -> str:
+    """Returns the message for a name that the reader's graph does not have, with the likeliest cause."""
+    around = next((each for each in possible_containers(name[:MAX_NAME_LENGTH]) if each in known), None)
+    if around and "/" in name:
+        return f"unknown node {quote(name)}; name {quote(around)}, whose returns can hand out a result"
+    hint = draft.hints.nearest(name, known, but=reader.fields.get("name") if reader else None)
+    if not hint and reader and {"nodes", "finally", "templates"} & set(reader.path[:-2]):
+        hint = "; the nodes of a sub-graph know only each other, and get other values through its with"
+    return f"unknown node {quote(name)}{hint}"
 
 
 def joined(names: Sequence[str], separator: str) -> str:

@@ -11,6 +11,7 @@ from dagrun.definition.rules.fields import as_stored
 from dagrun.definition.warnings.containers import container_findings
 from dagrun.definition.warnings.findings import Finding, fold
 from dagrun.definition.warnings.layout import Layout
+from dagrun.definition.warnings.no_effect import no_effect_findings
 from dagrun.definition.warnings.overrides import override_findings
 from dagrun.definition.warnings.retention import history_findings, retention_findings
 from dagrun.definition.warnings.schedule import schedule_findings
@@ -46,4 +47,5 @@ def _findings(layout: Layout) -> Iterator[Finding]:
     yield from override_findings(layout)
     yield from container_findings(layout)
     yield from text_findings(layout)
+    yield from no_effect_findings(layout)
     yield from retention_findings(layout)

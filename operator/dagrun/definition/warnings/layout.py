@@ -11,6 +11,8 @@ from dagrun.definition.rules.computed_text import COMPUTABLE_FIELDS, computed_pl
 _TEMPLATE: Path = ("template",)
 _MERGED_BY_KEY = ("params", "templates")
 _NODE_LISTS = ("nodes", "finally")
+# In a body of a stack, the names of the fields that were left out.
+_COMPUTED = "(computed)"
 
 
 class Written(NamedTuple):
@@ -63,6 +65,11 @@ class Layout:
         if defaults and not self.get("nodes"):
             yield defaults
 
+    @staticmethod
+    def sets(name: str, stack: list[Written]) -> bool:
+        """Returns whether some body sets the field, as a plain or a computed one."""
+        return any(body.get(name) is not None or name in body.get(_COMPUTED, ()) for _, body in stack)
+
     def seen_from_run(self, problem: Problem) -> Problem:
         """Points a warning about the DagTemplate at the run's `from`, as an error about it would be."""
         if problem.path[:1] != _TEMPLATE:
@@ -86,4 +93,5 @@ def _node_lists(body: Written) -> list[Written]:
 def _plain(body: Written) -> Written:
     fields = body.value
     computed = {name for name in COMPUTABLE_FIELDS.intersection(fields) if any(computed_places(fields[name], (name,)))}
-    return Written(body.path, {name: fields[name] for name in fields if name not in computed}) if computed else body
+    plain = {name: fields[name] for name in fields if name not in computed} if computed else fields
+    return Written(body.path, plain | {_COMPUTED: computed}) if computed else body

@@ -59,6 +59,8 @@ def _placeholder(found: str, path: Path, *, is_name: bool, is_data: bool) -> Fin
     advice = "write the value itself, or ${{ params.NAME }}" if is_name else "write the value itself"
     if not is_name and not is_data and any(field in path for field in _PASSED_TO_PROCESS):
         advice = f"pass the value through inputs, and read it as {'$NAME' if path[-1] == 'script' else '$(NAME)'}"
+    if is_data and "params" in path[2:] and found.startswith("${{") and {"nodes", "finally"} & set(path):
+        advice = "write the expression under with, without the braces"
     cause = f"placeholder {path[-1] if is_name else advice}"
     return Finding(cause, path, f"{quote(found)} is not expanded, and stays as it is written; {advice}")
 

@@ -1,5 +1,8 @@
 """Says what a node asks of a quota, and what a service asks to be kept free for its descendants."""
 
+from collections.abc import Iterable
+from itertools import islice
+
 from dagrun.api.phases import NodeKind, NodePhase
 from dagrun.definition.model import Graph, NodeDefinition
 from dagrun.definition.rules.kinds import has_pod
@@ -11,6 +14,15 @@ from dagrun.engine.queueing.service_room import Pods, ServiceClaim
 from dagrun.engine.work_budget import GLANCE
 
 _HOLDS_ROOM = (NodePhase.STARTING, NodePhase.RUNNING, NodePhase.BACKOFF)
+# A claim looks no further, to keep its cost small. What it misses is left to `run/service_deadlock.py`.
+_MOST_NODES = 500
+_MOST_NEEDS = 30
+
+Needs = tuple[Pods, ...]
+
+
+def _distinct(needs: Iterable[Pods]) -> Needs:
+    return tuple(islice(dict.fromkeys(needs), _MOST_NEEDS))
 
 
 def written_demand(node: NodeDefinition) -> PodRequests:
@@ -31,8 +43,8 @@ class ServiceClaims:
         self._namespace_state = namespace_state
         self._run = run
         self._claims: dict[NodeState, tuple[ServiceClaim, list[NodeState]]] = {}
-        self._sets: dict[Graph, dict[str, tuple[frozenset[str], frozenset[Pods]]]] = {}
-        self._peaks: dict[Graph, frozenset[Pods]] = {}
+        self._sets: dict[Graph, dict[str, tuple[frozenset[str], Needs]]] = {}
+        self._peaks: dict[Graph, Needs] = {}
 
     def of(self, service: NodeState) -> ServiceClaim:
         """Returns the service's claim, with its present requests."""
@@ -57,7 +69,7 @@ class ServiceClaims:
         if known := self._claims.pop(service, None):
             self._namespace_state.queue.service_room.release(known[0])
 
-    def _sets_of(self, graph: Graph) -> dict[str, tuple[frozenset[str], frozenset[Pods]]]:
+    def _sets_of(self, graph: Graph) -> dict[str, tuple[frozenset[str], Needs]]:
         """Returns each service's set, and the different needs of that set's descendants."""
         if graph not in self._sets:
             sets = {name: frozenset([name]) for name, node in graph.nodes.items() if node.kind is NodeKind.SERVICE}
@@ -66,28 +78,28 @@ class ServiceClaims:
                 if len({sets[name] for name in linked}) > 1:
                     merged = frozenset[str]().union(*(sets[name] for name in linked))
                     sets |= dict.fromkeys(merged, merged)
-            needs: dict[frozenset[str], set[Pods]] = {each: set() for each in sets.values()}
-            for node in graph.nodes.values():
-                if node.services and node.name not in sets:
-                    needs[sets[node.services[0]]] |= self._needs(graph, node)
-            self._sets[graph] = {name: (each, frozenset(needs[each])) for name, each in sets.items()}
+            needs: dict[frozenset[str], list[Pods]] = {each: [] for each in sets.values()}
+            users = (node for node in graph.nodes.values() if node.services and node.name not in sets)
+            for node in islice(users, _MOST_NODES):
+                needs[sets[node.services[0]]] += self._needs(graph, node)
+            self._sets[graph] = {name: (each, _distinct(needs[each])) for name, each in sets.items()}
         return self._sets[graph]
 
-    def _needs(self, graph: Graph, node: NodeDefinition) -> frozenset[Pods]:
+    def _needs(self, graph: Graph, node: NodeDefinition) -> Needs:
         """Returns the different sets of pods that must have slots together for the node to end."""
         self._namespace_state.budget.spend(10 * GLANCE)
         if node.graph:
             return self._peak(node.graph)
         if not has_pod(node.kind) or node.group[:1] not in ((), (node.name,)):
-            return frozenset()
-        return frozenset([tuple(written_demand(graph.nodes[name]) for name in node.group or [node.name])])
+            return ()
+        return (tuple(written_demand(graph.nodes[name]) for name in node.group or [node.name]),)
 
-    def _peak(self, graph: Graph) -> frozenset[Pods]:
+    def _peak(self, graph: Graph) -> Needs:
         """Returns the needs of a sub-graph's own nodes, each with its services. Deeper ones count as one plain pod."""
         if graph not in self._peaks:
-            self._peaks[graph] = frozenset(
+            self._peaks[graph] = _distinct(
                 (*pods, *(written_demand(graph.nodes[name]) for name in node.services))
-                for node in graph.nodes.values()
+                for node in islice(graph.nodes.values(), _MOST_NEEDS)
                 for pods in ([(PodRequests(),)] if node.graph else self._needs(graph, node))
             )
         return self._peaks[graph]

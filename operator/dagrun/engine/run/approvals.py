@@ -20,8 +20,11 @@ def answer_approvals(frontier: Frontier, request: Request) -> Sliced[str]:
         raise RefusedError(Refusal.INVALID_REQUEST, f"its value {error}") from error
     waiting: dict[NodeState, None] = {}
     for name in dict.fromkeys(request.nodes):
-        node = find_node(frontier.table, name)
-        waiting |= dict.fromkeys(_waiting_in(node))
+        try:
+            node = find_node(frontier.table, name)
+            waiting |= dict.fromkeys(_waiting_in(node))
+        except RefusedError as refusal:
+            raise RefusedError(refusal.reason, f"{refusal}{_those_that_wait(frontier)}") from None
         yield GLANCE * (1 + len(node.parts))
     for node in waiting:
         if request.action is Action.APPROVE:
@@ -42,3 +45,9 @@ def _waiting_in(node: NodeState) -> list[NodeState]:
     if node.phase.ended:
         raise RefusedError(Refusal.NODE_NOT_WAITING, f"{name} is {node.phase}: {node.row.message or 'it has ended'}")
     raise RefusedError(Refusal.NODE_NOT_WAITING, f"{name} does not ask yet; answer it when it is Waiting")
+
+
+def _those_that_wait(frontier: Frontier) -> str:
+    waiting = frontier.table.by_phase[NodePhase.WAITING]
+    names = [node.name for node in waiting if node.definition.kind is NodeKind.APPROVAL]
+    return f"; waiting for an answer: {some(names)}" if names else ""

@@ -30,7 +30,8 @@ def ending_with_result(frontier: Frontier, namespace_state: NamespaceState) -> R
     if (decision := frontier.expressions.returned(frontier.table.root)) is None:
         return None
     if decision.failure:
-        return RunEnding(RunPhase.FAILED, RunReason.EXPRESSION_ERROR, clip(decision.failure[1], 1000), ending.at)
+        message = f"{clip(decision.failure[1], 1000)}; correct it, and apply the run with onChange: Amend"
+        return RunEnding(RunPhase.FAILED, RunReason.EXPRESSION_ERROR, message, ending.at)
     return replace(ending, result=(decision.result or {}).get("result"))
 
 

@@ -118,6 +118,7 @@ def _state(run: RunState) -> StoredState:
     controls = run.controls
     halt = controls.mode.halt if controls else None
     return StoredState(
+        format=run.definition.storage_format if run.definition else 1,
         had_job=run.history.had_job or None,
         key=run.key,
         keep_jobs=run.clean_up.keep_jobs,

@@ -3,7 +3,7 @@
 import heapq
 
 from dagrun.api.base import format_time
-from dagrun.api.messages import clip, first_line, some
+from dagrun.api.messages import clip, counted, first_line, some
 from dagrun.api.phases import Halt, NodeKind, NodePhase, WaitReason
 from dagrun.api.waits import Wait
 from dagrun.engine.facts import RunId
@@ -38,7 +38,9 @@ class Waits:
         if node.items is not None:
             return f"{(node.row.items or 0) - node.unended} of {node.row.items} items have ended"
         if node.inner and node.phase is NodePhase.RUNNING:
-            progress = f"{len(node.inner.nodes) - node.inner.unsettled} of {len(node.inner.nodes)} nodes have ended"
+            progress = (
+                f"{len(node.inner.nodes) - node.inner.unsettled} of {counted(len(node.inner.nodes), 'node')} have ended"
+            )
             return f"timed out; {progress}" if node.row.reason else progress
         if node.unmet:
             awaited = [each.name for each in node.written_dependencies() if not each.released]

@@ -8,6 +8,7 @@ import { selecting } from "../route.js";
 import { iconButton } from "../widgets.js";
 import { Camera } from "./camera.js";
 import { cardContent, summarize } from "./card.js";
+import { nodeId } from "./folding.js";
 import { CARD_WIDTH, COLUMN, layOut } from "./layout.js";
 
 const MOST_EDGES = 3000;
@@ -49,12 +50,13 @@ export class GraphView {
       this.#follow(selected, camera.width, camera.height);
     }
     const cursor = resting();
+    const family = new Set(route.node == null ? [] : folding.folds.get(nodeId(route.node))?.members);
     const lit = layout.boxes.get(this.#hovered) ?? selected;
 
     const sight = camera.sight();
     const columns = layout.columns.slice(Math.max(Math.floor(sight.left / COLUMN), 0), Math.max(Math.ceil(sight.right / COLUMN), 0));
     const boxes = new Set(columns.flat().filter(({ y, height }) => y + height > sight.top && y - height < sight.bottom));
-    const card = (box) => this.#card(box, summaries.get(box.card), { route, search, selected, cursor });
+    const card = (box) => this.#card(box, summaries.get(box.card), { route, search, selected, cursor, family });
     const fit = () => {
       camera.fit(layout.bounds);
       camera.pan(0, 0);
@@ -77,7 +79,7 @@ export class GraphView {
         iconButton("fit", "Fit the whole graph", fit, "0")));
   }
 
-  #card(box, summary, { route, search, selected, cursor }) {
+  #card(box, summary, { route, search, selected, cursor, family }) {
     const { card, x, y, height } = box;
     const found = !search || [card.title, ...(card.members ?? [])].some((each) => matches(each, search));
     const hover = (id) => () => {
@@ -90,7 +92,7 @@ export class GraphView {
       redraw();
     };
     return h("a.card", {
-      key: card.id, class: [card.members && "fold", !found && "dim"],
+      key: card.id, class: [card.members && "fold", !found && "dim", family.has(card.node) && "inside"],
       href: selecting(route, card.node == null ? { fold: card.id } : { node: card.node }),
       "data-phase": summary.phase, "data-node": card.node, "aria-current": box === selected,
       tabindex: box === cursor ? 0 : -1, draggable: "false",

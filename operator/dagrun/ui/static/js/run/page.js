@@ -137,7 +137,7 @@ function notices(route, feed) {
     run.remedy && !isDeleted(feed) && h("p", null, `To fix it, ${run.remedy}.`)),
     asking.length > 0 && notice("Waiting", h("p", null,
       h("a", { href: selecting(route, { node: asking[0].name }) }, asking[0].name), ` ${asking[0].why}`,
-      asking.length > 1 && [". ", h("a", { href: link({ ...route, view: "nodes", phase: "Waiting" }) }, `${number(asking.length - 1)} more`), " wait too."])),
+      asking.length > 1 && [" (and ", h("a", { href: link({ ...route, view: "nodes", phase: "Waiting" }) }, `${number(asking.length - 1)} more`), ")"])),
     refusal && notice("Failed", h("b", null, "The definition is not accepted"), h("pre", { tabindex: 0 }, refusal)),
     reusedFrom && notice("Running", "This run has the same key as ",
       h("a", { href: link({ namespace: route.namespace, run: reusedFrom }) }, reusedFrom), ", whose nodes are shown here."),

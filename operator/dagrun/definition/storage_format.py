@@ -1,0 +1,38 @@
+"""Says in which format a run is stored: the oldest that can hold its definition.
+
+An operator leaves a run of a newer format alone. So one that uses nothing new can go back to an earlier release.
+"""
+
+from dagrun.api.base import JsonObject
+from dagrun.api.names import CLUSTER_PREFIX
+from dagrun.definition.model import Graph, Source
+from dagrun.definition.rules.computed_text import COMPUTABLE_RUN_FIELDS, computed_places
+
+_OF_A_SPEC = frozenset({"finally", "returns", "paramSpecs"})
+_OF_A_BODY = _OF_A_SPEC | {"nodes", "from", "with", "params", "approval", "wait", "service"}
+_OF_A_RETRY_POLICY = frozenset({"condition", "onOOM"})
+_VARIABLES = frozenset({"run", "attempt", "previous"})
+
+
+def storage_format(source: Source, graph: Graph) -> int:
+    """Returns 2 if the run has sub-graphs, computed fields, nodes without a Job or their variables, and else 1."""
+    nodes = graph.nodes.values()
+    expressions = (each for node in nodes for each in node.expressions)
+    is_new = (
+        str(source.spec.get("from")).startswith(CLUSTER_PREFIX)
+        or any(map(_is_new_spec, filter(None, (source.spec, source.template))))
+        or any(node.computed for node in nodes)
+        or any(each.node_fields or each.variables & _VARIABLES for each in expressions)
+    )
+    return 2 if is_new else 1
+
+
+def _is_new_spec(spec: JsonObject) -> bool:
+    bodies = [spec.get("defaults"), *(spec.get("templates") or {}).values(), *(spec.get("nodes") or ())]
+    computes = any(any(computed_places(spec.get(name), (name,))) for name in COMPUTABLE_RUN_FIELDS)
+    return computes or not _OF_A_SPEC.isdisjoint(spec) or any(map(_is_new_body, filter(None, bodies)))
+
+
+def _is_new_body(body: JsonObject) -> bool:
+    is_plain = _OF_A_BODY.isdisjoint(body) and _OF_A_RETRY_POLICY.isdisjoint(body.get("retryPolicy") or ())
+    return not is_plain or isinstance(body.get("allowFailure"), dict)
