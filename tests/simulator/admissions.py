@@ -119,7 +119,9 @@ class Admissions:
             # Room is kept for a run that is in the middle of a turn, and without a cap there is room for all.
             if waiter.run in other.behind and (uid_of(waiter.run.body) in other.loaded or not any(other.caps)):
                 continue
-            if other.beside_services and may_wait_for_services(waiter.is_service, waiter.demand, other.caps):
+            # The room of a service may have been kept since another of its set was admitted.
+            has_service = waiter.is_service or other.is_service
+            if other.beside_services and may_wait_for_services(has_service, waiter.demand, other.caps):
                 continue
             if other.queued_at > waiter.queued_at + 0.002 and waiter.run not in other.unread:
                 could_fit = all(fits(waiter.demand, hard) for hard in other.caps)

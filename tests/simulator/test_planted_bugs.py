@@ -6,11 +6,11 @@ import pytest
 
 from dagrun.api.phases import NodePhase
 from dagrun.controller.runs.status_writer import StatusWriter
-from dagrun.engine.nodes import frontier, waves
+from dagrun.engine.nodes import skips, waves
 from dagrun.engine.nodes.admission import Admission
 from dagrun.engine.queueing.queue import AdmissionQueue
+from dagrun.engine.queueing.usage import Usage
 from dagrun.engine.run.lifecycle import RunLifecycle
-from dagrun.engine.scheduler import Scheduler
 from dagrun.engine.scheduling_pass import SchedulingPass
 from dagrun.engine.work_budget import Budget
 from tests.simulator.violation import Violation
@@ -18,7 +18,7 @@ from tests.simulator.world import simulate_seed
 
 
 def a_failed_dependency_counts_as_met(patch):
-    patch.setattr(frontier, "skip_reason", lambda trigger, dependencies: None)
+    patch.setattr(skips, "skip_reason", lambda trigger, dependencies: None)
 
 
 def a_succeeded_job_goes_before_its_outcome_is_stored(patch):
@@ -31,15 +31,16 @@ def a_succeeded_job_goes_before_its_outcome_is_stored(patch):
     patch.setattr(StatusWriter, "_write", sweep_first)
 
 
-def a_deleted_run_frees_its_slots_at_once(patch):
-    forget = Scheduler.forget
+def a_pod_that_is_being_stopped_counts_against_no_cap(patch):
+    account = Usage.account
 
-    def forget_pods(scheduler, run_uid):
-        for attempt in scheduler._state.usage.of_run(run_uid):
-            attempt.pods.clear()
-        forget(scheduler, run_uid)
+    def account_unless_stopped(usage, attempt, caps):
+        account(usage, attempt, caps)
+        if attempt.stop_cause and attempt in usage._charged:
+            usage.used.subtract(usage._charged[attempt])
+            usage._charged[attempt] = {}
 
-    patch.setattr(Scheduler, "forget", forget_pods)
+    patch.setattr(Usage, "account", account_unless_stopped)
 
 
 def a_new_leader_forgets_the_stored_queue(patch):
@@ -94,7 +95,7 @@ def a_new_leader_forgets_the_answers(patch):
 BUGS = {
     "Order": a_failed_dependency_counts_as_met,
     "Once": a_succeeded_job_goes_before_its_outcome_is_stored,
-    "Cap": a_deleted_run_frees_its_slots_at_once,
+    "Cap": a_pod_that_is_being_stopped_counts_against_no_cap,
     "Fairness": a_new_leader_forgets_the_stored_queue,
     "Progress": the_queue_is_looked_at_only_when_an_entry_joins,
     "Isolation": a_fault_in_one_run_is_not_contained,

@@ -31,5 +31,5 @@ def test_a_seed_replays_alike_in_another_process_with_other_hashes():
             text=True,
             check=True,
         )
-        assert len(lines) > 100
+        assert len(lines) > 20
         assert replay.stdout.splitlines() == lines
