@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from e2e.cluster.versions import wanted_version
+from e2e.cluster.tools import wanted_version
 from e2e.harness import manifest, node, run
 
 pytestmark = pytest.mark.any_kubelet

@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from e2e.cluster.daemon import poll
-from e2e.cluster.tools import search_path
-from e2e.cluster.versions import wanted_version
+from e2e.cluster.tools import search_path, wanted_version
 from e2e.harness import held, node, run
 from e2e.harness.commands import TIMEOUT, tied
 from e2e.harness.needs import not_applicable
