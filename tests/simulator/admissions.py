@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from dagrun.controller.runs.recovery import PATIENCE
 from tests.simulator.clock import seconds
 from tests.simulator.ledger import RunRecord
+from tests.simulator.locks import written_priority
 from tests.simulator.paths import declared, may_repeat
 from tests.simulator.reference import demand_of, fits, group_of, may_wait_for_services
 from tests.simulator.server import uid_of
@@ -76,7 +77,12 @@ class Admissions:
             world.trace("operator", f"admits {admission}")
             self._check_suspension(admission)
             self._check_stored_place(admission)
-            self._check_turn(admission)
+            if world.scenario.policy is None:
+                self._check_turn(admission)
+            elif run.spec and not run.reopened:
+                written = written_priority(run.spec, run.nodes, launch.node)
+                is_own = len(group) > 1 or (node.row.priority or 0) == written
+                require(is_own, "Fairness", f"{admission} has priority {node.row.priority}, and not {written}")
             self._check_group(admission)
             self.history.append(admission)
 
@@ -106,6 +112,9 @@ class Admissions:
         failed = any(job.exit_code for jobs in run.jobs.values() for job in jobs)
         if failed and run.reopened and run.body["spec"].get("failurePolicy") == "FailFast":
             return
+        has_lock = any("lock" in each for each in (run.status, *run.rows.values()))
+        if has_lock and (self._world.terms > 1 or run.broken):
+            return  # A status that lags may claim a lock that another has by now.
         if run.answered and row.get("phase") == "Queued" and row.get("attempt", 0) + 1 == admission.attempt:
             kept = abs(seconds(row["queuedAt"]) - admission.queued_at) < 0.002
             require(kept, "Fairness", f"{admission} has lost its stored place in the queue")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from dagrun.kube.kinds import JOB, POD, QUOTA, REVISION, RUN
 from tests.simulator.controllers import owner_of
 from tests.simulator.kubelet import deleted, states, terminal
+from tests.simulator.locks import may_lose_to_a_lock
 from tests.simulator.paths import is_job, nodes_of
 from tests.simulator.reference import Reference, demand_of, fits, group_of, services_have_room, timing_matters
 from tests.simulator.server import key_of, uid_of, version_of
@@ -27,6 +28,8 @@ class RunRecord:
     """Something has happened that may change its outcome."""
     reopened: bool = False
     """It has been edited, or has had a request."""
+    relocked: bool = False
+    """Its own lock has been edited."""
     broken: bool = False
     """The operator is meant to fail on it."""
     status: dict = field(default_factory=dict)
@@ -122,8 +125,10 @@ def _live(pod):
 
 
 class Ledger:
-    def __init__(self, now):
+    def __init__(self, now, specs):
         self._now = now
+        self.specs = specs
+        """Of every run that is to be applied."""
         self.runs = {}
         self.jobs = {}
         self.quotas = defaultdict(list)
@@ -186,6 +191,8 @@ class Ledger:
             ]
             if not all(fits(unit, hard) for unit in units for hard in caps):
                 return None
+        if may_lose_to_a_lock(run, self.specs):
+            return None
         if self.replaced_leader and any("service" in each for each in run.nodes.values()):
             return None  # A new leader may start a service once more.
         if not all(services_have_room(run.nodes, hard) for hard in caps):

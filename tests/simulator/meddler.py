@@ -5,6 +5,7 @@ from tests.simulator.controllers import owner_of
 from tests.simulator.paths import declared
 from tests.simulator.scenario import FOR_EVER, draw_cap, draw_node, node, work
 from tests.simulator.server import key_of, uid_of
+from tests.simulator.teams import PRIORITIES, TEAMS, draw_policy, draw_run_lock
 
 _BAD_SPECS = (
     {"nodes": [node("a", "b"), node("b", "a")]},
@@ -44,7 +45,7 @@ class Meddler:
                 self._server.create(TEMPLATE, run.namespace, template)
             else:
                 self._world.after(2, self._server.create, TEMPLATE, run.namespace, template)
-        self._apply_run(run.namespace, run.name, run.spec)
+        self._apply_run(run.namespace, run.name, run.spec, run.labels)
 
     def set_quota(self, namespace, spec):
         if quota := self._server.get(QUOTA, (namespace, "default")):
@@ -118,10 +119,25 @@ class Meddler:
 
     def change_cap(self):
         namespace, choice = self._random.choice(self._world.scenario.runs).namespace, self._random.random()
+        policy = {} if self._world.scenario.policy is None else draw_policy(self._random)
         if choice < 0.1 and self._server.get(QUOTA, (namespace, "default")):
             self._server.delete(QUOTA, (namespace, "default"))
         else:
-            self.set_quota(namespace, {"hard": draw_cap(self._random), "suspend": choice > 0.85})
+            self.set_quota(namespace, {"hard": draw_cap(self._random), "suspend": choice > 0.85} | policy)
+
+    def reorder(self):
+        """Gives a run another priority, team or lock."""
+        random = self._random
+        for run in self._one(self._runs()) if self._world.scenario.policy is not None else ():
+            if (choice := random.random()) < 0.3:
+                self._server.patch(RUN, key_of(run.body), {"metadata": {"labels": {"team": random.choice(TEAMS)}}})
+            elif choice < 0.8:
+                self.change(run, priority=random.choice(PRIORITIES))
+            else:
+                run.relocked, lock = True, random.choice((None, draw_run_lock(random)))
+                self._world.ledger.specs.append({"lock": lock})
+                self.change(run, lock=None)
+                self.change(run, lock=lock)
 
     def suspend(self):
         for run in self._one(self._runs()):
@@ -226,8 +242,8 @@ class Meddler:
     def _delete_pod(self, pod):
         self._server.delete(POD, key_of(pod))
 
-    def _apply_run(self, namespace, name, spec):
-        body = {"metadata": {"name": name}, "spec": spec, "status": {"observedGeneration": -1}}
+    def _apply_run(self, namespace, name, spec, labels=None):
+        body = {"metadata": {"name": name, "labels": labels or {}}, "spec": spec, "status": {"observedGeneration": -1}}
         self._world.trace("user", f"applies {name}: {spec}")
         uid = uid_of(self._server.create(RUN, namespace, body))
         self._world.first_specs[uid] = spec

@@ -27,7 +27,7 @@ def nodes_of(spec):
 def _laid_out(spec, graph, prefix, within):
     ordinary = [prefix + each["name"] for each in graph["nodes"]]
     for written in (*graph["nodes"], *graph.get("finally", ())):
-        path, node = prefix + written["name"], {name: _plain(value) for name, value in written.items()}
+        path, node = prefix + written["name"], {name: plain(value) for name, value in written.items()}
         if "from" in node:
             node = spec["called"][node["from"]] | node
         node |= {"name": path, "within": within, "prompt": bool(within or graph.get("finally"))}
@@ -41,7 +41,7 @@ def _laid_out(spec, graph, prefix, within):
                 yield from _laid_out(spec, node, f"{each}/", (*within, each))
 
 
-def _plain(value):
+def plain(value):
     return json.loads(value[3:-2]) if isinstance(value, str) and value.startswith("${{") else value
 
 

@@ -4,7 +4,9 @@ from dagrun.kube.kinds import QUOTA, REVISION
 from tests.simulator.clock import seconds
 from tests.simulator.controllers import owner_of
 from tests.simulator.ledger import ACTIVE, ENDED
+from tests.simulator.locks import locks_of
 from tests.simulator.paths import around, declared, is_container, services_of
+from tests.simulator.queue_reference import rank_of, share_name, share_sizes
 from tests.simulator.reference import demand_of, fits, group_of, is_awaited, may_wait_for_services, skip_reason
 from tests.simulator.scenario import NETWORK
 from tests.simulator.server import uid_of
@@ -26,6 +28,17 @@ def check_standstill(world):
         _check_frontier(run)
     for namespace in dict.fromkeys(run.namespace for run in runs):
         _check_queue(world, namespace, [run for run in runs if run.namespace == namespace])
+        _check_locks(world, namespace, [run for run in runs if run.namespace == namespace])
+
+
+def _check_locks(world, namespace, runs):
+    claims = [(run, each) for run in runs for each in (run.status, *run.rows.values()) if "lock" in each]
+    held = {name for _, each in claims if "heldAt" in each["lock"] for name in each["lock"]["names"]}
+    held |= {name for job in world.ledger.residents(namespace) for name, _, _ in locks_of(job)}
+    for run, each in claims:
+        waits = "since" in each["lock"] and "heldAt" not in each["lock"]
+        label = f"{run.name}/{each.get('name', '')}"
+        require(not (waits and held.isdisjoint(each["lock"]["names"])), "Progress", f"{label} waits for a free lock")
 
 
 def _check_current(run):
@@ -41,6 +54,7 @@ def _check_frontier(run):
     nodes, rows = run.nodes, run.rows
     residents = {declared(name) for name, jobs in run.jobs.items() if any(job.resident for job in jobs)}
     busy = residents or any(row["phase"] in ACTIVE and not is_container(row) for row in rows.values())
+    busy = busy or any(row.get("waitReason") == "Lock" for row in rows.values())
     for name, node in nodes.items():
         if name not in rows or rows[name]["phase"] != "Pending":
             continue
@@ -50,6 +64,7 @@ def _check_frontier(run):
         limited = any("maxParallel" in each for each in (run.spec, *around(nodes, name)))
         held = len(group_of(nodes, name)) > 1 or (busy and limited)
         held |= any(rows[each]["phase"] not in (*ENDED, "Running") for each in services_of(nodes, name))
+        held |= rows[name].get("waitReason") in ("Lock", "EnclosingLock")
         held |= any(rows[each]["phase"] == "Pending" for each in node["within"])
         stopping = [name, *(each for each in node["dependsOn"] if rows[each]["phase"] in ENDED)]
         if ready and not held and residents.isdisjoint(stopping):
@@ -61,11 +76,18 @@ def _check_frontier(run):
 
 def _check_queue(world, namespace, runs):
     quotas = [quota["spec"] for quota in world.server.all(QUOTA, namespace)]
-    entries = {}
+    entries, policy = {}, quotas[0] if quotas else {}
+
+    def share_of(run):
+        return share_name(policy, run.name, run.body["metadata"].get("labels", {}) if run.present else {})
+
+    holdings = [(share_of(job.run), demand_of(job.container)) for job in world.ledger.residents(namespace)]
+    sizes = share_sizes(policy, policy.get("hard", {}), holdings)
     for run in runs:
         for name, row in run.rows.items():
             if row["phase"] == "Queued":
-                entries.setdefault((row["ticket"], run.name), []).append(run.nodes[declared(name)])
+                rank = rank_of(row.get("priority", 0), sizes.get(share_of(run), 0), row["ticket"], policy)
+                entries.setdefault((rank, run.name), []).append(run.nodes[declared(name)])
     if not entries or any(quota.get("suspend") for quota in quotas):
         return
     serving = any(row.get("kind") == "Service" and "admittedAt" in row for run in runs for row in run.rows.values())

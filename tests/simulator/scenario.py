@@ -3,12 +3,14 @@
 import json
 from dataclasses import dataclass, field
 
+from tests.simulator.teams import add_teams
+
 NETWORK = ("delayed events", "repeated events", "dropped events", "slow calls", "failed calls", "lost answers")
 CLUSTER = ("slow controllers", "slow stops", "injected sidecars", "crashes", "paged tables", "second pods")
 # Each of these is a method of `Meddler`.
 MEDDLING = (
     *("kill", "terminate", "outage", "refuse_statuses", "change_cap", "suspend", "cancel", "edit", "request"),
-    *("disrupt_pod", "delete_job", "delete_run", "submit_bad_run", "break_run", "suspend_job"),
+    *("disrupt_pod", "delete_job", "delete_run", "submit_bad_run", "break_run", "suspend_job", "reorder"),
 )
 LOAD = ("small budget", "costly expressions")
 FAULTS = NETWORK + CLUSTER + MEDDLING + LOAD
@@ -41,6 +43,7 @@ class Submission:
     """The DagTemplate that its `from` names, which may be applied a little before or after it."""
     called: dict = field(default_factory=dict)
     """The DagTemplates that its nodes call, by name."""
+    labels: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -56,6 +59,8 @@ class Scenario:
     """Pairs of a time and a function of the world."""
     budget: float | None = None
     """The work that one pass may do, in place of the engine's own figure."""
+    policy: dict | None = None
+    """The other fields of each quota, where the runs have priorities, shares or locks."""
 
 
 def work(seconds=1, failures=0, result=1):
@@ -106,7 +111,10 @@ def draw_scenario(random, faults=None):
             run.spec = spec | {"nodes": [_as_call(each, run) for each in spec["nodes"]]}
         runs.append(run)
     caps = {namespace: draw_cap(random) for namespace in namespaces if sometimes(0.85)}
-    return Scenario(runs, caps, faults, namespaces if sometimes(0.5) else (), random.choice((10, 20, 30, 50)))
+    scenario = Scenario(runs, caps, faults, namespaces if sometimes(0.5) else (), random.choice((10, 20, 30, 50)))
+    if sometimes(0.45):
+        add_teams(random, scenario)
+    return scenario
 
 
 def draw_cap(random):

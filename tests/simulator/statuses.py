@@ -45,7 +45,7 @@ class Statuses:
     def _check_ending(self, run):
         status, rows = run.status, run.rows
         require(all(row["phase"] in ENDED for row in rows.values()), "Outcome", f"{run.name} ended before its nodes")
-        if status["phase"] == "Cancelled" and status["state"].get("halt") == "Cancel":
+        if status["phase"] == "Cancelled" and status["state"].get("halt") in ("Cancel", "Superseded"):
             residents = [job.node for jobs in run.jobs.values() for job in jobs if job.holds_slot and not job.erased]
             require(not residents, "Control", f"{run.name} is Cancelled before {residents} have stopped")
         if reference := self._world.ledger.reference(run):

@@ -6,9 +6,12 @@ import pytest
 
 from dagrun.api.phases import NodePhase
 from dagrun.controller.runs.status_writer import StatusWriter
+from dagrun.engine import scheduling_pass
+from dagrun.engine.locks.table import LockTable
 from dagrun.engine.nodes import skips, waves
 from dagrun.engine.nodes.admission import Admission
 from dagrun.engine.queueing.queue import AdmissionQueue
+from dagrun.engine.queueing.shares import Shares
 from dagrun.engine.queueing.usage import Usage
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduling_pass import SchedulingPass
@@ -92,6 +95,18 @@ def a_new_leader_forgets_the_answers(patch):
     patch.setattr(RunLifecycle, "restore", forget_answers)
 
 
+def a_lock_is_free_once_its_job_is_created(patch):
+    patch.setattr(LockTable, "account", lambda table, attempt: None)
+
+
+def a_share_never_grows(patch):
+    patch.setattr(Shares, "size", lambda shares, share: 0)
+
+
+def no_deadlock_is_found(patch):
+    patch.setattr(scheduling_pass, "mark_deadlocks", lambda table: table.new_waiters.clear())
+
+
 BUGS = {
     "Order": a_failed_dependency_counts_as_met,
     "Once": a_succeeded_job_goes_before_its_outcome_is_stored,
@@ -103,6 +118,9 @@ BUGS = {
     "Waves": a_wave_completes_with_its_first_member,
     "Budget": a_turn_is_never_cut,
     "Requests": a_new_leader_forgets_the_answers,
+    "Locks": a_lock_is_free_once_its_job_is_created,
+    "Turns": a_share_never_grows,
+    "Deadlocks": no_deadlock_is_found,
 }
 
 

@@ -26,7 +26,9 @@ from tests.simulator.jobs import check_new_job, check_resumed_job
 from tests.simulator.kubelet import Kubelet
 from tests.simulator.leader import Leader
 from tests.simulator.ledger import Ledger
+from tests.simulator.locks import LockHistory
 from tests.simulator.meddler import Meddler
+from tests.simulator.queue_reference import QueueReference
 from tests.simulator.scenario import MEDDLING, draw_scenario
 from tests.simulator.server import Server, uid_of
 from tests.simulator.statuses import Statuses
@@ -61,11 +63,11 @@ class World(logging.Handler):
         self.scenario, self.random, self._show = scenario, random, show
         self.loop = VirtualLoop()
         self.now, self.after = self.loop.wall_time, self.loop.call_later
-        self.server, self.ledger = Server(self.now), Ledger(self.now)
+        self.server, self.ledger = Server(self.now), Ledger(self.now, [run.spec for run in scenario.runs])
         self.kubelet, self.meddler = Kubelet(self), Meddler(self)
         self.job_controller = JobController(self)
         self.admissions, self._statuses = Admissions(self), Statuses(self)
-        self.work = Work()
+        self.work, self._lock_history = Work(), LockHistory(self)
         self.leader = None
         self.terms = 0
         self.first_specs = {}
@@ -145,6 +147,7 @@ class World(logging.Handler):
             job.erased |= not job.present
         elif kind is JOB and change == "ADDED":
             self._check(check_new_job, self, self.ledger.jobs[uid_of(body)])
+            self._check(self._lock_history.check_new_job, self.ledger.jobs[uid_of(body)])
         elif kind is RUN and change == "MODIFIED":
             self._check(self._statuses.check, self.ledger.runs[uid_of(body)])
             self.meddler.react(self.ledger.runs[uid_of(body)])
@@ -210,6 +213,7 @@ class World(logging.Handler):
             return await run_in_thread(*args, **options)
 
         yield from self.work.patches()
+        yield from QueueReference(self._check).patches()
         yield patch.object(Scheduler, "step", watched_step)
         yield patch.object(RunLifecycle, "advance", fragile_advance)
         yield patch.object(Turns, "take", slow_turn)
@@ -231,7 +235,7 @@ class World(logging.Handler):
         self.trace("seed", f"faults: {', '.join(scenario.faults) or 'none'}; for {scenario.storm}s")
         self.after(0, self._lead)
         for namespace, hard in scenario.caps.items():
-            self.after(0.5, self.meddler.set_quota, namespace, {"hard": hard})
+            self.after(0.5, self.meddler.set_quota, namespace, {"hard": hard} | (scenario.policy or {}))
         for index, run in enumerate(scenario.runs, 1):
             self.after(0.5 + run.at + index / 1e4, self.meddler.submit, run)
         # In bursts, since one fault alone is rarely the trouble.

@@ -4,9 +4,11 @@ import math
 from contextlib import suppress
 from datetime import datetime
 
+from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
+
 from dagrun.api import names
 from dagrun.api.base import JsonObject
-from dagrun.engine.facts import AttemptId, JobFact, Limits, RunId, StopCause
+from dagrun.engine.facts import AttemptId, HeldLock, JobFact, Limits, RunId, StopCause
 from dagrun.engine.queueing.resources import pod_requests
 from dagrun.kube.kinds import JOB, POD, RUN, Kind
 
@@ -14,6 +16,7 @@ from dagrun.kube.kinds import JOB, POD, RUN, Kind
 _OBSTACLES = ("Failed", "NetworkNotReady")
 # With this `activeDeadlineSeconds` a Job can make no pod, whoever resumes it.
 EXPIRED_DEADLINE = 0
+_LOCKS = TypeAdapter(list[tuple[str, PositiveInt, NonNegativeInt]])
 
 
 def seconds(timestamp: str) -> float:
@@ -48,6 +51,16 @@ def stop_cause(metadata: JsonObject) -> StopCause | None:
     return None
 
 
+def held_locks(metadata: JsonObject) -> tuple[HeldLock, ...]:
+    """Returns the locks that this Job or pod runs under."""
+    annotations = metadata["annotations"]
+    if text := annotations.get(names.ANNOTATION_LOCKS):
+        with suppress(ValidationError):
+            node, locks = annotations[names.ANNOTATION_NODE], _LOCKS.validate_json(text)
+            return tuple(dict.fromkeys(HeldLock(name, limit, node[:length]) for name, limit, length in locks))
+    return ()
+
+
 def job_fact(job: JsonObject) -> JobFact | None:
     """Returns what the engine needs to know of a Job, or None if no run owns it."""
     metadata, status = job["metadata"], job.get("status") or {}
@@ -76,6 +89,19 @@ def job_fact(job: JsonObject) -> JobFact | None:
         succeeded=succeeded,
         spent=bool(over or halted) and not (status.get("active") or status.get("terminating")),
         suspended=(suspended or job["spec"].get("parallelism") == 0) and not disabled,
+        resumed_at=_resumed_at(status),
+        locks=held_locks(metadata),
+    )
+
+
+def _resumed_at(status: JsonObject) -> float | None:
+    found = next((each for each in status.get("conditions") or () if each["type"] == "Suspended"), None)
+    if found is None:
+        return None
+    return (
+        seconds(found["lastTransitionTime"])
+        if found["status"] == "False" and found.get("lastTransitionTime")
+        else math.inf
     )
 
 

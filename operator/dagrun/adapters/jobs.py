@@ -1,15 +1,17 @@
 """Builds the Job manifest of an attempt. Scripts, inputs and messages reach its container byte for byte."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import PurePosixPath
 
 from dagrun.adapters.workspace import Volume
 from dagrun.api import names
 from dagrun.api.base import JsonObject
 from dagrun.definition.model import Work
-from dagrun.engine.facts import AttemptId, Limits
+from dagrun.definition.rules.pods import merge
+from dagrun.engine.facts import AttemptId, HeldLock, Limits
 from dagrun.kube.kinds import JOB
 from dagrun.kube.owner import Owner
 
@@ -29,6 +31,8 @@ class JobRequest:
     definition: str
     """The stored definition that it follows, for a leader that finds the Job before any status."""
     limits: Limits | None = None
+    locks: Sequence[HeldLock] = ()
+    inherited_metadata: Sequence[JsonObject] = ()
 
 
 def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
@@ -38,6 +42,8 @@ def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
         names.LABEL_ATTEMPT: str(attempt.number),
     }
     annotations = {names.ANNOTATION_NODE: attempt.node}
+    if request.locks:  # A holder is given as the length of its path, with which the node's begins.
+        annotations[names.ANNOTATION_LOCKS] = json.dumps([[it.name, it.limit, len(it.holder)] for it in request.locks])
 
     pod = json.loads(json.dumps(request.work.pod))  # Ten times as fast as `deepcopy`.
     metadata, spec = pod.get("metadata") or {}, pod["spec"]
@@ -58,9 +64,10 @@ def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
         _mount_workspace(spec, request.workspace, owner)
 
     job = owner.manifest(JOB, attempt.job)
+    written: JsonObject = reduce(merge, [*request.inherited_metadata, request.work.job_metadata or {}], {})
     job["metadata"] |= {
-        "labels": labels,
-        "annotations": annotations | {names.ANNOTATION_DEFINITION: request.definition},
+        "labels": written.get("labels", {}) | labels,
+        "annotations": written.get("annotations", {}) | annotations | {names.ANNOTATION_DEFINITION: request.definition},
     }
     if limits := request.limits:
         seconds = {names.ANNOTATION_TIMEOUT: limits.timeout, names.ANNOTATION_START_TIMEOUT: limits.start_timeout}

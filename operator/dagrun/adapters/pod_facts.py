@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dagrun.adapters.containers import Containers
-from dagrun.adapters.job_facts import attempt_of, controller_of, seconds, stop_cause
+from dagrun.adapters.job_facts import attempt_of, controller_of, held_locks, seconds, stop_cause
 from dagrun.api import names
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeReason
@@ -47,6 +47,7 @@ def pod_fact(pod: JsonObject) -> PodFact | None:
         stopped=stop_cause(metadata),
         troubled=reader.containers.troubled,
         ready_ip=reader.status.get("podIP") if reader.conditions.get("Ready", {}).get("status") == "True" else None,
+        locks=held_locks(metadata),
     )
 
 

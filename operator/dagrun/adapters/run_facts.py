@@ -9,7 +9,7 @@ from dagrun.adapters.job_facts import seconds
 from dagrun.api.base import JsonObject, parse_duration, parse_quantity
 from dagrun.api.messages import clip
 from dagrun.api.phases import Outcome, Refusal, RunPhase
-from dagrun.api.quota import DagQuotaSpec
+from dagrun.api.quota import DagQuotaSpec, QueuePolicy
 from dagrun.api.spec import CONTROL_FIELDS, KeepJobs, Request
 from dagrun.api.status import STORAGE_FORMAT, Answer, RunStatus
 from dagrun.definition.check import field_problems
@@ -90,6 +90,11 @@ class RunDocument:
         return {field: value for field, value in self._spec.items() if field not in CONTROL_FIELDS}
 
     @property
+    def labels(self) -> JsonObject:
+        labels: JsonObject = self._metadata["labels"]
+        return labels
+
+    @property
     def writer(self) -> str | None:
         """Returns the identity of the leader session that last wrote the status."""
         writer: str | None = (self._status.get("state") or {}).get("writer")
@@ -163,6 +168,7 @@ def quota_fact(quota: JsonObject) -> QuotaFact:
         hard={name: parse_quantity(amount) for name, amount in (spec.hard or {}).items()},
         suspend=bool(spec.suspend),
         problem=clip("; ".join(map(str, problems)), 500) or None,
+        policy=QueuePolicy.of(spec),
     )
 
 

@@ -22,6 +22,7 @@ ANNOTATION_START_TIMEOUT = f"{GROUP}/start-timeout-seconds"
 ANNOTATION_SIDECARS = f"{GROUP}/sidecars"
 ANNOTATION_SCRIPT = f"{GROUP}/script"
 ANNOTATION_STOPPED = f"{GROUP}/stopped"
+ANNOTATION_LOCKS = f"{GROUP}/locks"
 
 # Before a template's name in `from`, it means a ClusterDagTemplate.
 CLUSTER_PREFIX = "cluster/"
@@ -32,6 +33,7 @@ WORKSPACE_PATH = "/workspace"
 STOP_DEADLINE = 1
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 # A pod's name is its Job's and six more characters; past this length Kubernetes would cut the Job's part.
 _LONGEST_NAME = 57
 
@@ -43,6 +45,19 @@ def short_hash(*parts: str, length: int = 10) -> str:
 def slug(text: str, length: int) -> str:
     """Returns the text reduced to what an object's name can hold, which may be nothing."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:length].rstrip("-")
+
+
+def is_object_name(text: str) -> bool:
+    return len(text) <= 253 and _OBJECT_NAME.fullmatch(text) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return not text or _LABEL_VALUE.fullmatch(text) is not None
+
+
+def is_label_key(text: str) -> bool:
+    prefix, slash, name = text.rpartition("/")
+    return _LABEL_VALUE.fullmatch(name) is not None and (not slash or is_object_name(prefix))
 
 
 def label_value(text: str) -> str:

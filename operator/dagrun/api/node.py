@@ -11,6 +11,7 @@ from dagrun.api.computed import Computable
 Count = Annotated[StrictInt, Field(ge=0)]
 Positive = Annotated[StrictInt, Field(ge=1)]
 Factor = Annotated[float, Field(ge=1, strict=True, allow_inf_nan=False)]
+Priority = Annotated[StrictInt, Field(ge=-(2**31), le=2**31 - 1)]
 # A CRD's schema cannot refer to itself.
 _NESTED = WithJsonSchema({"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}})
 
@@ -99,6 +100,30 @@ class Approval(SpecModel):
     """The node's result at the timeout. Without one, it fails then."""
 
 
+class LockPolicy(StrEnum):
+    WAIT = "Wait"
+    REPLACE = "Replace"
+
+
+class Lock(SpecModel):
+    name: str
+    """Any printable text of 1 to 253 characters. All runs of the namespace share it."""
+    limit: Computable[Positive] | None = None
+    """How many may hold it at once. Default 1."""
+    policy: Computable[LockPolicy] | None = None
+    """Wait, the default, or on a run Replace: older runs that hold it or wait for it are cancelled."""
+
+
+Locks = Annotated[str | Lock | list[str | Lock], untyped()]
+
+
+class JobMetadata(SpecModel):
+    labels: Computable[dict[str, str]] | None = None
+    """Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`."""
+    annotations: Computable[dict[str, str]] | None = None
+    """Annotations for the Job."""
+
+
 class NodeBody(SpecModel):
     image: str | None = None
     """The container's image."""
@@ -138,6 +163,14 @@ class NodeBody(SpecModel):
     """The limit for one attempt, from the start of the container or of the sub-graph."""
     start_timeout: Computable[Duration] | None = None
     """The limit from the Job's creation to the container's start. Default 30m."""
+    queue_timeout: Computable[Duration] | None = None
+    """The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default."""
+    priority: Computable[Priority] | None = None
+    """Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run."""
+    lock: Computable[Locks] | None = None
+    """A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it."""
+    job_metadata: Computable[JobMetadata] | None = None
+    """Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name."""
     retries: Computable[Count] | None = None
     """Further attempts after a failure. Default 0."""
     retry_policy: Computable[RetryPolicy] | None = None

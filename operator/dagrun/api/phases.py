@@ -53,6 +53,8 @@ class NodeReason(StrEnum):
     REJECTED = "Rejected"
     SERVICE_FAILED = "ServiceFailed"
     LIMIT_EXCEEDED = "LimitExceeded"
+    QUEUE_TIMEOUT = "QueueTimeout"
+    DEADLOCK = "Deadlock"
     # Skips.
     CONDITION_FALSE = "ConditionFalse"
     UPSTREAM_SKIPPED = "UpstreamSkipped"
@@ -61,6 +63,7 @@ class NodeReason(StrEnum):
     # Cancellations.
     CANCELLED = "Cancelled"
     FAIL_FAST = "FailFast"
+    SUPERSEDED = "Superseded"
 
 
 class WaitReason(StrEnum):
@@ -76,6 +79,9 @@ class WaitReason(StrEnum):
     SERVICE = "Service"
     SUB_GRAPH = "SubGraph"
     BACKLOG = "Backlog"
+    LOCK = "Lock"
+    ENCLOSING_LOCK = "EnclosingLock"
+    EARLIER_ITEM = "EarlierItem"
     # Only `suspend` holds it back, or the Jobs that are being created ahead of it.
     READY = "Ready"
 
@@ -102,6 +108,8 @@ class RunReason(StrEnum):
     DEFINITION_CONFLICT = "DefinitionConflict"
     TEMPLATE_NOT_FOUND = "TemplateNotFound"
     STATE_LOST = "StateLost"
+    WAITING_FOR_LOCK = "WaitingForLock"
+    SUPERSEDED = "Superseded"
 
 
 class Halt(StrEnum):
@@ -111,6 +119,12 @@ class Halt(StrEnum):
     FAIL_FAST = "FailFast"
     RUN_TIMEOUT = "RunTimeout"
     LIMIT_EXCEEDED = "LimitExceeded"
+    SUPERSEDED = "Superseded"
+
+    @property
+    def cancels(self) -> bool:
+        """Whether the run ends as Cancelled, and only once its containers have stopped."""
+        return self in (Halt.CANCEL, Halt.SUPERSEDED)
 
 
 class EventType(StrEnum):

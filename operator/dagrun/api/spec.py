@@ -7,7 +7,7 @@ from pydantic import Field, StrictBool
 
 from dagrun.api.base import AnyJson, AnyObject, Duration, Quantity, SpecModel
 from dagrun.api.computed import Computable
-from dagrun.api.node import Node, NodeBody, ParamSpec, Positive
+from dagrun.api.node import JobMetadata, Locks, Node, NodeBody, ParamSpec, Positive, Priority
 
 MAX_NODES = 10_000
 MAX_NAME_LENGTH = 253
@@ -97,6 +97,12 @@ class DagTemplateSpec(SpecModel):
     """This run's own cap on queued plus resident nodes."""
     timeout: Computable[Duration] | None = None
     """The limit for the whole run, suspended time excluded."""
+    priority: Computable[Priority] | None = None
+    """Higher goes first, to a slot or a lock. Default 0. It may be changed at any time."""
+    lock: Computable[Locks] | None = None
+    """A name, `{name, limit, policy}`, or a list that is taken all at once. No node starts until the run holds it."""
+    job_metadata: Computable[JobMetadata] | None = None
+    """Labels and annotations for each of the run's Jobs."""
     failure_policy: FailurePolicy | None = None
     """ContinueIndependent, the default, lets unrelated branches finish. FailFast cancels them."""
     on_change: OnChange | None = None

@@ -47,6 +47,23 @@ class PreviousAttempt(Model):
     """The first line of its message."""
 
 
+class LockStatus(Model):
+    names: list[str]
+    """The locks, which are taken all at once."""
+    ticket: int
+    """Its place among the waiters of equal priority: lower goes first."""
+    priority: int | None = None
+    """Its priority, unless that is 0."""
+    since: Time | None = None
+    """When it began to wait. Unset while it stands aside for `maxParallel` or `suspend`."""
+    held_at: Time | None = None
+    """When it got the locks."""
+    submitted_at: Time | None = None
+    """For a run: when it was created, or started again by an edit. `policy: Replace` cancels earlier runs."""
+    retried: bool | None = None
+    """For a run: a Retry has asked again, so only runs that are submitted after that replace it."""
+
+
 class NodeStatus(Model):
     name: str
     """The node's name; `name[i]` for an item of a fan-out, and `name/inner` for a node of a sub-graph."""
@@ -104,6 +121,10 @@ class NodeStatus(Model):
     """How often `retryPolicy.onOOM` has raised its memory."""
     ticket: int | None = None
     """Its place in the namespace's queue: lower goes first, and the members of a group share one."""
+    priority: int | None = None
+    """The priority with which it asked for a slot, unless that is 0. A DagQuota's `maxPriority` may lower it."""
+    lock: LockStatus | None = None
+    """The locks that it holds or waits for."""
     failures: int | None = None
     """How many of its `retries` are spent."""
     disruptions: int | None = None
@@ -274,6 +295,8 @@ class StoredState(Model):
     """Why the run stopped its nodes."""
     halted_at: Time | None = None
     """When it did."""
+    superseded_by: str | None = None
+    """The run whose `policy: Replace` halted it."""
     clock_started_at: Time | None = None
     """Where the run's `timeout` counts from; suspended time moves it forward."""
     suspended_at: Time | None = None
@@ -313,6 +336,8 @@ class RunStatus(Model):
     """A hash of the accepted definition, without its control, clean-up and tuning fields."""
     reused_from: str | None = None
     """The run with the same `key` whose outcome this one takes over."""
+    lock: LockStatus | None = None
+    """The locks that the run itself holds or waits for."""
     nodes: list[NodeStatus] | None = None
     """Every node, up to 250; past that the failed and active ones first."""
     nodes_truncated: bool | None = None

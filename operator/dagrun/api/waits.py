@@ -19,7 +19,7 @@ class Wait:
     suspended: bool = False
     """Whether the run is suspended."""
     nodes: Sequence[str] = ()
-    """The dependency that failed, the members of its group that are not ready, or its service."""
+    """The dependency that failed, the members of its group that are not ready, its service, or who lacks a lock."""
     awaited: Sequence[str] = ()
     """The nodes that those members wait for."""
     limit: int | None = None
@@ -50,6 +50,12 @@ class Wait:
                 return "waits for its sub-graph to start again"
             case WaitReason.FAN_OUT_MAX_PARALLEL | WaitReason.SUB_GRAPH_MAX_PARALLEL | WaitReason.MAX_PARALLEL:
                 return "held by maxParallel" + (f": {self.limit}" if self.limit else "")
+            case WaitReason.LOCK:
+                return "waits for a lock"
+            case WaitReason.ENCLOSING_LOCK:
+                return f"waits for {some(self.nodes) or 'the run'} to get its lock"
+            case WaitReason.EARLIER_ITEM:
+                return f"waits for {some(self.nodes) or 'an earlier item'} to get the lock first"
             case WaitReason.READY:
                 return "waits for the Jobs ahead of it to be created"
             case _:

@@ -26,7 +26,7 @@ class Assembly:
     def __init__(self, root: GraphDraft, workspace: JsonObject | None) -> None:
         self.identities: list[JsonObject] = []
         """What identifies each graph in the fingerprint, the run's own first."""
-        self.reads_text = False
+        self.reads_text = self.has_locks = False
         self._run_library = root.library
         self._digests = cache(lambda library: Digests(library.params, workspace))
         self._hash_text = cache(sha256)
@@ -78,6 +78,7 @@ class Assembly:
         """Works out what does not depend on a node's place: its hash, the params that it reads, and its fields."""
         stack, script = body.stack, body.stack.fields.get("script")
         self._note_reads(stack.uses.values())
+        self.has_locks |= stack.has("lock")
         defining = [(body.sees(at[0], use.path), use) for at, use in stack.uses.items() if at[0] not in TUNING_FIELDS]
         of_callee = _params_read(use for sees, use in defining if Sees.CALLEE in sees)
         reads_run_params = any(
@@ -157,6 +158,8 @@ def _fields(body: Body) -> JsonObject:
         "work": work_of(body.pod, stack.fields),
         "arguments": arguments,
         "computed": computed,
+        "may_lock": stack.has("lock"),
+        "has_item_lock": "lock" in per_item,
         "expressions": tuple(use.expression for use in stack.uses.values()),
     }
 

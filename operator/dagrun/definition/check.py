@@ -1,10 +1,9 @@
 """Finds every problem in an object of any of dagrun's kinds, for both `dagrun validate` and the webhook."""
 
-import re
 from collections.abc import Iterator
 
 from dagrun.api.base import Json, JsonObject
-from dagrun.api.names import API_VERSION
+from dagrun.api.names import API_VERSION, is_object_name
 from dagrun.api.spec import DagRunSpec, DagTemplateSpec
 from dagrun.definition.calls import FindTemplate, find_calls
 from dagrun.definition.problems import Hints, InvalidDefinitionError, Problem, quote
@@ -18,7 +17,6 @@ __all__ = ["check_object", "cron_expression", "field_problems", "object_name_fau
 
 _KINDS = ("DagRun", "DagQuota", "DagTemplate", "ClusterDagTemplate", "CronDagRun")
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
-_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _RUN_SPEC = (*SPEC, "runTemplate", "spec")
 
 
@@ -64,7 +62,7 @@ def _envelope_problems(document: JsonObject) -> Iterator[Problem]:
 
 def object_name_fault(name: str) -> str | None:
     """Returns why the API server would refuse this as the name of an object, if it would."""
-    if len(name) <= 253 and _OBJECT_NAME.fullmatch(name):
+    if is_object_name(name):
         return None
     rule = "use up to 253 lower-case letters, digits, - and ., with a letter or a digit at each end"
     return f"{quote(name)} is no valid object name; {rule}"

@@ -42,6 +42,7 @@ def evaluate(
         pod = _with_more_memory(pod, growth, oom_kills)
     stored = {name: fields[name] for name in SETTING_FIELDS if name in fields and name in names}
     if "image" in names and computed.has_pod:
+        stored.pop("jobMetadata", None)
         if not pod["spec"]["containers"][0].get("image"):
             raise InvalidDefinitionError([Problem(("image",), "is empty")])
         stored["pod"] = _resources_only(pod["spec"])

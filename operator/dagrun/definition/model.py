@@ -9,6 +9,7 @@ from dagrun.api.node import Trigger
 from dagrun.api.phases import NodeKind
 from dagrun.api.spec import FailurePolicy, KeepJobs, OnChange, Workspace
 from dagrun.definition.computed_field import ComputedField, Sees
+from dagrun.definition.locks import LockSpec
 from dagrun.definition.problems import Problem
 
 if TYPE_CHECKING:  # The client reads a Source, and need not wait for the expression runtime to load.
@@ -37,6 +38,7 @@ class Work:
     """A PodTemplateSpec whose first container is `main`, with the node's container fields merged in."""
     script: str | None
     interpreter: tuple[str, ...] | None
+    job_metadata: JsonObject | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +120,15 @@ class NodeDefinition:
     approval: JsonObject | None = None
     wait: int | str | None = None
     expressions: tuple["Expression", ...] = ()
+    queue_timeout: float | None = None
+    priority: int | None = None
+    locks: tuple[LockSpec, ...] = ()
+    may_lock: bool = False
+    """It has a `lock`, which may be computed."""
+    has_item_lock: bool = False
+    """Its lock may differ from item to item."""
+    job_metadata: JsonObject | None = None
+    """What a sub-graph passes on to its Jobs. A Job's own is in `work`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +171,11 @@ class Definition:
     reads_text: bool = False
     """Some expression reads a result as it was written."""
     storage_format: int = 1
+    priority: int = 0
+    locks: tuple[LockSpec, ...] = ()
+    has_locks: bool = False
+    """The run or one of its nodes has a `lock`."""
+    job_metadata: JsonObject | None = None
 
     @property
     def nodes(self) -> Mapping[str, NodeDefinition]:

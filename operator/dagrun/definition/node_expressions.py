@@ -118,7 +118,7 @@ class Evaluation:
     def _decide_items(self, tally: Tally) -> Decision:
         node, first = self._node, self.variables.item or 0
         decision, alike = self._decide_item(tally, self.variables), 1
-        if node.kind:
+        if node.kind or node.may_lock:
             return decision
         if not (node.has_item_condition or (node.computed and node.computed.per_item)):
             return replace(decision, length=self.length)
@@ -163,7 +163,7 @@ class Evaluation:
             fault = str(error.problems[0]).replace("put it in quotes", "convert it with string()")
             raise NodeError(NodeReason.EXPRESSION_ERROR, f"a computed value is not valid: {fault}") from error
         if stored_size(stored) > _MOST_STORED_BYTES:
-            problem = "its resources, retryPolicy and approval together have more than 8 KiB"
+            problem = "its resources, retryPolicy, approval and lock together have more than 8 KiB"
             raise NodeError(NodeReason.EXPRESSION_ERROR, problem)
         return work, stored
 

@@ -9,6 +9,7 @@ from dagrun.api.base import JsonObject, parse_duration
 from dagrun.api.spec import FailurePolicy, KeepJobs, OnChange, Workspace
 from dagrun.definition.assembly import Assembly
 from dagrun.definition.fingerprint import fingerprint
+from dagrun.definition.locks import locks_of
 from dagrun.definition.model import DEFAULT_RETENTION, CleanUp, Definition, Source
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.rules.draft import Draft, read_run
@@ -64,4 +65,8 @@ def _resolve(draft: Draft) -> Definition:
         ),
         reads_text=assembly.reads_text,
         storage_format=storage_format(source, assembly.root) if draft.expands else 1,
+        priority=draft.get("priority") or 0,
+        locks=locks_of(draft.get("lock")),
+        has_locks=assembly.has_locks or bool(draft.get("lock")),
+        job_metadata=draft.get("jobMetadata"),
     )

@@ -1,12 +1,15 @@
 """Converts the merged fields of a node body to the values that the engine works with."""
 
 from dagrun.api.base import JsonObject, parse_duration
+from dagrun.definition.locks import locks_of
 from dagrun.definition.model import DEFAULT_START_TIMEOUT, Retries, Work
 
 FAN_OUT_FIELDS = frozenset({"maxParallel", "allowFailure"})
 """With `forEach`, these belong to the fan-out and not to each item."""
-SETTING_FIELDS = ("timeout", "startTimeout", "retries", "retryPolicy", "approval", "wait", *sorted(FAN_OUT_FIELDS))
-TUNING_FIELDS = frozenset({"timeout", "startTimeout", "retries", "retryPolicy", "resources", "maxParallel"})
+QUEUE_FIELDS = ("queueTimeout", "priority", "lock", "jobMetadata")
+_OF_ATTEMPTS = ("timeout", "startTimeout", "retries", "retryPolicy")
+SETTING_FIELDS = (*_OF_ATTEMPTS, "approval", "wait", *sorted(FAN_OUT_FIELDS), *QUEUE_FIELDS)
+TUNING_FIELDS = frozenset({*_OF_ATTEMPTS, "resources", "maxParallel", *QUEUE_FIELDS})
 
 
 def seconds(duration: int | str | None) -> float | None:
@@ -15,7 +18,8 @@ def seconds(duration: int | str | None) -> float | None:
 
 def work_of(pod: JsonObject, fields: JsonObject) -> Work:
     script = fields.get("script")
-    return Work(pod, script, tuple(fields["interpreter"]) if script is not None and "interpreter" in fields else None)
+    interpreter = tuple(fields["interpreter"]) if script is not None and "interpreter" in fields else None
+    return Work(pod, script, interpreter, fields.get("jobMetadata"))
 
 
 def settings_of(fields: JsonObject) -> JsonObject:
@@ -30,6 +34,10 @@ def settings_of(fields: JsonObject) -> JsonObject:
         "retries": _retries(fields.get("retries", 0), fields.get("retryPolicy", {})),
         "approval": fields.get("approval"),
         "wait": fields.get("wait"),
+        "queue_timeout": seconds(fields.get("queueTimeout")),
+        "priority": fields.get("priority"),
+        "locks": locks_of(fields.get("lock")),
+        "job_metadata": fields.get("jobMetadata"),
     }
 
 

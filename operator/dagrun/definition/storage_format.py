@@ -7,15 +7,16 @@ from dagrun.api.base import JsonObject
 from dagrun.api.names import CLUSTER_PREFIX
 from dagrun.definition.model import Graph, Source
 from dagrun.definition.rules.computed_text import COMPUTABLE_RUN_FIELDS, computed_places
+from dagrun.definition.settings import QUEUE_FIELDS
 
-_OF_A_SPEC = frozenset({"finally", "returns", "paramSpecs"})
+_OF_A_SPEC = frozenset({"finally", "returns", "paramSpecs", *QUEUE_FIELDS})
 _OF_A_BODY = _OF_A_SPEC | {"nodes", "from", "with", "params", "approval", "wait", "service"}
 _OF_A_RETRY_POLICY = frozenset({"condition", "onOOM"})
 _VARIABLES = frozenset({"run", "attempt", "previous"})
 
 
 def storage_format(source: Source, graph: Graph) -> int:
-    """Returns 2 if the run has sub-graphs, computed fields, nodes without a Job or their variables, and else 1."""
+    """Returns 2 if the run has a field or a variable that format 1 does not know, and else 1."""
     nodes = graph.nodes.values()
     expressions = (each for node in nodes for each in node.expressions)
     is_new = (

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from dagrun.api.phases import NodeReason
 from dagrun.engine.effects import Launch, Stop
-from dagrun.engine.facts import AttemptId, Ending, JobFact, Limits, PodFact, StopCause
+from dagrun.engine.facts import AttemptId, Ending, HeldLock, JobFact, Limits, PodFact, StopCause
 from dagrun.engine.queueing.resources import PodRequests
 
 # The Job controller may still make a pod for a Job that was deleted a moment ago.
@@ -55,6 +55,7 @@ class AttemptState:
         "job_missing_since",
         "launch",
         "limits",
+        "locks",
         "lost_since",
         "note",
         "phase",
@@ -65,6 +66,7 @@ class AttemptState:
         "read_at",
         "reading",
         "requests",
+        "resumed_at",
         "spent_since",
         "stop_cause",
         "stop_refusal",
@@ -76,6 +78,7 @@ class AttemptState:
         self.id = attempt_id
         self.requests = PodRequests()
         self.limits: Limits | None = None
+        self.locks: tuple[HeldLock, ...] = ()
         self.phase = AttemptPhase.UNSEEN
         self.launch: Launch | None = None
         """The effect that creates its Job, until that has an answer."""
@@ -87,6 +90,8 @@ class AttemptState:
         self.job_missing_since: float | None = now
         self.was_suspended = False
         """Someone else has suspended its Job. This stays set when dagrun then disables the Job."""
+        self.resumed_at = 0.0
+        """When someone else last resumed its Job."""
         self.spent_since: float | None = None
         self.pods: dict[str, PodFact] = {}
         self.pod: PodFact | None = None
@@ -124,7 +129,9 @@ class AttemptState:
         """Records a report of the Job, and goes over the pods that were reported before it."""
         if self.job is None and not self.launching:
             self.requests = job.requests
-        self.job, self.job_missing_since = job, None
+        if not job.suspended and (self.job is None or self.job.suspended):
+            self.resumed_at = now if self.job else min(job.resumed_at or 0, now)
+        self.job, self.job_missing_since, self.locks = job, None, self.locks or job.locks
         self.move_to(AttemptPhase.CREATED)
         self.limits = job.limits or self.limits
         self.stop_cause = self.stop_cause or job.stopped
@@ -140,7 +147,7 @@ class AttemptState:
 
     def see_pod(self, pod: PodFact, now: float) -> None:
         """Records a report of a pod. The first pod seen of the attempt's Job decides the outcome."""
-        self.pods[pod.uid] = pod
+        self.pods[pod.uid], self.locks = pod, self.locks or pod.locks
         if self.pod is None and self.job and pod.job_uid == self.job.uid:
             self.note, self.pod = None, pod
         if self.pod and self.pod.uid == pod.uid:

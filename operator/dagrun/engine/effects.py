@@ -6,11 +6,12 @@ The controller pursues each effect until it is answered with a fact, or the sche
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dagrun.api.base import JsonObject
 from dagrun.api.rows import Rows
 from dagrun.api.status import RunStatus
 from dagrun.definition.model import Definition, Work
 from dagrun.definition.node_expressions import Evaluation
-from dagrun.engine.facts import AttemptId, Limits, RunEnding, RunId, StopCause
+from dagrun.engine.facts import AttemptId, HeldLock, Limits, RunEnding, RunId, StopCause
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,6 +30,10 @@ class Launch:
     queued_for: float
     ready_at: float | None
     """When its last dependency ended, for a first attempt that did not wait for a slot."""
+    priority: int = 0
+    locks: tuple[HeldLock, ...] = ()
+    job_metadata: Sequence[JsonObject] = ()
+    """The `jobMetadata` of the run and of the sub-graphs around the node, from the outside in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +115,14 @@ class Crashed:
     error: Exception
 
 
-Effect = Launch | Abandon | Stop | Read | ReadLog | Evaluate | Store | Purge | Load | Crashed
+@dataclass(frozen=True, slots=True)
+class LocksGranted:
+    """Reports how long each claim that has got its locks had waited, for the metrics."""
+
+    waits: Sequence[float]
+
+
+Effect = Launch | Abandon | Stop | Read | ReadLog | Evaluate | Store | Purge | Load | Crashed | LocksGranted
 
 
 @dataclass(frozen=True, slots=True)

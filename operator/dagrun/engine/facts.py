@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.phases import NodeReason, RunPhase, RunReason
+from dagrun.api.quota import QueuePolicy
 from dagrun.api.rows import Rows
 from dagrun.api.spec import Request
 from dagrun.api.status import Answer, Counts, Failure, RunStatus
@@ -23,6 +24,7 @@ class StopCause(StrEnum):
     FAIL_FAST = "FailFast"
     RUN_TIMEOUT = "RunTimeout"
     LIMIT_EXCEEDED = "LimitExceeded"
+    SUPERSEDED = "Superseded"
     SUB_GRAPH_TIMEOUT = "SubGraphTimeout"
     SERVED = "Served"
     SERVICE_FAILED = "ServiceFailed"
@@ -71,6 +73,16 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
+class HeldLock:
+    """Names a lock that an attempt runs under."""
+
+    name: str
+    limit: int
+    holder: str
+    """The path of the node or the sub-graph whose lock it is; empty for the run's."""
+
+
+@dataclass(frozen=True, slots=True)
 class JobFact:
     """Holds what the engine needs to know of one version of a Job."""
 
@@ -86,6 +98,9 @@ class JobFact:
     limits: Limits | None = None
     suspended: bool = False
     """Another controller or a user has suspended it or scaled it to zero, and may resume it."""
+    resumed_at: float | None = None
+    """When it was last resumed; infinite until the Job controller has dated that."""
+    locks: tuple[HeldLock, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +135,7 @@ class PodFact:
     """The container whose log explains why the main one does not start."""
     ready_ip: str | None = None
     """Its address, while it is ready."""
+    locks: tuple[HeldLock, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +148,7 @@ class QuotaFact:
     hard: Amounts
     suspend: bool
     problem: str | None
+    policy: QueuePolicy = field(default_factory=QueuePolicy)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.effects import Abandon, Effect, Read, Stop
 from dagrun.engine.facts import StopCause
+from dagrun.engine.locks.table import LockTable
 from dagrun.engine.queueing.caps import Caps
 from dagrun.engine.queueing.queue import AdmissionQueue
 from dagrun.engine.queueing.usage import Usage
@@ -15,13 +16,14 @@ from dagrun.engine.work_budget import Budget
 
 @dataclass(slots=True)
 class NamespaceState:
-    """Holds a namespace's caps, queue, usage, keys and timers, and the budget and effects of the current pass."""
+    """Holds a namespace's caps, queue, usage, keys, locks and timers, and the current pass's budget and effects."""
 
     now: float = 0.0
     caps: Caps = field(default_factory=Caps)
     queue: AdmissionQueue = field(default_factory=AdmissionQueue)
     usage: Usage = field(default_factory=Usage)
     keys: Keys = field(default_factory=Keys)
+    locks: LockTable = field(default_factory=LockTable)
     timers: Timers = field(default_factory=Timers)
     budget: Budget = field(default_factory=Budget)
     effects: list[Effect] = field(default_factory=list)
@@ -31,6 +33,18 @@ class NamespaceState:
     """The attempts that have yet to be reviewed."""
     unsettled_claims: set[str] = field(default_factory=set)
     """The runs whose claims on slots are not all in the queue or the usage yet. Until then, no capped slot is given."""
+    unread_lock_claims: set[str] = field(default_factory=set)
+    """The further runs that are yet to be restored, and that may hold a lock or wait for one."""
+
+    @property
+    def locks_are_known(self) -> bool:
+        """Returns whether every holder and every waiter is known, so that locks may be granted."""
+        return not (self.unsettled_claims or self.unread_lock_claims or self.locks.restored)
+
+    def note_settled(self, run_uid: str) -> None:
+        """Records that no claim of the run on a slot or a lock is still to come from its checkpoint."""
+        self.unsettled_claims.discard(run_uid)
+        self.unread_lock_claims.discard(run_uid)
 
     def wake(self, *run_uids: str) -> None:
         """Marks runs for a pass to look at."""
@@ -44,6 +58,10 @@ class NamespaceState:
     def review(self, attempt: AttemptState) -> None:
         """Updates a changed attempt's quota usage, and emits the reads and stops that it now needs."""
         self.usage.account(attempt, self.caps)
+        if self.caps.policy.is_fair:
+            self.queue.shares.charge(attempt.id, self.usage.charge_of(attempt))
+        if attempt.locks:
+            self.locks.account(attempt)
         due = None if attempt.reading else attempt.read_due
         if due is not None and due <= self.now:
             attempt.reading, due = True, None

@@ -34,6 +34,9 @@ class NamespaceFigures:
     head_queued_at: float | None
     hard: Mapping[str, int]
     used: Mapping[str, int]
+    lock_holders: int
+    lock_waiters: int
+    oldest_lock_wait_since: float | None
 
 
 class Scheduler:
@@ -59,7 +62,9 @@ class Scheduler:
     @property
     def busy(self) -> bool:
         """Returns whether another pass has work to do at once."""
-        return bool(self._state.awake or self._state.changed) or not self._admitted_all
+        state = self._state
+        may_grant = state.locks.has_work and not (state.unsettled_claims or state.unread_lock_claims)
+        return bool(state.awake or state.changed or state.locks.changed) or may_grant or not self._admitted_all
 
     def next_timer(self) -> float | None:
         """Returns when a pass is due if no further fact arrives."""
@@ -67,20 +72,26 @@ class Scheduler:
 
     # Facts about runs.
 
-    def expect(self, run_uid: str) -> None:
-        """Gives no capped slot until this run is restored, since it may have a stored place in the queue."""
-        self._state.unsettled_claims.add(run_uid)
+    def expect(self, run_uid: str, *, in_queue: bool = True) -> None:
+        """Gives no lock until this run is restored, and no capped slot if it may have a stored place in the queue."""
+        (self._state.unsettled_claims if in_queue else self._state.unread_lock_claims).add(run_uid)
 
     def stop_expecting(self, run_uid: str) -> None:
         """Stops waiting for a run that has turned out to have no place in the queue, or that cannot be read."""
         if run_uid not in self._runs:
-            self._state.unsettled_claims.discard(run_uid)
+            self._state.note_settled(run_uid)
 
     def load(self, run_id: RunId, checkpoint: Checkpoint, desired: DesiredRun) -> None:
         """Brings a run into memory. The next passes restore it from the checkpoint."""
         self._unloaded.pop(run_id.uid, None)
         self._runs[run_id.uid] = RunLifecycle(self._state, run_id, checkpoint, desired)
         self._state.wake(run_id.uid)
+        self.set_labels(run_id, desired.metadata.get("labels", {}))
+
+    def set_labels(self, run_id: RunId, labels: Mapping[str, str]) -> None:
+        """Takes the labels of a loaded run, which may decide its share."""
+        if run_id.uid in self._runs and self._state.queue.set_labels(run_id, labels):
+            self._state.changed |= dict.fromkeys(self._state.usage.residents(run_id.uid))
 
     def set_desired(self, run_uid: str, desired: DesiredRun) -> None:
         self._runs[run_uid].set_desired(desired)
@@ -110,18 +121,21 @@ class Scheduler:
     def unload_ended(self, run_id: RunId, status: RunStatus) -> None:
         """Unloads an ended run, and keeps only a timer for its next clean-up."""
         self.unload(run_id.uid)
+        self._state.locks.release_all(run_id.uid)
         self._unloaded[run_id.uid] = run_id
         expired = status.state is not None and status.state.expired
         due = [at for at in (None if expired else status.expires_at, status.delete_at) if at is not None]
         self._state.timers.set((Subject.RUN, run_id.uid, ""), min(due, default=None))
 
     def unload(self, run_uid: str) -> None:
-        """Drops the run from memory and from the queue. Its attempts still count against the quota."""
+        """Drops the run from memory and from the queue. Its attempts still count, and it keeps its locks."""
         state = self._state
         if (run := self._runs.pop(run_uid, None)) and run.state.controls:
             run.state.controls.table.release()
         state.queue.leave_all(run_uid)
-        state.unsettled_claims.discard(run_uid)
+        state.queue.shares.labels.pop(run_uid, None)
+        state.locks.release_all(run_uid, keep_stored=True)
+        state.note_settled(run_uid)
         state.timers.set((Subject.RUN, run_uid, ""), None)
         for attempt in state.usage.of_run(run_uid):
             attempt.followed = False
@@ -129,15 +143,18 @@ class Scheduler:
             state.timers.set((Subject.NODE, run_uid, attempt.id.node), None)
 
     def forget(self, run_uid: str) -> None:
-        """Drops a deleted run and frees its key. Its pods stay resident until they have stopped."""
+        """Drops a deleted run and frees its key and its locks. Its pods stay resident until they have stopped."""
         self.unload(run_uid)
         self._unloaded.pop(run_uid, None)
+        self._state.locks.release_all(run_uid)
         self._state.wake(*self._state.keys.release(run_uid))
 
     def set_quotas(self, quotas: Iterable[QuotaFact], default_requests: Iterable[tuple[str, int]] = ()) -> None:
         """Takes the namespace's DagQuotas, and the requests that its LimitRanges give to containers without any."""
         state = self._state
         state.caps = Caps(quotas, default_requests)
+        state.queue.set_caps(state.caps)
+        state.locks.set_policy(state.caps.policy)
         state.changed |= dict.fromkeys(state.usage.residents())
         for uid, run in self._runs.items():
             if (controls := run.state.controls) and controls.frontier.admission.has_waiting:
@@ -209,6 +226,7 @@ class Scheduler:
 
     def figures(self) -> NamespaceFigures:
         state = self._state
+        lock_waits = [claim.since for claim in state.locks.claims() if claim.waits_at]
         return NamespaceFigures(
             active_runs=sum(run.state.ending is None for run in self._runs.values()),
             residents=state.usage.count(),
@@ -216,6 +234,9 @@ class Scheduler:
             head_queued_at=next((entry.since for entry in state.queue.head(1)), None),
             hard=dict(state.caps.hard),
             used={resource: state.usage.used[resource] for resource in state.caps.hard},
+            lock_holders=sum(len(lock.holders) for lock in state.locks.locks.values()),
+            lock_waiters=len(lock_waits),
+            oldest_lock_wait_since=min(lock_waits, default=None),
         )
 
     @property

@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from itertools import islice
 
-from dagrun.engine.effects import Load
+from dagrun.engine.effects import Load, LocksGranted
 from dagrun.engine.facts import RunId, StopCause
 from dagrun.engine.fault_isolation import isolated
+from dagrun.engine.locks.deadlocks import mark_deadlocks
+from dagrun.engine.locks.replacement import mark_superseded
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.queueing.queue_order import Entry
 from dagrun.engine.queueing.resources import Amounts
@@ -45,7 +47,9 @@ class SchedulingPass:
         self._fire_timers()
         if not self._review_attempts():
             return False  # The usage is not known yet.
+        self._settle_locks()
         self._advance_runs()
+        self._settle_locks()
         admitted_all = not self._namespace_state.changed and self._admit()
         if admitted_all:
             break_deadlock(self._namespace_state, self._runs)
@@ -92,6 +96,22 @@ class SchedulingPass:
             if budget.exhausted:
                 return
 
+    def _settle_locks(self) -> None:
+        """Grants the locks that have come free, and tells the runs whose claims have changed."""
+        namespace_state, locks = self._namespace_state, self._namespace_state.locks
+        if locks.has_work and not (namespace_state.unsettled_claims or namespace_state.unread_lock_claims):
+            locks.confirm(namespace_state.now)
+            mark_superseded(locks)
+            locks.grant(namespace_state.now)
+            mark_deadlocks(locks)
+        changed, locks.changed = locks.changed, {}
+        for run_id, path in changed:
+            if run := self._runs.get(run_id.uid):
+                run.notice_lock(path)
+        if locks.waits:
+            namespace_state.effects.append(LocksGranted(locks.waits))
+            locks.waits = []
+
     def _admit(self) -> bool:
         """Admits what fits from the queue, and returns whether nothing more does."""
         namespace_state, budget = self._namespace_state, Budget(2 * self._units)
@@ -106,7 +126,9 @@ class SchedulingPass:
         return not budget.exhausted
 
     def _may_start(self, entry: Entry, needs: Amounts) -> bool:
-        return self._runs[entry.run.uid].up_to_date and not (needs and self._namespace_state.unsettled_claims)
+        namespace_state, uid = self._namespace_state, entry.run.uid
+        is_in_doubt = (needs and namespace_state.unsettled_claims) or uid in namespace_state.locks.restored
+        return self._runs[uid].up_to_date and not is_in_doubt
 
     def _notice(self, run_uid: str, node: str) -> None:
         if run := self._runs.get(run_uid):

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from dagrun.api.base import Json, JsonObject
+from dagrun.api.base import Json
 from dagrun.definition.check import object_name_fault
-from dagrun.definition.problems import Hints, Path, Problem, namespace_fault, quote
+from dagrun.definition.problems import Hints, Problem, namespace_fault
 from dagrun.definition.rules.fields import wrong_type
+from dagrun.definition.rules.labels import key_fault, label_problems
 from dagrun.flow.files import Document
 
 _TIMES = ("creationTimestamp", "deletionTimestamp")
@@ -18,9 +19,6 @@ _TYPES = {
     **dict.fromkeys(("generation", "deletionGracePeriodSeconds"), int),
 }
 _TYPE_NAMES = {str: "text", dict: "a map", list: "a list", int: "a whole number"}
-_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-_WORD_RULE = "up to 63 letters, digits, -, _ and ., with a letter or a digit at each end"
-_MOST_ANNOTATION_BYTES = 256 * 1024
 
 
 def metadata_problems(document: Document) -> Iterator[Problem]:
@@ -36,7 +34,7 @@ def metadata_problems(document: Document) -> Iterator[Problem]:
         elif type(value) is not _TYPES[field]:
             yield Problem(path, wrong_type(_TYPE_NAMES[_TYPES[field]], value))
         elif field in ("labels", "annotations"):
-            yield from _map_problems(metadata[field], path)
+            yield from label_problems(metadata[field], path)
         elif value and (fault := _fault(field, value)):
             yield Problem(path, fault)
 
@@ -47,7 +45,7 @@ def _fault(field: str, value: Json) -> str | None:
     if field == "generateName" and object_name_fault(re.sub("-$", "a", value)):
         return object_name_fault(value)
     if field == "finalizers":
-        faults = (_key_fault(each) if isinstance(each, str) else wrong_type("a list of text", each) for each in value)
+        faults = (key_fault(each) if isinstance(each, str) else wrong_type("a list of text", each) for each in value)
         return next(filter(None, faults), None)
     if field == "ownerReferences":
         needed = ("apiVersion", "kind", "name", "uid")
@@ -63,24 +61,3 @@ def _is_time(text: str) -> bool:
         return datetime.fromisoformat(text).tzinfo is not None
     except ValueError:
         return False
-
-
-def _map_problems(entries: JsonObject, path: Path) -> Iterator[Problem]:
-    is_labels = path[-1] == "labels"
-    for key, text in entries.items():
-        if fault := _key_fault(key if is_labels else key.lower()):
-            yield Problem((*path, key), fault)
-        elif not isinstance(text, str | None):
-            yield Problem((*path, key), wrong_type("text", text))
-        elif is_labels and text and not _WORD.fullmatch(text):
-            yield Problem((*path, key), f"{quote(text)} is no label value; use {_WORD_RULE}")
-    size = sum(len(f"{key}{text or ''}".encode()) for key, text in entries.items())
-    if not is_labels and size > _MOST_ANNOTATION_BYTES:
-        yield Problem(path, f"have {size:,} bytes; the most is {_MOST_ANNOTATION_BYTES:,}")
-
-
-def _key_fault(key: str) -> str | None:
-    prefix, slash, name = key.rpartition("/")
-    if _WORD.fullmatch(name) and not (slash and object_name_fault(prefix)):
-        return None
-    return f"{quote(key)} is no valid key; after an optional prefix such as example.com/, use {_WORD_RULE}"

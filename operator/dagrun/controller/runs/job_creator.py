@@ -173,7 +173,10 @@ class JobCreator:
             # A pod has shown that an earlier create took effect, so its Job has come and gone.
             scheduler.not_launched(launch, None)
             return
-        request = JobRequest(launch.attempt, work, inputs, launch.message, volume, stored_definition, launch.limits)
+        request = JobRequest(
+            *(launch.attempt, work, inputs, launch.message, volume, stored_definition),
+            *(launch.limits, launch.locks, launch.job_metadata),
+        )
         sent_at = asyncio.get_running_loop().time()
         scheduler.note_create(launch, sent=True)
         try:
@@ -191,7 +194,7 @@ class JobCreator:
             raise
         self._record_job(launch, job)
         log.debug("created Job %s", launch.attempt.job, extra=about_attempt(services.namespace, launch.attempt))
-        metrics.QUEUE_WAIT.observe(launch.queued_for)
+        metrics.observe_queue_wait(launch.queued_for, launch.priority)
         if launch.ready_at:
             metrics.STEP_LATENCY.observe(services.now() - launch.ready_at)
 

@@ -21,10 +21,24 @@ from dagrun.controller.runs.recovery import RECOVERY, Recovery
 from dagrun.controller.runs.run_controller import ANY_TEMPLATE, FreshReads, RunController
 from dagrun.controller.runs.seen_versions import SeenVersions
 from dagrun.controller.runs.services import PASSES, Leadership, Services
+from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.log_records import about_attempt
 from dagrun.controller.runtime.tasks import FreshRead, Tasks, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
-from dagrun.engine.effects import Abandon, Crashed, Effect, Evaluate, Launch, Load, Purge, Read, ReadLog, Stop, Store
+from dagrun.engine.effects import (
+    Abandon,
+    Crashed,
+    Effect,
+    Evaluate,
+    Launch,
+    Load,
+    LocksGranted,
+    Purge,
+    Read,
+    ReadLog,
+    Stop,
+    Store,
+)
 from dagrun.engine.facts import AttemptId
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube import refusals
@@ -243,6 +257,9 @@ class NamespaceLoop:
                 self._run_controllers[run.uid].read_again()
             case Crashed(run, error):
                 self._run_controllers[run.uid].retry_after_fault(error)
+            case LocksGranted(waits):
+                for seconds in waits:
+                    metrics.LOCK_WAIT.observe(seconds)
             case _:
                 assert_never(effect)
 

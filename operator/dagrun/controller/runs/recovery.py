@@ -1,7 +1,7 @@
 """Paces what a new leader reads of the runs that it finds in one namespace, so that no run waits for all the others.
 
-A run is loaded as soon as its own objects are read. Only two things wait for the whole namespace: a slot under a cap,
-since residents and stored places in the queue come first, and a run with a key, since another run may hold it.
+A run is loaded as soon as its own objects are read. Only this waits for the whole namespace: a slot under a cap,
+since residents and stored places in the queue come first, and a lock or a key, since another run may hold it.
 """
 
 import asyncio
@@ -117,11 +117,11 @@ class Recovery:
         self._services.tasks.spawn(self._give_up_later())
 
     def expect(self, run: RunSummary) -> None:
-        """Holds back the queue and the keyed runs for an inherited run, unless the namespace's listing is over."""
-        if self._runs_listed.is_set() or self._gave_up or run.phase not in (None, RunPhase.RUNNING):
+        """Holds back the queue, the locks and the keyed runs for an inherited run, unless the listing is over."""
+        if self._runs_listed.is_set() or self._gave_up or run.ended:
             return
         self._expected.append(run.owner.uid)
-        self._services.scheduler.expect(run.owner.uid)
+        self._services.scheduler.expect(run.owner.uid, in_queue=run.phase in (None, RunPhase.RUNNING))
         if run.phase is None:
             self._unknown_keys.add(run.owner.uid)
             self._new_runs_read.clear()

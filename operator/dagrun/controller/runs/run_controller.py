@@ -105,6 +105,7 @@ class RunController:
         """Takes in a new version of the DagRun, and hands a new generation of its spec to the engine."""
         if self.loaded and not self._writer_agrees(self.loaded, document):
             return
+        self._services.scheduler.set_labels(self._id, document.labels)
         if document.generation > self._generation:
             self._generation, self._unread = document.generation, document
             self._load_changes()
@@ -215,6 +216,7 @@ class RunController:
             if document and (latest := self._unread):
                 if latest.generation == document.generation:
                     self._unread = None
+                self._services.scheduler.set_labels(self._id, latest.labels)
                 if self.loaded and not self._writer_agrees(self.loaded, latest):
                     return
             self._services.wake()

@@ -14,11 +14,12 @@ STEP_LATENCY = Histogram(
     "From the exit of a node's last dependency to the creation of its Job, for nodes that did not wait for a slot.",
     buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10),
 )
-QUEUE_WAIT = Histogram(
-    "dagrun_queue_wait_seconds",
-    "From asking for a slot to getting it.",
-    buckets=(0.01, 0.1, 1, 5, 15, 60, 300, 900, 3600, 14400),
+_WAITS = (0.01, 0.1, 1, 5, 15, 60, 300, 900, 3600, 14400)
+QUEUE_WAIT = Histogram("dagrun_queue_wait_seconds", "From asking for a slot to getting it.", buckets=_WAITS)
+WAIT_BY_PRIORITY = Histogram(
+    "dagrun_queue_wait_by_priority_seconds", "From asking for a slot to getting it.", ["priority"], buckets=_WAITS
 )
+LOCK_WAIT = Histogram("dagrun_lock_wait_seconds", "From asking for a lock to getting it.", buckets=_WAITS)
 RUNS_FINISHED = Counter("dagrun_runs_finished", "Runs that ended.", ["phase", "reason"])
 NODES_FINISHED = Counter("dagrun_nodes_finished", "Nodes that ended.", ["phase"])
 SCHEDULED_RUNS = Counter("dagrun_scheduled_runs", "Runs that CronDagRuns created.")
@@ -26,6 +27,17 @@ FAULTS = Counter("dagrun_faults", "Times that a loop or a watch died and was sta
 UNREADABLE = Counter("dagrun_unreadable_objects", "Versions of objects that could not be read.", ["kind"])
 REVIEWS = Counter("dagrun_webhook_reviews", "Objects that the webhook was asked about.", ["verdict"])
 API_ERRORS = Counter("dagrun_api_errors", "API calls that failed; code 0 means no answer.", ["method", "code"])
+
+_MOST_PRIORITIES = 20
+_priorities = {0}
+
+
+def observe_queue_wait(seconds: float, priority: int) -> None:
+    """Records a node's wait. Users choose the priorities, so only the first twenty get series of their own."""
+    if len(_priorities) < _MOST_PRIORITIES:
+        _priorities.add(priority)
+    QUEUE_WAIT.observe(seconds)
+    WAIT_BY_PRIORITY.labels(priority if priority in _priorities else "other").observe(seconds)
 
 
 def count_nodes(before: RunStatus, after: RunStatus) -> None:
@@ -56,14 +68,19 @@ class Gauges(Collector):
         waited = gauge("queue_head_wait_seconds", "How long the first in the queue has waited.")
         hard = gauge("quota_hard", "The lowest cap of the DagQuotas, in nodes, cores, bytes or pieces.", "resource")
         used = gauge("quota_used", "What residents use of a capped resource.", "resource")
+        holders = gauge("lock_holders", "Runs and nodes that hold a lock, once for each lock.")
+        waiters = gauge("lock_waiters", "Runs and nodes that wait for a lock.")
+        lock_waited = gauge("lock_longest_wait_seconds", "How long the earliest of them has waited.")
         for namespace, scheduler in (schedulers or {}).items():
             figures = scheduler.figures()
             runs.add_metric([namespace], figures.active_runs)
             residents.add_metric([namespace], figures.residents)
             queued.add_metric([namespace], figures.queued)
-            since = figures.head_queued_at
-            waited.add_metric([namespace], 0 if since is None else max(self._clock() - since, 0))
+            holders.add_metric([namespace], figures.lock_holders)
+            waiters.add_metric([namespace], figures.lock_waiters)
+            for family, since in ((waited, figures.head_queued_at), (lock_waited, figures.oldest_lock_wait_since)):
+                family.add_metric([namespace], 0 if since is None else max(self._clock() - since, 0))
             for resource, thousandths in figures.hard.items():
                 hard.add_metric([namespace, resource], thousandths / 1000)
                 used.add_metric([namespace, resource], figures.used[resource] / 1000)
-        yield from (runs, residents, queued, waited, hard, used)
+        yield from (runs, residents, queued, waited, hard, used, holders, waiters, lock_waited)

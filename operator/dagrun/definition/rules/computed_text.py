@@ -15,10 +15,10 @@ COMPUTABLE_FIELDS = frozenset(
     {
         *("image", "command", "args", "interpreter", "env", "envFrom", "resources", "serviceAccountName"),
         *("podTemplate", "maxParallel", "timeout", "startTimeout", "retries", "retryPolicy", "allowFailure"),
-        *("approval", "wait"),
+        *("approval", "wait", "queueTimeout", "priority", "lock", "jobMetadata"),
     }
 )
-COMPUTABLE_RUN_FIELDS = ("workspace", "timeout", "maxParallel")
+COMPUTABLE_RUN_FIELDS = ("workspace", "timeout", "maxParallel", "priority", "lock", "jobMetadata")
 
 _CEL_TOKEN = re.compile(
     r"""[rR](?:'''.*?'''|\"\"\".*?\"\"\"|'[^'\n]*'|"[^"\n]*")"""

@@ -41,9 +41,10 @@ _WORKSPACE = "use spec.workspace, a volume that every node has at /workspace"
 _ANYWHERE = {
     "onExit hooks exitHandler": "use finally, a list of nodes that follow all the others",
     "workspaces volumeClaimTemplates artifacts": _WORKSPACE,
-    "parallelism max-parallel concurrency": "use maxParallel",
+    "parallelism max-parallel": "use maxParallel",
+    "concurrency": "use lock to keep runs apart, or maxParallel within one",
     "activeDeadlineSeconds timeout-minutes timeouts deadline": "use timeout, such as 30m",
-    "synchronization mutex semaphore": "use maxParallel, or a DagQuota for all runs of the namespace",
+    "synchronization mutex mutexes semaphore semaphores locks": "use lock: a name, {name, limit} or a list",
     "fail-fast": "use spec.failurePolicy: FailFast",
 }
 _NODE = _table(

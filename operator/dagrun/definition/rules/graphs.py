@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from dagrun.api.base import Json
 from dagrun.api.node import Trigger
 from dagrun.api.phases import NodeKind
 from dagrun.api.spec import MAX_NODES
 from dagrun.definition import graph as graphs
+from dagrun.definition.locks import locks_of
 from dagrun.definition.problems import Path, format_path, quote
 from dagrun.definition.rules.bodies import Bodies, Body, node_label
 from dagrun.definition.rules.draft import Draft, Part, too_many_nodes
@@ -64,6 +66,9 @@ class Graphs:
         for each in self.all:  # Filling one graph adds those that it calls.
             self._fill(each)
         self._check_recursion()
+        _check_inner_locks(draft, self.root, draft.get("lock"), "the run")
+        for inner, body in {inner: body for each in self.all for body, inner in each.inner.items()}.items():
+            _check_inner_locks(draft, inner, body.stack.fields.get("lock"), node_label(body.first_node))
 
     def _open(self, library: Library, owner: Callable[[str], Part], cap: int | None, *, is_root: bool) -> GraphDraft:
         structure = read_structure(self._draft, owner, is_root=is_root)
@@ -107,6 +112,8 @@ class Graphs:
         _check_results(draft, graph)
         _check_ancestors(draft, graph)
         loners = {name: _UNGROUPABLE[kind] for name, kind in kinds.items()} | dict.fromkeys(fan_outs, "has forEach")
+        locking = (name for name, body in bodies.items() if body.stack.has("lock") and name not in loners)
+        loners |= dict.fromkeys(locking, "has a lock, which a sub-graph around the group can hold in its place")
         graph.groups = read_groups(draft, structure, loners, graph.max_parallel)
 
     def _check_recursion(self) -> None:
@@ -124,6 +131,16 @@ class Graphs:
             nodes = [calls[caller][callee] for caller, callee in pairwise(cycle)]
             names = joined([str(node.fields.get("name")) for node in (*nodes, nodes[0])], " -> ")
             self._draft.report(nodes[0].path, f"a cycle of calls never ends: {names}; give one of them a condition")
+
+
+def _check_inner_locks(draft: Draft, graph: GraphDraft, lock: Json, holder: str) -> None:
+    """Reports the nodes that would wait for a lock which is held around them. The engine finds other deadlocks."""
+    held = {each.name: each.limit for each in locks_of(lock)}
+    for name, body in graph.bodies.items() if held else ():
+        for each in locks_of(body.stack.fields.get("lock")):
+            if each.name in held and min(each.limit, held[each.name]) == 1:
+                problem = f"deadlock: {holder} holds {quote(each.name)} until this node has ended; remove either lock"
+                draft.report((*graph.structure.nodes[name].path, "lock"), problem)
 
 
 def _check_results(draft: Draft, graph: GraphDraft) -> None:

@@ -13,7 +13,7 @@ _OF_A_POD = (
     *("image", "command", "args", "script", "interpreter", "env", "envFrom", "resources", "serviceAccountName"),
     *("podTemplate", "inputs", "startTimeout"),
 )
-_OF_ATTEMPTS = ("timeout", "retries", "retryPolicy")
+_OF_ATTEMPTS = ("timeout", "retries", "retryPolicy", "jobMetadata")
 _MISPLACED = {
     NodeKind.SUB_GRAPH: dict.fromkeys(_OF_A_POD, "a sub-graph has no pod; write it on its nodes")
     | {"inputs": "a sub-graph has no pod; pass values to its nodes through with"},

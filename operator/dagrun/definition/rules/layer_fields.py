@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dagrun.api.base import Json, JsonObject, parse_duration
 from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.spec import MAX_NODES, MAX_TEXT_BYTES
+from dagrun.definition.locks import lock_problems
 from dagrun.definition.problems import Path, Problem
+from dagrun.definition.rules.labels import job_metadata_problems
 from dagrun.definition.rules.pods import main_container, merge
 
 MERGED_BY_NAME = ("inputs", "params", "paramSpecs", "with")
-MERGED_INTO_POD = ("env", "resources", "podTemplate")
+MERGED_IN_DEPTH = ("env", "resources", "podTemplate", "jobMetadata")
 _CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom", "resources")
 _LONGEST_INTERPRETER = 4096
 
@@ -35,9 +37,11 @@ def layer_problems(own: JsonObject, path: Path) -> Iterator[Problem]:
         if variable.get("value") and variable.get("valueFrom") is not None:
             yield Problem((*path, "env", index, "valueFrom"), "cannot be set together with value")
     yield from (Problem(path + place, fault) for place, text in texts if (fault := text_fault(text)))
-    for name in ("timeout", "startTimeout"):
+    for name in ("timeout", "startTimeout", "queueTimeout"):
         if name in own and not parse_duration(own[name]):
             yield Problem((*path, name), "must be longer than 0")
+    yield from lock_problems(own.get("lock"), (*path, "lock"), of_run=False)
+    yield from job_metadata_problems(own.get("jobMetadata", {}), (*path, "jobMetadata"))
     approval = own.get("approval", {})
     if approval.get("default") is not None and approval.get("timeout") is None:
         yield Problem((*path, "approval", "default"), "needs a timeout, at which it is taken")
@@ -77,6 +81,8 @@ def merge_layer(pod: JsonObject, fields: JsonObject, own: JsonObject) -> tuple[J
     merged = fields | own | {name: fields.get(name, {}) | own[name] for name in MERGED_BY_NAME if name in own}
     if "interpreter" in own:
         merged["interpreter"] = _words(own["interpreter"])
+    if "jobMetadata" in own:
+        merged["jobMetadata"] = merge(fields.get("jobMetadata"), own["jobMetadata"])
     if sets_command(own):
         merged.pop("script", None)
     if template := merged.pop("podTemplate", None):

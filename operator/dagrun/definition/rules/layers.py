@@ -14,7 +14,7 @@ from dagrun.definition.rules.computed_text import COMPUTABLE_FIELDS, Code, compu
 from dagrun.definition.rules.draft import Draft, Part
 from dagrun.definition.rules.layer_fields import (
     MERGED_BY_NAME,
-    MERGED_INTO_POD,
+    MERGED_IN_DEPTH,
     layer_problems,
     merge_layer,
     sets_command,
@@ -75,7 +75,7 @@ class Layers:
         if self._has_faulty_pod(layer):
             del own["podTemplate"]
             doubts.append("podTemplate")
-        replaced = own.keys() - {*MERGED_BY_NAME, *MERGED_INTO_POD}
+        replaced = own.keys() - {*MERGED_BY_NAME, *MERGED_IN_DEPTH}
         fields, uses = below.fields, {place: use for place, use in below.uses.items() if place[0] not in replaced}
         for each in computed:
             own.pop(each.name, None)

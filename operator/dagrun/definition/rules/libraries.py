@@ -15,7 +15,7 @@ from dagrun.definition.rules.param_specs import check_params
 
 # Checking an input once more takes as long as copying this much.
 INPUT_BYTES = 100
-_OF_A_CALLED_GRAPH = (*GRAPH_FIELDS, "timeout")
+_OF_A_CALLED_GRAPH = (*GRAPH_FIELDS, "timeout", "priority", "lock", "jobMetadata")
 
 
 class Library:

@@ -4,11 +4,13 @@ from dagrun.api.base import parse_duration, parse_quantity
 from dagrun.api.spec import Action, DagTemplateSpec
 from dagrun.definition.cel.expressions import Expression, ExpressionError, Tally
 from dagrun.definition.computed_field import ComputedField, filled
+from dagrun.definition.locks import lock_problems
 from dagrun.definition.problems import Path, quote
 from dagrun.definition.rules.bodies import Bodies
 from dagrun.definition.rules.computed_text import COMPUTABLE_RUN_FIELDS
 from dagrun.definition.rules.draft import Draft
 from dagrun.definition.rules.fields import field_problems
+from dagrun.definition.rules.labels import job_metadata_problems
 from dagrun.definition.rules.layer_fields import text_fault
 from dagrun.definition.rules.libraries import Library
 from dagrun.definition.rules.param_specs import missing_param
@@ -26,6 +28,9 @@ def check_run(draft: Draft, bodies: Bodies) -> None:
             draft.report(("spec", "params", name), f"is required{missing_param(spec)}")
     if (timeout := draft.get("timeout")) is not None and not parse_duration(timeout):
         draft.report((*draft.owner("timeout").path, "timeout"), "must be longer than 0")
+    lock, metadata = (*draft.owner("lock").path, "lock"), (*draft.owner("jobMetadata").path, "jobMetadata")
+    draft.reject(list(lock_problems(draft.get("lock"), lock, of_run=True)))
+    draft.reject(list(job_metadata_problems(draft.get("jobMetadata") or {}, metadata)))
     _check_workspace(draft)
     _check_requests(draft)
 

@@ -1,21 +1,19 @@
-"""Takes a ready node through its group, `maxParallel` and the namespace's queue, until it is admitted.
+"""Takes a ready node through its group, `maxParallel`, its locks and the namespace's queue, until it is admitted.
 
-Whatever a group, `maxParallel` or `suspend` holds back is Pending. It is not in the queue, and blocks nobody.
+Whatever a group, `maxParallel`, a lock or `suspend` holds back is Pending. It is not in the queue, and blocks nobody.
 """
 
 import math
 from itertools import count
 
 from dagrun.api.phases import NodePhase, WaitReason
-from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.demands import ServiceClaims, demand
 from dagrun.engine.nodes.groups import Groups
 from dagrun.engine.nodes.max_parallel import Candidate, ParallelismLimit, ParallelismLimits
-from dagrun.engine.nodes.node_state import NodeState, in_order
-from dagrun.engine.nodes.table import NodeTable
+from dagrun.engine.nodes.node_state import NodeState, in_order, priority_of
+from dagrun.engine.nodes.runner import RunNodes
 from dagrun.engine.queueing.queue_order import FRONT, Entry
 from dagrun.engine.queueing.resources import PodRequests
-from dagrun.engine.run.history import History
 from dagrun.engine.work_budget import GLANCE, Sliced
 
 CLEARED_FIELDS = dict.fromkeys(
@@ -50,19 +48,21 @@ def _offered_as(node: NodeState) -> object:
 class Admission:
     """Tracks one run's ready nodes until each gets a slot."""
 
-    def __init__(self, namespace_state: NamespaceState, history: History, table: NodeTable, limit: int | None) -> None:
+    def __init__(self, nodes: RunNodes) -> None:
         self.offered: dict[NodeState, Candidate | None] = {}
         """The nodes that are ready and not yet in the queue, with their candidate once they wait at a limit."""
         self.entries: dict[NodeState, Entry] = {}
         self.newly_queued: list[NodeState] = []
         """The nodes that have joined the queue since their events were last recorded."""
         self.groups = Groups()
-        self._namespace_state = namespace_state
-        self._history = history
-        self._table = table
-        self._limits = ParallelismLimits(limit)
+        self._namespace_state = nodes.namespace_state
+        self._history = nodes.history
+        self._table = nodes.table
+        self._definition = nodes.definition
+        self._locks = nodes.locks
+        self._limits = ParallelismLimits(nodes.definition.max_parallel)
         self._run_limit = self._limits.of_run
-        self._claims = ServiceClaims(namespace_state, history.run)
+        self._claims = ServiceClaims(nodes.namespace_state, nodes.history.run)
         self._new: dict[object, dict[NodeState, None]] = {}
         self._places = count(1)
 
@@ -115,6 +115,7 @@ class Admission:
     def note_change(self, node: NodeState) -> None:
         """Updates what the node counts against `maxParallel`, and has its group looked at again."""
         self.groups.note_change(node)
+        self._locks.note_change(node, asks_for_slot=node in self)
         if node.is_service:
             self._claims.note_change(node)
         elif not (node in self.offered or node.fans_out):
@@ -164,8 +165,12 @@ class Admission:
             ahead = math.inf if first and first.nodes[0].row.ticket is not None else self._creates_ahead(done > 0)
             if first is None or ahead <= 0:
                 break
-            members = self._pass(self._run_limit, ahead).nodes
-            if denial := (yield from self._join(members)):
+            members = self._pass(self._run_limit, 1 if first.nodes[0].definition.may_lock else ahead).nodes
+            if not self._locks.acquire(members[0]):  # It is in no group, and leaves its place to the next.
+                del self.offered[members[0]]
+                self._occupy(members[0], False)
+                yield 0.5
+            elif denial := (yield from self._join(members)):
                 denied += ((member, denial) for member in members)
             else:
                 joined += members
@@ -180,7 +185,7 @@ class Admission:
         for node in reversed(list(self.entries)):
             if entry := self.entries.get(node):
                 self._namespace_state.queue.leave(entry)
-                candidate = Candidate(tuple(self._members_leaving(entry)))
+                candidate = Candidate(tuple(self._members_leaving(entry)), (0, -entry.priority, 0))
                 self._run_limit.wait(candidate)
                 for member in candidate.nodes:
                     self.offered[member] = candidate
@@ -207,7 +212,12 @@ class Admission:
         new = [Candidate(tuple(sorted(nodes, key=in_order))) for nodes in self._new.values() if nodes]
         self._new = {}
         new.sort(
-            key=lambda each: (each.nodes[0].row.ticket is None, each.nodes[0].row.ticket or 0, each.nodes[0].order)
+            key=lambda each: (
+                each.nodes[0].row.ticket is None,
+                -self._priority(each.nodes),
+                each.nodes[0].row.ticket or 0,
+                each.nodes[0].order,
+            )
         )
         moved: dict[Candidate, None] = {}
         for candidate in new:
@@ -239,9 +249,12 @@ class Admission:
             limit = limit.outer
 
     def _wait_at(self, limit: ParallelismLimit, candidate: Candidate) -> None:
-        ticket = candidate.nodes[0].row.ticket
-        candidate.place = (1, next(self._places)) if ticket is None else (0, ticket)
+        ticket, urgency = candidate.nodes[0].row.ticket, -self._priority(candidate.nodes)
+        candidate.place = (1, urgency, next(self._places)) if ticket is None else (0, urgency, ticket)
         limit.wait(candidate)
+
+    def _priority(self, members: tuple[NodeState, ...]) -> int:
+        return max(priority_of(node, self._definition) for node in members)
 
     def _pass(self, limit: ParallelismLimit, most: float) -> Candidate:
         """Lets the first candidate through the limit, or as many items of a range as fit."""
@@ -264,6 +277,7 @@ class Admission:
         else:
             reason = WaitReason.MAX_PARALLEL
         self._table.update(node, phase=NodePhase.PENDING, wait_reason=reason, ticket=None, queued_at=None)
+        self._locks.stand_aside(node)
 
     def _creates_ahead(self, refilling: bool) -> float:
         """Returns how many more nodes may be queued before Jobs have been created. It refills once half are."""
@@ -298,7 +312,14 @@ class Admission:
             return denial
         names = tuple(node.name for node in members)
         entry = namespace_state.queue.join(
-            self._history.run, names, tuple(pods), namespace_state.now, ticket, first.length, claim
+            self._history.run,
+            names,
+            tuple(pods),
+            namespace_state.now,
+            ticket,
+            first.length,
+            claim,
+            self._priority(members),
         )
         if ticket is None:
             self.newly_queued.append(first)
@@ -310,6 +331,7 @@ class Admission:
                 node,
                 phase=NodePhase.QUEUED,
                 ticket=entry.ticket,
+                priority=entry.priority or None,
                 queued_at=entry.since,
                 admitted_at=None,
                 **CLEARED_FIELDS,

@@ -6,12 +6,12 @@ or a control action costs in proportion to the nodes and edges that it touches.
 
 from collections.abc import Mapping
 
-from dagrun.api.base import format_duration
 from dagrun.api.node_paths import item_path, parse_item
 from dagrun.api.phases import NodeKind, NodePhase, NodeReason, WaitReason
 from dagrun.api.rows import Rows
 from dagrun.definition.model import Definition
 from dagrun.engine.facts import StopCause
+from dagrun.engine.locks.claims import RUN_PATH
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.admission import Admission
 from dagrun.engine.nodes.fan_out_runner import FanOutRunner
@@ -26,6 +26,7 @@ from dagrun.engine.nodes.service_runner import ServiceRunner, failed_service, se
 from dagrun.engine.nodes.skips import Skips
 from dagrun.engine.nodes.sub_graph_runner import SubGraphRunner
 from dagrun.engine.nodes.triggers import spared
+from dagrun.engine.nodes.wait_limits import WaitLimits
 from dagrun.engine.nodes.wait_runner import WaitRunner
 from dagrun.engine.queueing.queue_order import Entry
 from dagrun.engine.run.history import History, Mode
@@ -46,7 +47,8 @@ class Frontier:
         retry_policy = RetryPolicy(nodes.table, nodes.endings, nodes.expressions)
         self.definition = definition
         self.table, self.endings, self.expressions = nodes.table, nodes.endings, nodes.expressions
-        self.admission = Admission(namespace_state, history, self.table, definition.max_parallel)
+        self.locks = nodes.locks
+        self.admission = Admission(nodes)
         self.job_runner = JobRunner(nodes, self.admission, retry_policy)
         self.sub_graph_runner = SubGraphRunner(nodes, self.job_runner, retry_policy)
         self.wait_runner = WaitRunner(nodes, self.job_runner)
@@ -66,6 +68,7 @@ class Frontier:
         self._work = nodes.settling.work
         self._skips = Skips(nodes)
         self._pacing = ItemPacing(self.admission, nodes.settling)
+        self._wait_limits = WaitLimits(nodes, self.admission)
         self._lingering: set[NodeState] = set()
 
     def build(self, rows: Rows) -> Sliced[None]:
@@ -74,11 +77,17 @@ class Frontier:
         for path in list(self._namespace_state.usage.nodes_of(self._history.run.uid)):
             self.notice(path)
             yield 0.3
+        claims = self._namespace_state.locks.of_run(self._history.run.uid)
+        outdated = {path: claim for path, claim in claims.items() if path != RUN_PATH}
         for node in self.table:
             self._runner(node).restore(node)
+            if self.locks.in_use and self.locks.restore(node):
+                outdated.pop(node.name, None)
             if node.row.attempt or node.phase is not NodePhase.PENDING or not node.unmet or self._stop_cause(node):
                 self.touch(node)
             yield 0.2
+        for claim in outdated.values():
+            self._namespace_state.locks.release(claim)
 
     @property
     def mode(self) -> Mode:
@@ -108,6 +117,26 @@ class Frontier:
             self.touch(node)
         self.orphans.note(path, node)
 
+    def notice_lock(self, path: str) -> Sliced[None]:
+        """Has the nodes stepped that a changed claim concerns. Under a lock that was taken back, none stays queued."""
+        node, claim = self.table.find(path), self._namespace_state.locks.of_run(self._history.run.uid).get(path)
+        if node:
+            self.touch(node)
+        if claim and claim.holds:
+            self.locks.touch_held_back()
+        elif claim and (node is None or node.phase.active):
+            for each in [*self.admission.entries, *self.admission.offered]:
+                if each is node or self.locks.lacking_around(each) is not None:
+                    self.retract(each)
+                yield GLANCE
+        yield 0.2
+
+    def touch_lock_waiters(self) -> Sliced[None]:
+        for claim in list(self.locks.waiters()):
+            if node := self.table.find(claim.holder.path):
+                self.touch(node)
+            yield GLANCE
+
     def single(self, path: str) -> NodeState | None:
         """Returns the node at this path. An item is split off its range first."""
         node = self.table.find(path)
@@ -130,8 +159,8 @@ class Frontier:
                 self.endings.fail(node, NodeReason.RESIDENCY_DENIED, denial)
                 self.touch(node)
                 yield 0.5
-            for node in joined if self.mode.halt else ():
-                self.touch(node)  # A spared node waits for a limited time, and needs its timer.
+            for node in filter(self._wait_limits.apply_to, joined):
+                self.touch(node)  # It needs its timer.
             if not self._has_steps and self._skips.put_off and self._quiet():
                 yield from self._skips.hasten(list(self._skips.put_off))
             if not self._has_steps or (not whole and self._namespace_state.budget.exhausted):
@@ -140,7 +169,7 @@ class Frontier:
     def admit(self, entry: Entry) -> Sliced[None]:
         """Starts the nodes of a queue entry that got its slots."""
         members, owed = self.admission.admit(entry), 0.0
-        if self.mode.halt and (rest := self._item_after(members[0])):
+        if self._wait_limits.apply_to(members[0]) and (rest := self._item_after(members[0])):
             self.touch(rest)  # Its timer was kept under the name of this item.
         for done, (node, requests) in enumerate(zip(members, entry.pods, strict=True), 1):
             self.job_runner.launch(node, requests)
@@ -163,6 +192,7 @@ class Frontier:
         """Stops all that is under way for a node that is about to be reset."""
         self._runner(node).stop(node)
         self.retract(node)
+        self.locks.forget(node)
         self.expressions.forget(node)
         self._skips.put_off.pop(node, None)
         self._pacing.behind_backlog.discard(node)
@@ -216,6 +246,8 @@ class Frontier:
             return False
         if self.expressions.undecided or self.admission.holding or self.table.by_phase[NodePhase.BACKOFF]:
             return False
+        if any(self.locks.waiters()):
+            return False
         return not any(count for phase, count in self.table.counts.items() if phase.active)
 
     def _step(self, node: NodeState) -> Sliced[None]:
@@ -245,6 +277,8 @@ class Frontier:
             self.service_runner.fail_user(node, service)
         elif node in self.admission:
             return self._wait_for_slot(node)
+        elif (claim := self.locks.waiting_claim(node)) and self._only_lacks_lock(node):
+            return self._wait_limits.for_lock(node, claim)
         elif node.phase is NodePhase.BACKOFF:
             return (yield from self._back_off(node))
         elif node.phase in (NodePhase.PENDING, NodePhase.QUEUED):
@@ -253,9 +287,14 @@ class Frontier:
 
     def _stop_cause(self, node: NodeState) -> StopCause | None:
         """Returns why the node is to be cancelled, if it is."""
-        if (halt := self.mode.halt) and not spared(node, halt, self.mode.had_job):
+        halt = self.mode.halt
+        if halt and not (spared(node, halt, self.mode.had_job) and self.locks.lacking_around(node) is None):
             return StopCause(halt.value)
         return StopCause.SUB_GRAPH_TIMEOUT if self.sub_graph_runner.has_timed_out(node) else None
+
+    def _only_lacks_lock(self, node: NodeState) -> bool:
+        is_held_back = self.mode.suspended or (self.mode.frozen and self._is_frozen(node))
+        return node.phase is NodePhase.PENDING and not (is_held_back or self.job_runner.may_adopt(node))
 
     def _is_under_way(self, node: NodeState) -> bool:
         return not node.is_container and (node.phase.active or node in self.admission)
@@ -268,6 +307,8 @@ class Frontier:
             return
         elif self.mode.frozen and self._is_frozen(node):
             self._hold(node, WaitReason.AMENDMENT)
+        elif self.locks.in_use and (reason := self.locks.hold(node)):
+            self._hold(node, reason)
         elif node.phase is NodePhase.QUEUED:
             if (yield from self._services_are_up(node)):
                 self.admission.offer(node)
@@ -308,33 +349,24 @@ class Frontier:
         if (decision := self.expressions.before_start(node)) is None:
             self._hold(node, None)
             return
-        if decision.length < node.length:
-            node = self._split(node, decision.length)
+        if (length := 1 if decision.runs and node.definition.may_lock else decision.length) < node.length:
+            node = self._split(node, length)
         self.table.update(node, computed=decision.computed)
         if decision.failure:
             self.endings.fail(node, *decision.failure)
-        elif decision.runs:
+        elif not decision.runs:
+            self.endings.skip(node, NodeReason.CONDITION_FALSE, "its condition is false")
+        elif self.locks.may_start(node):
             is_new = node.inner is None
             yield from self._runner(node).start(node, decision)
             if is_new and (node.items or node.inner):
                 yield from self._take_up(node)
-        else:
-            self.endings.skip(node, NodeReason.CONDITION_FALSE, "its condition is false")
 
     def _wait_for_slot(self, node: NodeState) -> float | None:
         if self.job_runner.may_adopt(node):
             self.retract(node)  # A create of a former leader has landed late.
             self._runner(node).adopt(node)
-        if self.mode.halt is None or node not in self.admission.entries:
-            return None
-        deadline = max(node.row.queued_at or 0, self.mode.halted_at) + node.settings.start_timeout
-        if self._namespace_state.now < deadline:
-            return deadline
-        message = f"got no slot within {format_duration(node.settings.start_timeout)} after the run had stopped"
-        for member in self.admission.retract(node):
-            self.endings.fail(member, NodeReason.START_TIMEOUT, message)
-            self.touch(member)
-        return None
+        return self._wait_limits.for_slot(node)
 
     def _back_off(self, node: NodeState) -> Sliced[float | None]:
         if self._runner(node).adopt(node):

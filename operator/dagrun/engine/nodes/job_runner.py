@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dagrun.api.base import format_duration
+from dagrun.api.base import JsonObject, format_duration
 from dagrun.api.messages import clip
 from dagrun.api.names import MAIN_CONTAINER, job_name
 from dagrun.api.phases import Halt, NodePhase, NodeReason
@@ -46,6 +46,8 @@ class JobRunner:
         self._table = nodes.table
         self._endings = nodes.endings
         self._expressions = nodes.expressions
+        self._locks = nodes.locks
+        self._definition = nodes.definition
         self._admission = admission
         self._retry_policy = retry_policy
 
@@ -109,6 +111,7 @@ class JobRunner:
         attempt = self._follow(node, (row.attempt or 0) + 1)
         attempt.move_to(AttemptPhase.RESERVED)
         attempt.requests, attempt.limits = requests, Limits(definition.timeout, definition.start_timeout)
+        attempt.locks = self._locks.for_attempt(node)
         queued_for = namespace_state.now - (row.queued_at or namespace_state.now)
         dependencies = [] if node.parent or row.attempt or queued_for else node.dependencies()
         namespace_state.budget.spend(GLANCE * len(dependencies))
@@ -121,6 +124,9 @@ class JobRunner:
             self._history.write_barrier,
             queued_for,
             ready_at=max((each.row.finished_at or each.row.started_at or 0 for each in dependencies), default=None),
+            priority=namespace_state.caps.policy.priority(row.priority or 0),
+            locks=attempt.locks,
+            job_metadata=self._inherited_metadata(node),
         )
         namespace_state.review(attempt)
         namespace_state.effects.append(attempt.launch)
@@ -208,6 +214,10 @@ class JobRunner:
             advice = workspace_advice(node.definition.work, tail) if has_workspace else ""
             self._table.update(node, message=f"{node.row.message}{advice}\n{tail}")
 
+    def _inherited_metadata(self, node: NodeState) -> list[JsonObject]:
+        around = [each.settings.job_metadata for each in node.containers() if each.is_sub_graph]
+        return list(filter(None, [self._definition.job_metadata, *reversed(around)]))
+
     def _follow(self, node: NodeState, number: int) -> AttemptState:
         """Makes the attempt with this number the one that the node waits for."""
         run = self._history.run
@@ -238,7 +248,7 @@ class JobRunner:
                 note = note or "its container runs, and its pod is not ready"
         note = note or (attempt.note if node.phase is NodePhase.STARTING else None)
         if attempt.was_suspended and (pod is None or attempt.pod_interrupted):
-            note = f"its Job is {_SUSPENDED}"
+            note = f"its Job is {_SUSPENDED}{'' if pod or self._history.mode.halt else '; its timeouts stand still'}"
         self._table.update(node, message=note and clip(note, MESSAGE_BYTES))
 
     def _moment(self, reported: float, earliest: float | None) -> float:
@@ -252,7 +262,10 @@ class JobRunner:
         row, limits = node.row, _limits(node, attempt)
         if row.started_at is not None:
             return None if limits.timeout is None else row.started_at + limits.timeout
-        return max(row.admitted_at or 0, attempt.job.created_at if attempt.job else 0) + limits.start_timeout
+        mode, job = self._history.mode, attempt.job
+        if job and job.suspended and attempt.job_present:  # A halted run must end, whoever holds its Job.
+            return max(mode.halted_at, job.created_at) + limits.start_timeout if mode.halt else None
+        return max(row.admitted_at or 0, job.created_at if job else 0, attempt.resumed_at) + limits.start_timeout
 
     def _stopped(self, node: NodeState, attempt: AttemptState, reason: NodeReason) -> Ending:
         limits = _limits(node, attempt)

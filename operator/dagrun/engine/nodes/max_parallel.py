@@ -15,13 +15,15 @@ class Candidate:
     """Holds what asks for slots as one: a node, a group that gets all its slots or none, or a range of items."""
 
     nodes: tuple[NodeState, ...]
-    place: tuple[int, int] = (0, 0)
-    """The lowest passes first, and equal ones pass in declaration order."""
+    place: tuple[int, int, int] = (0, 0, 0)
+    """Whether it is new to the queue, its negated priority, and its turn.
+
+    The lowest passes first, and equal ones pass in declaration order."""
     limit: "ParallelismLimit | None" = None
     """The limit at which it waits."""
 
 
-def _rank(candidate: Candidate) -> tuple[tuple[int, int], tuple[int, ...]]:
+def _rank(candidate: Candidate) -> tuple[tuple[int, int, int], tuple[int, ...]]:
     return candidate.place, candidate.nodes[0].order
 
 
@@ -58,7 +60,7 @@ class ParallelismLimit:
 
     def sort_by_declaration(self) -> None:
         for candidate in self.waiting:
-            candidate.place = (1, 0)
+            candidate.place = (1, candidate.place[1], 0)
         self.waiting.sort(key=_rank)
 
     def count(self, node: NodeState, occupies: bool) -> None:

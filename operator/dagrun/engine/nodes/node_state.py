@@ -9,7 +9,7 @@ from dagrun.api.messages import first_line
 from dagrun.api.phases import NodeKind, NodePhase
 from dagrun.api.rows import RowRange
 from dagrun.api.status import EarlierAttempt, NodeStatus, PreviousAttempt
-from dagrun.definition.model import Graph, NodeDefinition
+from dagrun.definition.model import Definition, Graph, NodeDefinition
 from dagrun.definition.node_expressions import Decision
 from dagrun.definition.settings import settings_of
 from dagrun.definition.variables import NodeOutcome, Scope, Variables
@@ -189,6 +189,16 @@ class NodeState:
         if row.admitted_at is None or row.finished_at is None:
             return row.previous
         return PreviousAttempt(reason=row.reason, exit_code=row.exit_code, message=first_line(row.message))
+
+
+def priority_of(node: NodeState, run: Definition) -> int:
+    """Returns the node's own priority, or else that of the nearest sub-graph around it that has one, or the run's."""
+    holder: NodeState | None = node
+    while holder:
+        if (priority := holder.settings.priority) is not None:
+            return priority
+        holder = holder.graph.owner
+    return run.priority
 
 
 def with_contents(nodes: Iterable[NodeState]) -> Iterator[NodeState]:

@@ -17,6 +17,7 @@ from dagrun.engine.facts import StopCause
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.expressions import Expressions
 from dagrun.engine.nodes.failures import fails_run
+from dagrun.engine.nodes.node_locks import NodeLocks
 from dagrun.engine.nodes.node_state import NodeState, earlier_attempts
 from dagrun.engine.nodes.settling import Settling
 from dagrun.engine.nodes.table import NodeTable
@@ -30,6 +31,7 @@ CANCELLATIONS = {
     StopCause.FAIL_FAST: (NodeReason.FAIL_FAST, "another node failed, and the run's failurePolicy is FailFast"),
     StopCause.RUN_TIMEOUT: (NodeReason.TIMEOUT, "the run timed out"),
     StopCause.LIMIT_EXCEEDED: (NodeReason.FAIL_FAST, "another node passed a limit on the size of the run"),
+    StopCause.SUPERSEDED: (NodeReason.SUPERSEDED, "a later run has replaced this one"),
     StopCause.SUB_GRAPH_TIMEOUT: (NodeReason.TIMEOUT, "its sub-graph timed out"),
 }
 
@@ -143,12 +145,14 @@ class RunNodes:
     ) -> None:
         self.namespace_state = namespace_state
         self.history = history
+        self.definition = definition
         self.table = NodeTable(definition.graph, retired)
         self.endings = Endings(
             namespace_state, history, self.table, definition.failure_policy is FailurePolicy.FAIL_FAST
         )
         self.expressions = Expressions(namespace_state, history, definition)
         self.settling = Settling(namespace_state)
+        self.locks = NodeLocks(namespace_state, history, self.table, definition, self.settling)
 
     @property
     def now(self) -> float:

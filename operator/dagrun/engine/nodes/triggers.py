@@ -58,7 +58,7 @@ def mark_prompt_skips(graph: GraphState) -> Sliced[None]:
 
 def spared(node: NodeState, halt: Halt, had_job: bool) -> bool:
     """Returns whether the node may still run after the run has halted, by its own trigger or that of a sub-graph."""
-    if node.definition.kind is NodeKind.APPROVAL and halt in (Halt.CANCEL, Halt.RUN_TIMEOUT):
+    if node.definition.kind is NodeKind.APPROVAL and (halt.cancels or halt is Halt.RUN_TIMEOUT):
         return False  # The run must end without anyone's help.
-    triggers = (Trigger.ALWAYS,) * had_job if halt is Halt.CANCEL else AFTER_FAILURE
+    triggers = (Trigger.ALWAYS,) * had_job if halt.cancels else AFTER_FAILURE
     return any(each.definition.trigger in triggers for each in (node, *node.containers()))

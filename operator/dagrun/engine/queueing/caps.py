@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from dagrun.api.base import format_quantity
+from dagrun.api.quota import QueuePolicy
 from dagrun.engine.facts import QuotaFact
 from dagrun.engine.queueing.resources import Demand, PodRequests, demand_of
 
@@ -12,6 +13,7 @@ class Caps:
 
     def __init__(self, quotas: Iterable[QuotaFact] = (), defaults: Iterable[tuple[str, int]] = ()) -> None:
         self.quotas = sorted(quotas, key=lambda quota: quota.name)
+        self.policy = QueuePolicy.merged([quota.policy for quota in self.quotas])
         self.hard: dict[str, int] = {}
         self.hold: str | None = None
         """Why nothing at all is admitted."""

@@ -7,10 +7,9 @@ An entry that must wait for a service to end blocks only the services of other r
 descendants may stand behind it.
 """
 
-import bisect
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -18,9 +17,10 @@ from dagrun.api.node_paths import later_item
 from dagrun.api.quota import NODES
 from dagrun.engine.facts import RunId
 from dagrun.engine.queueing.caps import Caps
-from dagrun.engine.queueing.queue_order import Entry, FirstInFirstOut
+from dagrun.engine.queueing.queue_order import Entry, OrderedEntries, Tickets
 from dagrun.engine.queueing.resources import Amounts, PodRequests, demand_of
 from dagrun.engine.queueing.service_room import ServiceClaim, ServiceRoom
+from dagrun.engine.queueing.shares import Shares
 from dagrun.engine.work_budget import GLANCE, Budget
 
 
@@ -32,7 +32,9 @@ class _Line:
     claim: ServiceClaim | None
     resources: frozenset[str]
     """What they request, whatever the caps are."""
-    entries: list[Entry] = field(default_factory=list)
+    entries: OrderedEntries
+    count: int = 0
+    """How many entries it has, with those that a pass has set aside."""
     caps: Caps | None = None
     """The caps that the next two fields were worked out for."""
     needs: Amounts = field(default_factory=dict)
@@ -51,7 +53,9 @@ class AdmissionQueue:
     def __init__(self) -> None:
         self.size = 0
         """The number of nodes that wait."""
-        self._order = FirstInFirstOut()
+        self.shares = Shares()
+        self._tickets = Tickets()
+        self._by_share: dict[str, dict[OrderedEntries, None]] = {}
         self.service_room = ServiceRoom()
         self._lines: dict[tuple[tuple[PodRequests, ...], ServiceClaim | None], _Line] = {}
         self._by_run: dict[str, dict[Entry, _Line]] = {}
@@ -70,23 +74,49 @@ class AdmissionQueue:
         ticket: int | None,
         length: int = 1,
         claim: ServiceClaim | None = None,
+        priority: int = 0,
     ) -> Entry:
         """Adds an entry at the back, or at the place of a stored ticket."""
         self._serial += 1
-        entry = Entry(self._order.take_tickets(length, now, ticket), self._serial, run, nodes, pods, now, length, claim)
+        entry = Entry(
+            self._tickets.take(length, now, ticket), self._serial, run, nodes, pods, now, length, claim, priority
+        )
         if (line := self._lines.get((pods, claim))) is None:
-            line = self._lines[pods, claim] = _Line(pods, claim, frozenset(demand_of(pods, ()).amounts))
+            resources = frozenset(demand_of(pods, ()).amounts)
+            line = self._lines[pods, claim] = _Line(pods, claim, resources, OrderedEntries(self.shares, self._by_share))
             self._requested[line.resources] += 1
         self._insert(entry, line)
         return entry
 
     def leave(self, entry: Entry) -> None:
         line = self._remove(entry)
-        if not line.entries:
+        if not line.count:
             del self._lines[line.pods, line.claim]
             self._requested[line.resources] -= 1
             if not self._requested[line.resources]:
                 del self._requested[line.resources]
+
+    def set_caps(self, caps: Caps) -> None:
+        """Orders the entries by the policy of new caps. Every resident must then be charged to its share again."""
+        is_new = caps.policy != self.shares.policy
+        self.shares.start_over(caps.policy, caps.hard)
+        if is_new:
+            self._by_share.clear()
+            for line in self._lines.values():
+                line.entries = OrderedEntries(self.shares, self._by_share)
+            pairs = (pair for entries in self._by_run.values() for pair in entries.items())
+            for entry, line in sorted(pairs, key=lambda pair: pair[0].ticket):
+                line.entries.add(entry)
+
+    def set_labels(self, run: RunId, labels: Mapping[str, str]) -> bool:
+        """Takes a run's labels, and returns whether it has moved to another share."""
+        before = self.shares.of_run(run)
+        self.shares.labels[run.uid] = labels
+        if has_moved := self.shares.of_run(run) != before:
+            for entry, line in self._by_run.get(run.uid, {}).items():
+                line.entries.remove(entry)
+                line.entries.add(entry)
+        return has_moved
 
     def leave_all(self, run_uid: str) -> None:
         for entry in reversed(list(self._by_run.get(run_uid, ()))):
@@ -112,41 +142,55 @@ class AdmissionQueue:
         """
         self._lacking.clear()
         self._behind_services.clear()
-        rank = self._order.rank
-        heads = [] if caps.hold else [(rank(line.entries[0]), 0, line) for line in self._lines.values()]
+        self._resize_shares()
+        set_aside: list[Entry] = []
+        try:
+            yield from () if caps.hold else self._admit(caps, used, budget, may_start, set_aside)
+        finally:
+            for entry in reversed(set_aside):
+                if line := self._by_run.get(entry.run.uid, {}).get(entry):
+                    line.entries.add(entry)
+
+    def _admit(
+        self, caps: Caps, used: Amounts, budget: Budget, may_start: Callable[[Entry, Amounts], bool], aside: list[Entry]
+    ) -> Iterator[Entry]:
+        heads = [(line.entries.rank, line) for line in self._lines.values()]
         heapq.heapify(heads)
         awaited: dict[str, int] = {}
         kept_free: Counter[str] = Counter()
         blocked: set[str] = set()
         while heads and not budget.exhausted:
-            _, place, line = heapq.heappop(heads)
-            entry = line.entries[place]
-            budget.spend(0 if line.caps is caps else 1 + len(line.pods) * GLANCE)
-            line.measure(caps)
-            if line.denial or (self.service_room.granted and self._waits_for_services(line, caps)):
-                continue
-            lacking = [
-                name
-                for name, amount in line.needs.items()
-                if used.get(name, 0) + kept_free[name] + max(amount, awaited.get(name, 0)) > caps.hard[name]
-            ]
-            if lacking:
-                self._lacking[line] = NODES if NODES in lacking else lacking[0]
-                awaited |= {name: max(amount, awaited.get(name, 0)) for name, amount in line.needs.items()}
-                if not blocked.issuperset(lacking):
-                    blocked.update(lacking)
-                    if not any(map(blocked.isdisjoint, self._requested)):
-                        return  # Every later entry needs something that is lacking.
-                continue
-            if may_start(entry, line.needs):
-                entry = self.split(entry, 1) if entry.length > 1 else entry
-                self.leave(entry)
-                yield entry
-            else:
-                kept_free.update({name: amount * entry.length for name, amount in line.needs.items()})
-                place += 1
-            if place < len(line.entries):
-                heapq.heappush(heads, (rank(line.entries[place]), place, line))
+            rank, line = heapq.heappop(heads)
+            if line.entries and line.entries.rank == rank:  # Otherwise an admission has made its share larger.
+                budget.spend(0 if line.caps is caps else 1 + len(line.pods) * GLANCE)
+                line.measure(caps)
+                if line.denial or (self.service_room.granted and self._waits_for_services(line, caps)):
+                    continue
+                lacking = [
+                    name
+                    for name, amount in line.needs.items()
+                    if used.get(name, 0) + kept_free[name] + max(amount, awaited.get(name, 0)) > caps.hard[name]
+                ]
+                if lacking:
+                    self._lacking[line] = NODES if NODES in lacking else lacking[0]
+                    awaited |= {name: max(amount, awaited.get(name, 0)) for name, amount in line.needs.items()}
+                    if not blocked.issuperset(lacking):
+                        blocked.update(lacking)
+                        if not any(map(blocked.isdisjoint, self._requested)):
+                            return  # Every later entry needs something that is lacking.
+                    continue
+                entry = line.entries.first
+                if may_start(entry, line.needs):
+                    entry = self.split(entry, 1) if entry.length > 1 else entry
+                    self.leave(entry)
+                    yield entry
+                    self._resize_shares()
+                else:
+                    kept_free.update({name: amount * entry.length for name, amount in line.needs.items()})
+                    line.entries.remove(entry)
+                    aside.append(entry)
+            if line.entries:
+                heapq.heappush(heads, (line.entries.rank, line))
 
     def explain(self, entry: Entry, caps: Caps) -> str:
         """Says what the entry waited for in the latest pass."""
@@ -162,10 +206,16 @@ class AdmissionQueue:
         return f"{cause}, and services hold the room that it needs" if line in self._behind_services else cause
 
     def head(self, count: int) -> list[Entry]:
-        """Returns the first entries, in order."""
-        rank = self._order.rank
-        lines = heapq.nsmallest(count, (line.entries for line in self._lines.values()), key=lambda each: rank(each[0]))
-        return list(islice(heapq.merge(*lines, key=rank), count))
+        """Returns the first entries, in the order that the shares give them now."""
+        lines = heapq.nsmallest(count, (line.entries for line in self._lines.values()), key=lambda each: each.rank)
+        merged = heapq.merge(*(each.ranked(count) for each in lines), key=lambda each: each[0])
+        return [entry for _, entry in islice(merged, count)]
+
+    def _resize_shares(self) -> None:
+        changed, self.shares.changed = self.shares.changed, set()
+        for share in changed:
+            for entries in self._by_share.get(share, ()):
+                entries.resize(share)
 
     def _waits_for_services(self, line: _Line, caps: Caps) -> bool:
         """Returns whether the line's entries must wait for an admitted service to end, and notes that."""
@@ -180,7 +230,8 @@ class AdmissionQueue:
         return line in self._behind_services
 
     def _insert(self, entry: Entry, line: _Line) -> None:
-        bisect.insort(line.entries, entry, key=self._order.rank)
+        line.entries.add(entry)
+        line.count += 1
         self._by_run.setdefault(entry.run.uid, {})[entry] = line
         self.size += len(entry.nodes) * entry.length
 
@@ -188,6 +239,8 @@ class AdmissionQueue:
         line = self._by_run[entry.run.uid].pop(entry)
         if not self._by_run[entry.run.uid]:
             del self._by_run[entry.run.uid]
-        del line.entries[bisect.bisect_left(line.entries, self._order.rank(entry), key=self._order.rank)]
+        if entry in line.entries:
+            line.entries.remove(entry)
+        line.count -= 1
         self.size -= len(entry.nodes) * entry.length
         return line

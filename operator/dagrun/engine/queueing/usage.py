@@ -53,6 +53,10 @@ class Usage:
         """Returns how many attempts hold a slot, in one run or in the whole namespace."""
         return len(self.residents(run_uid))
 
+    def charge_of(self, attempt: AttemptState) -> Amounts | None:
+        """Returns what the attempt uses, or None if it holds no slot."""
+        return self._charged.get(attempt)
+
     def launching(self, run_uid: str | None = None) -> int:
         """Returns how many Jobs are being created, for one run or for the whole namespace."""
         return len(self._launching) if run_uid is None else self._launching_per_run[run_uid]

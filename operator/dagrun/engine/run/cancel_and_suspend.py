@@ -8,13 +8,14 @@ from dataclasses import replace
 
 from dagrun.api.phases import Halt, NodePhase, WaitReason
 from dagrun.api.rows import Rows
-from dagrun.api.status import StoredState
+from dagrun.api.status import LockStatus, StoredState
 from dagrun.definition.model import Definition
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
 from dagrun.engine.nodes.node_state import NodeState, with_contents
 from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.run.history import History, Mode
+from dagrun.engine.run.run_lock import RunLock
 from dagrun.engine.run.tuning import to_decide_anew
 from dagrun.engine.work_budget import GLANCE, Sliced
 
@@ -29,12 +30,15 @@ class RunControls:
         definition: Definition,
         retired: Mapping[str, int],
         state: StoredState,
+        lock: LockStatus | None = None,
     ) -> None:
+        self.lock = RunLock(namespace_state, history, lock)
         self.clock_started_at = state.clock_started_at or namespace_state.now
         self.suspended_at = state.suspended_at
         self._namespace_state = namespace_state
         self._history = history
         history.mode = Mode(state.suspended_at is not None, state.halt, state.halted_at or 0.0, self._has_job)
+        history.mode = replace(history.mode, superseded_by=state.superseded_by)
         self.frontier = Frontier(namespace_state, history, definition, retired)
 
     @property
@@ -59,11 +63,14 @@ class RunControls:
 
         Every node must be settled, and a cancelled run's containers must also have stopped.
         """
-        stopping = self.mode.halt is Halt.CANCEL and self._namespace_state.usage.count(self._history.run.uid)
+        stopping = (
+            self.mode.halt and self.mode.halt.cancels and self._namespace_state.usage.count(self._history.run.uid)
+        )
         return self.frontier.complete and not stopping
 
     def build(self, rows: Rows) -> Sliced[None]:
         """Makes the nodes. With stored rows or Jobs, it puts back the queue's entries and adopts every Job."""
+        self._ask_for_lock()
         yield from self.frontier.build(rows)
         yield from self.frontier.advance(whole=bool(rows.ranges) or self._history.had_job)
 
@@ -86,8 +93,10 @@ class RunControls:
             frontier.sub_graph_runner.resume(self.suspended_at)
         self.suspended_at = now if suspended else None
         self._history.mode = replace(self.mode, suspended=suspended)
+        self._ask_for_lock()
         if suspended:
             yield from frontier.admission.suspend()
+            yield from frontier.touch_lock_waiters()
         else:
             frontier.admission.resume()
         yield from frontier.advance(whole=True)
@@ -97,13 +106,22 @@ class RunControls:
 
         Only a cancel overrides a halt that is under way.
         """
-        overrides = self.mode.halt is None or (halt is Halt.CANCEL and self.mode.halt is not halt)
+        overrides = self.mode.halt is None or (halt.cancels and not self.mode.halt.cancels)
         if overrides and (unended := self.table.unended()):
             self._set_halt(halt)
             for node in unended:
                 self.frontier.touch(node)
                 yield GLANCE
             yield from self.frontier.advance(whole=True)
+
+    def halt_if_superseded(self) -> Sliced[bool]:
+        """Halts the run if a later one has asked for its lock with `policy: Replace`, and returns whether it did."""
+        claim, halt = self.lock.claim, self.mode.halt
+        if claim is None or claim.superseded_by is None or (halt and halt.cancels) or self.frontier.complete:
+            return False
+        self._history.mode = replace(self.mode, superseded_by=claim.superseded_by)
+        yield from self.halt(Halt.SUPERSEDED)
+        return True
 
     def freeze(self, names: frozenset[str]) -> Sliced[None]:
         """Keeps the named nodes from starting while an amendment waits to change them."""
@@ -131,6 +149,7 @@ class RunControls:
         self.frontier.endings.halt = old.endings.halt
         rows = old.table.rows()
         old.table.release()
+        self._ask_for_lock()
         yield from self.frontier.build(rows)
         yield from self.frontier.advance(whole=True)
 
@@ -151,6 +170,9 @@ class RunControls:
             self.suspended_at = self.suspended_at and self._namespace_state.now
         self._history.mode = Mode(self.mode.suspended, frozen=frozenset() if definition else self.mode.frozen)
         frontier.endings.halt = None
+        self.lock.reopen(is_edit=definition is not None)
+        if definition is None:
+            self._ask_for_lock()
         yield from self.tune(definition) if definition else frontier.advance(whole=True)
 
     @property
@@ -159,6 +181,11 @@ class RunControls:
 
     def _set_halt(self, halt: Halt) -> None:
         self._history.mode = replace(self.mode, halt=halt, halted_at=self._namespace_state.now, had_job=self._has_job)
+        self._ask_for_lock()
+
+    def _ask_for_lock(self) -> None:
+        self.lock.ask(self.frontier.definition)
+        self.frontier.locks.touch_held_back()
 
     def _apply_pending_halt(self) -> Sliced[None]:
         halt, self.frontier.endings.halt = self.frontier.endings.halt, None

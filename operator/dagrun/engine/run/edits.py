@@ -16,6 +16,7 @@ from dagrun.engine.nodes.waves import Waves
 from dagrun.engine.run import conflicts
 from dagrun.engine.run.amendment import Amendment, amendment, counterpart, under_way
 from dagrun.engine.run.cancel_and_suspend import RunControls
+from dagrun.engine.run.history import Mode
 from dagrun.engine.run.outcome import ending_of
 from dagrun.engine.run.state import RunStage, RunState
 from dagrun.engine.work_budget import Sliced
@@ -192,9 +193,10 @@ class Edits:
             table = run.controls.table
             run.retired = table.retired | {node.name: node.row.attempt for node in table if node.row.attempt}
         namespace_state.queue.leave_all(run.id.uid)
+        namespace_state.locks.release_all(run.id.uid)
         namespace_state.wake(*namespace_state.keys.release(run.id.uid))
         run.controls = run.definition = run.next = run.key = run.reused_from = run.started_at = None
-        run.history.waves = Waves(run.event_log)
+        run.history.waves, run.history.mode = Waves(run.event_log), Mode()
         run.history.write_barrier += stored_first
         holder = namespace_state.keys.holder(definition.key, namespace_state.now) if definition.key else None
         if conflict := conflicts.key_conflict(holder, definition, started=False):

@@ -20,6 +20,7 @@ class Mode:
     """The run had a Job, or one was being created, when it halted."""
     frozen: frozenset[str] = frozenset()
     """The declared nodes that an amendment is about to change."""
+    superseded_by: str | None = None
 
 
 @dataclass(slots=True)

@@ -36,6 +36,7 @@ class RunLifecycle:
         self._applied = False
         self._new_spec: DesiredRun | None = desired
         self._changed_nodes: dict[str, None] = {}
+        self._changed_locks: dict[str, None] = {}
         self._logs: list[tuple[AttemptId, str]] = []
         self._decisions: list[tuple[Evaluation, Decision]] = []
         self._denied_services: dict[str, str] = {}
@@ -48,7 +49,7 @@ class RunLifecycle:
     @property
     def up_to_date(self) -> bool:
         """Returns whether the run is whole, and has taken in its latest spec and every change of its attempts."""
-        return self.whole and not (self._new_spec or self._changed_nodes)
+        return self.whole and not (self._new_spec or self._changed_nodes or self._changed_locks)
 
     def set_desired(self, desired: DesiredRun) -> None:
         self._new_spec = desired
@@ -57,6 +58,11 @@ class RunLifecycle:
     def notice(self, node: str) -> None:
         """Notes that an attempt of the node has changed, or that its timer is due."""
         self._changed_nodes[node] = None
+        self._wake()
+
+    def notice_lock(self, path: str) -> None:
+        """Notes that the claim of the run, or of one of its nodes, has changed."""
+        self._changed_locks[path] = None
         self._wake()
 
     def deny_service(self, node: str, message: str) -> None:
@@ -124,6 +130,8 @@ class RunLifecycle:
                 yield from run.controls.frontier.advance(whole=True)  # A request is judged by all that is known.
                 yield from run.controls.advance()
             yield from self._apply_spec()
+        if run.controls and run.ending is None and (yield from run.controls.halt_if_superseded()):
+            yield from run.controls.suspend(run.suspended)
         yield from self._edits.follow_key_holder()
         if run.controls and (run.ending is None or run.controls.frontier.busy):
             yield from run.controls.advance()
@@ -150,7 +158,11 @@ class RunLifecycle:
                 self._edits.announce(run.definition)
                 self._edits.take_key(run.definition)
             state = checkpoint.status.state or StoredState()
-            run.controls = RunControls(self._namespace_state, run.history, run.definition, run.retired, state)
+            run.controls = RunControls(
+                self._namespace_state, run.history, run.definition, run.retired, state, checkpoint.status.lock
+            )
+            if run.ending:
+                run.controls.lock.end()
             yield from run.controls.build(checkpoint.rows)
 
     def _wake(self) -> None:
@@ -160,13 +172,13 @@ class RunLifecycle:
         self._namespace_state.budget, self._paused = budget, work
         if budget.finish(work):
             self._paused = None
-            self._namespace_state.unsettled_claims.discard(self.id.uid)
+            self._namespace_state.note_settled(self.id.uid)
         else:
             self._wake()
 
     def _take_in_reports(self) -> Sliced[None]:
         paths, logs, decisions = self._changed_nodes, self._logs, self._decisions
-        denied = self._denied_services
+        denied, locks, self._changed_locks = self._denied_services, self._changed_locks, {}
         self._changed_nodes, self._logs, self._decisions, self._denied_services = {}, [], [], {}
         if self.state.controls is None:
             return
@@ -176,6 +188,8 @@ class RunLifecycle:
         for path in paths:
             frontier.notice(path)
             yield 0.2
+        for path in locks:
+            yield from frontier.notice_lock(path)
         for attempt, tail in logs:
             frontier.job_runner.add_log(attempt, tail, frontier.definition.workspace is not None)
             yield 0.5

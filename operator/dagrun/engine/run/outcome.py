@@ -43,6 +43,9 @@ def ending_of(frontier: Frontier, namespace_state: NamespaceState) -> RunEnding:
     aside = f"; the pod of {some(stuck)} had not stopped, and holds its slot until it has" if stuck else ""
     if halt is Halt.CANCEL:
         return RunEnding(RunPhase.CANCELLED, RunReason.CANCELLED, "cancelled", now)
+    if halt is Halt.SUPERSEDED:
+        message = f"superseded by {frontier.mode.superseded_by or 'a later run'}, whose lock has policy: Replace"
+        return RunEnding(RunPhase.CANCELLED, RunReason.SUPERSEDED, message, now)
     if halt is Halt.RUN_TIMEOUT:
         timeout = frontier.definition.timeout
         limit = "" if timeout is None else f" of {format_duration(timeout)}"

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping
+from itertools import islice
 
 from dagrun.api.phases import NodePhase
 from dagrun.engine.namespace_state import NamespaceState
@@ -19,25 +20,36 @@ def break_deadlock(namespace_state: NamespaceState, runs: Mapping[str, RunLifecy
         return
     if namespace_state.awake or namespace_state.unsettled_claims:
         return
-    latest: tuple[str, Frontier, NodeState] | None = None
+    latest: NodeState | None = None
+    stuck: dict[str, Frontier] = {}
     for attempt in namespace_state.usage.residents():
-        run = runs.get(attempt.id.run.uid)
-        if not (
-            run and run.up_to_date and run.state.controls and _only_queues(frontier := run.state.controls.frontier)
-        ):
+        if not _only_wait_for_slots(attempt.id.run.uid, runs, stuck):
             return
-        node = frontier.table.find(attempt.id.node)
-        if not (node and node.is_service and node.attempt is attempt and node.phase is NodePhase.RUNNING):
+        owner, latest = attempt.id.run.uid, stuck[attempt.id.run.uid].table.find(attempt.id.node)
+        if not (latest and latest.is_service and latest.attempt is attempt and latest.phase is NodePhase.RUNNING):
             return
-        latest = run.id.uid, frontier, node
     if latest:
-        uid, frontier, node = latest
-        waiter, entry = next(iter(frontier.admission.entries.items()))
-        runs[uid].deny_service(node.name, f"it leaves {waiter.name} no room: {queue.explain(entry, caps)}")
+        entries = (each for frontier in (stuck[owner], *stuck.values()) for each in frontier.admission.entries.items())
+        for waiter, entry in islice(entries, 1):
+            name = waiter.name if entry.run.uid == owner else f"{entry.run.name}/{waiter.name}"
+            runs[owner].deny_service(latest.name, f"it leaves {name} no room: {queue.explain(entry, caps)}")
 
 
-def _only_queues(frontier: Frontier) -> bool:
-    """Returns whether the run waits for a slot, and for no answer and no time."""
-    by_phase = frontier.table.by_phase
-    waits = by_phase[NodePhase.WAITING] or by_phase[NodePhase.BACKOFF] or frontier.expressions.awaits_answer
-    return bool(frontier.admission.entries) and not waits
+def _only_wait_for_slots(run_uid: str, runs: Mapping[str, RunLifecycle], stuck: dict[str, Frontier]) -> bool:
+    """Returns whether the run, and each run that holds a lock which it waits for, waits for no answer and no time.
+
+    Those that were looked at are added to `stuck`.
+    """
+    pending = [run_uid]
+    while pending:
+        if (uid := pending.pop()) in stuck:
+            continue
+        if not ((run := runs.get(uid)) and run.up_to_date and run.state.controls):
+            return False
+        frontier = stuck[uid] = run.state.controls.frontier
+        by_phase, locks = frontier.table.by_phase, dict.fromkeys(claim.waits_at for claim in frontier.locks.waiters())
+        waits = by_phase[NodePhase.WAITING] or by_phase[NodePhase.BACKOFF] or frontier.expressions.awaits_answer
+        if waits or frontier.mode.suspended or not (frontier.admission.entries or locks):
+            return False
+        pending += (holder.run.uid for lock in locks if lock for holder in lock.holders)
+    return True

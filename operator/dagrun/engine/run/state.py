@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import clip
-from dagrun.api.phases import EventType, RunPhase, RunReason
+from dagrun.api.phases import EventType, Halt, RunPhase, RunReason
 from dagrun.api.status import StoredState
 from dagrun.definition.model import CleanUp, Definition
 from dagrun.engine.events import EventLog
@@ -112,7 +112,7 @@ class RunState:
 
         A cancelled run must end, so its Always nodes do not wait for a resume.
         """
-        return self.desired.suspend and not self.desired.cancel
+        return self.desired.suspend and not (self.desired.cancel or self.history.mode.halt is Halt.SUPERSEDED)
 
     def move_to(self, stage: RunStage) -> None:
         """Changes the run's stage, or raises ValueError if no transition leads there."""
@@ -125,6 +125,8 @@ class RunState:
     def end(self, ending: RunEnding) -> None:
         self.move_to(RunStage.ENDED)
         self.ending = ending
+        if self.controls:
+            self.controls.lock.end()
         fields: JsonObject = {"phase": ending.phase, "reason": ending.reason, "message": ending.message}
         self.event_log.record(self.namespace_state.now, EventType.RUN_FINISHED, **fields)
         text = clip(f"{ending.phase}: {ending.message}", 1000)

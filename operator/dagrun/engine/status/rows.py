@@ -56,6 +56,7 @@ def shown_rows(table: NodeTable, waits: Waits, room: int) -> Shown:
         room -= _ROW_BYTES + stored_size(f"{row.name}{row.message}{row.inbox}")
         if row.kind or row.computed or row.previous:
             room -= _ROW_BYTES // 3 + stored_size([row.computed, row.by, row.previous and row.previous.message])
+        room -= _ROW_BYTES // 2 + stored_size(row.lock.names) if row.lock else 0
         room -= _EARLIER_ATTEMPT_BYTES * len(row.earlier_attempts or ())
         if room < 0:
             break

@@ -75,12 +75,17 @@ def _outline(run: RunState) -> JsonObject:
             "result": run.ending.result,
         }
     if run.controls:
-        phase = RunPhase.SUSPENDED if run.controls.mode.suspended else RunPhase.RUNNING
-        return {"phase": phase, "message": Waits(run.namespace_state, run.id, run.controls.frontier).of_run()}
+        claim, message = run.controls.lock.claim, Waits(run.namespace_state, run.id, run.controls.frontier).of_run()
+        outline = {"phase": RunPhase.RUNNING, "message": message, "lock": claim and claim.status()}
+        if run.controls.mode.suspended:
+            return outline | {"phase": RunPhase.SUSPENDED}
+        if claim and claim.waits_at and not run.namespace_state.usage.count(run.id.uid):
+            return outline | {"phase": RunPhase.PENDING, "reason": RunReason.WAITING_FOR_LOCK}
+        return outline
     if run.reused_from:
         return {"phase": RunPhase.RUNNING, "message": f"waiting for {run.reused_from}, which has the same key"}
-    message = run.rejection and run.rejection.message
-    return {"phase": RunPhase.PENDING, "reason": RunReason.TEMPLATE_NOT_FOUND, "message": message}
+    cause = run.rejection and run.rejection.message
+    return {"phase": RunPhase.PENDING, "reason": RunReason.TEMPLATE_NOT_FOUND, "message": cause}
 
 
 def _of_nodes(controls: RunControls) -> JsonObject:
@@ -124,6 +129,7 @@ def _state(run: RunState) -> StoredState:
         keep_jobs=run.clean_up.keep_jobs,
         halt=halt,
         halted_at=controls.mode.halted_at if controls and halt else None,
+        superseded_by=controls.mode.superseded_by if controls else None,
         clock_started_at=controls.clock_started_at if controls else None,
         suspended_at=controls.suspended_at if controls else None,
         expired=expired,

@@ -7,6 +7,7 @@ from dagrun.api.messages import clip, counted, first_line, some
 from dagrun.api.phases import Halt, NodeKind, NodePhase, WaitReason
 from dagrun.api.waits import Wait
 from dagrun.engine.facts import RunId
+from dagrun.engine.locks.words import lock_wait
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.frontier import Frontier
 from dagrun.engine.nodes.node_state import NodeState, in_order
@@ -15,6 +16,7 @@ from dagrun.engine.nodes.triggers import went_wrong
 
 _HALTING = {
     Halt.CANCEL: "cancelling",
+    Halt.SUPERSEDED: "superseded",
     Halt.FAIL_FAST: "failing fast",
     Halt.RUN_TIMEOUT: "timed out",
     Halt.LIMIT_EXCEEDED: "past a limit",
@@ -35,6 +37,8 @@ class Waits:
         """Says what a pending or queued node, or a running fan-out or sub-graph, waits for."""
         if entry := self._frontier.admission.entries.get(node):
             return self._namespace_state.queue.explain(entry, self._namespace_state.caps)
+        if node.inner and (claim := self._frontier.locks.waiting_claim(node)):
+            return lock_wait(claim)
         if node.items is not None:
             return f"{(node.row.items or 0) - node.unended} of {node.row.items} items have ended"
         if node.inner and node.phase is NodePhase.RUNNING:
@@ -45,6 +49,8 @@ class Waits:
         if node.unmet:
             awaited = [each.name for each in node.written_dependencies() if not each.released]
             return f"waits for {some(awaited) or 'all the other nodes'}"
+        if claim := self._frontier.locks.waiting_claim(node):
+            return lock_wait(claim)
         return node.row.wait_reason and self._wait(node, node.row.wait_reason).message()
 
     def of_run(self) -> str:
@@ -52,7 +58,7 @@ class Waits:
         mode, table = self._frontier.mode, self._table
         parts = [_HALTING[mode.halt]] if mode.halt else []
         parts += ["suspended"] if mode.suspended else []
-        parts += filter(None, [self._waiting(), self._under_way(), self._stopping()])
+        parts += filter(None, [self._waiting(), self._under_way(), self._stopping(), self._for_lock()])
         if queued := table.by_phase[NodePhase.QUEUED]:
             cause = first_line(self.of_node(min(queued, key=in_order)), 160)
             parts.append(f"{table.counts[NodePhase.QUEUED]} queued: {cause}")
@@ -76,6 +82,10 @@ class Waits:
                 return Wait(reason, suspended, limit=candidate.limit.limit if candidate and candidate.limit else None)
             case WaitReason.SERVICE:
                 return Wait(reason, suspended, [each.name for each in services_of(node) if not each.released])
+            case WaitReason.ENCLOSING_LOCK:
+                return Wait(reason, suspended, list(filter(None, [self._frontier.locks.lacking_around(node)])))
+            case WaitReason.EARLIER_ITEM if first := self._frontier.locks.earlier_item(node):
+                return Wait(reason, suspended, [first.name])
             case WaitReason.MAX_PARALLEL:
                 return Wait(reason, suspended, limit=self._frontier.definition.max_parallel)
         return Wait(reason, suspended)
@@ -93,6 +103,10 @@ class Waits:
             return f"waiting for an approval of {_first_two(approvals)}"
         first = min(waiting, key=lambda node: (node.row.deadline or 0, node.order), default=None)
         return f"{clip(first.name, 60)} {first.row.message}" if first else None
+
+    def _for_lock(self) -> str | None:
+        claim = next((each for each in self._frontier.locks.waiters() if not each.paused), None)
+        return f"{clip(claim.holder.path, 60)} {lock_wait(claim)}".lstrip() if claim else None
 
     def _under_way(self) -> str | None:
         running = [node for node in self._table.by_phase[NodePhase.RUNNING] if not node.is_container]
