@@ -1290,6 +1290,21 @@ spec:
                 description: When the next run is due.
                 type: string
                 format: date-time
+              hadRuns:
+                description: The latest 200 periods in which every scheduled time has had its run. `dagrun backfill` fills the gaps.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    first:
+                      description: The first scheduled time.
+                      type: string
+                      format: date-time
+                    last:
+                      description: The last.
+                      type: string
+                      format: date-time
+                x-kubernetes-list-type: atomic
               conditions:
                 description: Ready and Stalled.
                 type: array

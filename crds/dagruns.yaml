@@ -1273,6 +1273,9 @@ spec:
                   approvals:
                     description: How many of those wait for an approval.
                     type: integer
+                  waitingForLock:
+                    description: How many of the pending nodes wait for a lock of their own.
+                    type: integer
                   backoff:
                     description: Nodes that wait for their next attempt.
                     type: integer
@@ -1394,6 +1397,9 @@ spec:
                     description: 'For a run: when it was created, or started again by an edit. `policy: Replace` cancels earlier runs.'
                     type: string
                     format: date-time
+                  submittedVersion:
+                    description: 'For a run: the resourceVersion with which it asked, which orders the runs of one second.'
+                    type: integer
                   retried:
                     description: 'For a run: a Retry has asked again, so only runs that are submitted after that replace it.'
                     type: boolean
@@ -1614,6 +1620,9 @@ spec:
                           description: 'For a run: when it was created, or started again by an edit. `policy: Replace` cancels earlier runs.'
                           type: string
                           format: date-time
+                        submittedVersion:
+                          description: 'For a run: the resourceVersion with which it asked, which orders the runs of one second.'
+                          type: integer
                         retried:
                           description: 'For a run: a Retry has asked again, so only runs that are submitted after that replace it.'
                           type: boolean

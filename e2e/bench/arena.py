@@ -33,7 +33,7 @@ def own_cluster(launcher: str | None) -> Iterator[Path]:
 
 @asynccontextmanager
 async def arena(
-    kubeconfig: Path, cap: int | None = None, *, tidy: bool = False
+    kubeconfig: Path, cap: int | None = None, *, tidy: bool = False, order: str = "FIFO"
 ) -> AsyncIterator[tuple[Place, Witness]]:
     """With `tidy`, its pods are gone before the next measurement begins."""
     name = f"bench-{secrets.token_hex(3)}"
@@ -44,7 +44,7 @@ async def arena(
             while not await http.exists(place.path(needed, "/api/v1")):
                 await asyncio.sleep(0.1)
         if cap:
-            await place.create("DagQuota", "default", {"hard": {"nodes": cap}})
+            await place.create("DagQuota", "default", {"hard": {"nodes": cap}, "order": order})
         try:
             async with asyncio.timeout(_PATIENCE), asyncio.TaskGroup() as tasks:
                 watches = [tasks.create_task(witness.watch_jobs()), tasks.create_task(witness.watch_pods())]

@@ -38,7 +38,7 @@ class Dagrun:
         self.pid = pid
         self._place = place
 
-    async def submit(self, run: str, graph: Graph) -> None:
+    async def submit(self, run: str, graph: Graph, **fields) -> None:
         if graph.for_each and graph.steps:
             steps = [{"name": f"s{step}", "dependsOn": [f"s{step - 1}"] if step else []} for step in range(graph.steps)]
             nodes = [{"name": "item", "forEach": len(graph.edges) // graph.steps, "nodes": steps}]
@@ -50,7 +50,8 @@ class Dagrun:
                 | ({"command": graph.command(name)} if graph.seconds.get(name) else {})
                 for name, dependencies in graph.edges.items()
             ]
-        await self._place.create("DagRun", run, {"defaults": {"image": IMAGE, "command": ["true"]}, "nodes": nodes})
+        defaults = {"image": IMAGE, "command": ["true"]}
+        await self._place.create("DagRun", run, {"defaults": defaults, "nodes": nodes} | fields)
 
     async def finished(self) -> list[dict]:
         """The runs, once the status of each says that it has succeeded."""

@@ -1,4 +1,6 @@
-"""Faults on the real cluster, judged by Jobs and pods alone: no doubled Job, no overshoot, no stuck run.
+"""Faults on the real cluster, judged by Jobs and pods alone.
+
+There must be no doubled Job, no overshoot, no second holder of a lock, no stuck run.
 
 `--kills` sets how often the leader is killed, and CHAOS_SEED repeats the choices of an earlier run.
 """
@@ -28,15 +30,20 @@ class Workload:
         self._ns = ns
         self._rng = rng
         self._runs = {}
-        ns.apply(quota(CAP))
+        self._locked = []
+        ns.apply(quota(CAP, order="FairShare"))
 
     def top_up(self):
         """Keeps more work under way than the cap admits."""
         ended = sum(Run(item).phase in ("Succeeded", "Failed") for item in self._ns.get("dagruns")["items"])
-        for _ in range(2 - len(self._runs) + ended):
+        for _ in range(3 - len(self._runs) + ended):
             name, nodes = f"r{len(self._runs)}", [self._node(index) for index in range(5)]
             self._runs[name] = nodes
-            self._ns.apply(run(name, *nodes, keepJobs=self._rng.choice(["All", "Failed"])))
+            fields = {"keepJobs": self._rng.choice(["All", "Failed"]), "priority": self._rng.randint(0, 2)}
+            if self._rng.random() < 0.5:
+                fields["lock"] = "runs"
+                self._locked.append(name)
+            self._ns.apply(run(name, *nodes, **fields))
 
     def judge(self):
         ns = self._ns
@@ -52,14 +59,25 @@ class Workload:
                 before = [attempt for attempt in attempts if attempt.node in each.get("dependsOn", [])]
                 assert all(attempt.stopped < own[0].created for attempt in before)
                 assert all(earlier.stopped < later.created for earlier, later in pairwise(own))
+        self._judge_locks()
         return f"{len(self._runs)} runs, {len(ns.observer.attempts())} Jobs, peak {ns.observer.peak()} of {CAP}"
+
+    def _judge_locks(self):
+        attempts = self._ns.observer.attempts()
+        locking = {(name, each["name"]) for name, nodes in self._runs.items() for each in nodes if each["lock"]}
+        of_nodes = [[each] for each in attempts if (each.run, each.node) in locking]
+        of_runs = [[each for each in attempts if each.run == name] for name in self._locked]
+        for holders in (of_nodes, of_runs):
+            spans = sorted((min(each.created for each in own), max(each.stopped for each in own)) for own in holders)
+            assert all(earlier[1] < later[0] for earlier, later in pairwise(spans))
 
     def _node(self, index):
         rng, name = self._rng, f"n{index}"
         dependencies = [f"n{earlier}" for earlier in range(index) if rng.random() < 0.4]
+        lock = ["nodes"] * (rng.random() < 0.3)
         if rng.random() < 0.2:
-            return failing(name, *dependencies, times=1, retries=1)
-        return node(name, *dependencies, script=f"sleep {rng.choice([0, 0.3, 1])}")
+            return failing(name, *dependencies, times=1, retries=1, lock=lock)
+        return node(name, *dependencies, lock=lock, script=f"sleep {rng.choice([0, 0.3, 1])}")
 
 
 def leader_among(rivals):

@@ -29,7 +29,15 @@ def check_build(ns, runs):
 def check_teams(ns, runs):
     order = ns.observer.order()
     assert ns.observer.peak() == 2
-    assert order.index("finance-report/collect") < order.index("research-sweep/trial[3]")
+    assert order.index("finance-hotfix/patch") < order.index("finance-report/collect")
+    assert order.index("finance-report/collect") < order.index("research-sweep/trial[7]")
+    (send,), (audit,) = ns.observer.attempts("finance-report", "send"), ns.observer.attempts("finance-audit")
+    assert send.stopped < audit.created
+    trial = ns.observer.attempts("research-sweep")[0].job
+    assert trial["metadata"]["labels"]["example.com/cost-centre"] == "research"
+    assert ns.finished("publish-1").status["reason"] == "Superseded"
+    ns.dagrun("backfill", "finance-nightly", "--from=2026-01-01", "--to=2026-01-02", "--wait")
+    assert len(ns.get("dagruns", "--selector=dagrun.dev/cron=finance-nightly")["items"]) == 2
 
 
 def check_training(ns, runs):
@@ -43,6 +51,7 @@ PROMISES = {
     "teams.yaml": check_teams,
     "training.flow": check_training,
 }
+SUPERSEDED = ("publish-1",)
 APPROVALS = {"sweep": "review"}
 NAMES = sorted(str(path.relative_to(EXAMPLES)) for path in EXAMPLES.rglob("*") if holds_a_run(path))
 CORE = ("etl.yaml", "training.flow")
@@ -60,7 +69,7 @@ def test_an_example_is_valid_and_succeeds(ns, name):
     for each in APPROVALS.keys() & names:
         ns.wait_node(each, APPROVALS[each], "Waiting")
         ns.dagrun("approve", each, APPROVALS[each])
-    runs = {each: ns.succeeded(each) for each in names}
+    runs = {each: ns.succeeded(each) for each in names if each not in SUPERSEDED}
     assert runs
     if name in PROMISES:
         PROMISES[name](ns, runs)

@@ -79,3 +79,14 @@ def test_tenants_counts_and_its_stored_runs_are_ones_that_the_operator_goes_on_f
 )
 def test_each_missed_target_is_named(figures, missed):
     assert figures.missed(alone=0.1) == missed
+
+
+def test_the_queue_s_benchmark_lets_the_small_run_pass_and_counts_its_decisions():
+    if sys.platform != "linux":
+        not_applicable("the benchmark needs Linux")
+    done = bench("--only=queue", "--size=0.01", "--repeats=1")
+    assert done.returncode == 0, done.stderr
+    rows = table(done.stdout, "A chain of 5 under a cap of 2, with a fan-out of 20 ahead: median and range of 1")
+    left = {row["The small run"]: int(row["Items still waiting at its end"]) for row in rows}
+    assert (left["FIFO"], left["Higher priority"] > 0, left["FairShare"] > 0) == (0, True, True)
+    assert len(table(done.stdout, "One decision of the engine: microseconds, median and range of 1")) == 4

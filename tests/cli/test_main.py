@@ -27,6 +27,10 @@ CLUSTER_COMMANDS = [
     "cancel r",
     "suspend r",
     "resume r",
+    "cancel -l team=data",
+    "prioritize r -5",
+    "backfill c --from 2026-01-01",
+    "submit --from cron/c",
 ]
 
 

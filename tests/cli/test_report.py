@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dagrun.api.phases import NodePhase
-from dagrun.cli.output.listings import queue_tables
 from dagrun.cli.output.node_table import node_table
 from dagrun.cli.output.progress import Display, LineDisplay
+from dagrun.cli.output.queue_tables import as_lines
 from dagrun.cli.output.report import frame, node_report, report
 from dagrun.cli.target import Target
 from dagrun.client.liveness import UNANSWERED_EDIT, Liveness, OperatorState
@@ -159,8 +159,7 @@ def test_a_silent_wait_says_once_what_keeps_the_run_from_ending(capsys):
 def test_what_keeps_a_node_from_starting_is_in_the_queue_and_whole_in_the_node_s_report():
     node = row("a", "Starting", message="container proxy keeps failing\nno route")
     assert (
-        "container proxy keeps failing"
-        in plain(queue_tables(build_queue({"r": [node]}, []), "team", 0, None, None, {}))[4]
+        "container proxy keeps failing" in plain(as_lines(build_queue({"r": [node]}, []), "team", 0, None, None, {}))[4]
     )
     assert any("no route" in line for line in plain(node_report(view(node), node, [], 0, None)))
 
@@ -173,9 +172,7 @@ def test_the_live_view_counts_a_fan_out_as_its_items():
 def test_the_queue_stops_the_clocks_of_only_those_runs_that_have_no_operator():
     rows = [row("a", "Running", admitted_at=90), row("b", "Queued", queued_at=80, ticket=1)]
     verdicts = {"left": Liveness(OperatorState.ABSENT, "why", since=100), "served": Liveness(OperatorState.WORKING)}
-    text = "\n".join(
-        plain(queue_tables(build_queue(dict.fromkeys(verdicts, rows), []), "t", 130, None, None, verdicts))
-    )
+    text = "\n".join(plain(as_lines(build_queue(dict.fromkeys(verdicts, rows), []), "t", 130, None, None, verdicts)))
     assert re.findall(r"(left|served) +[ab] +(\w+)", text) == [
         ("left", "10s"),
         ("served", "40s"),

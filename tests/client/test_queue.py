@@ -1,5 +1,8 @@
 import pytest
 
+from dagrun.api.quota import QueuePolicy
+from dagrun.api.status import LockStatus
+from dagrun.client.locks import lock_views
 from dagrun.client.queue import Quota, build_queue
 from tests.client.builders import row
 
@@ -40,3 +43,28 @@ def test_a_quotas_share_is_at_most_full_and_unknown_without_both_amounts(used, h
     status = {"used": {} if used is None else {"nodes": used}}
     quota = Quota.parse({"metadata": {"name": "q"}, "spec": {"hard": {"nodes": hard}}, "status": status})
     assert quota.share("nodes") == share
+
+
+def test_priorities_and_shares_order_the_queue_and_say_who_is_ahead():
+    spec = {"hard": {"nodes": 4}, "order": "FairShare", "shareBy": "team", "maxPriority": 5}
+    status = {"shares": [{"name": "team=red", "percent": 75}]}
+    fair = Quota.parse({"metadata": {"name": "default"}, "spec": spec, "status": status})
+    tables = {"red": [row("x", "Queued", ticket=1)], "blue": [row("y", "Queued", ticket=2)]}
+    labels = {name: {"team": name} for name in tables}
+    found = [(each.run, each.ahead) for each in build_queue(tables, [fair], labels).waiters]
+    assert found == [("blue", None), ("red", "next is blue/y, since team=blue holds 0% of the cap and team=red 75%")]
+    tables["red"].append(row("z", "Queued", ticket=3, priority=99))
+    assert build_queue(tables, [fair], labels).waiters[1].ahead == "next is red/z, which has priority 5"
+
+
+def test_a_lock_names_its_holders_and_its_next_waiter():
+    def claim(ticket, **fields):
+        return LockStatus(names=["db"], ticket=ticket, **{"since": 1, **fields})
+
+    claims = [
+        ("a", None, claim(1, held_at=2), None),
+        ("b", "x", claim(2), None),
+        ("c", None, claim(3, priority=1), None),
+    ]
+    [lock] = lock_views([*claims, ("suspended", None, claim(0, since=None), None)], QueuePolicy())
+    assert lock.explain(2) == "#2 of 2 for the lock db, held by a; next is c, which has priority 1"

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagrun.adapters.cron import ScheduledRun
+from dagrun.adapters.cron import ScheduledRun, StartedBy
 from dagrun.api.base import format_time
-from dagrun.api.cron import CronDagRunSpec, CronStatus
+from dagrun.api.cron import CronDagRunSpec, CronStatus, Period, Periods
 from dagrun.api.phases import RunPhase
 from dagrun.controller.cron.plan import plan, surplus
+from dagrun.controller.cron.record import MOST_PERIODS, with_times
 from dagrun.definition.rules.schedule import schedule_fault
 
 HOUR, DAY = 3600, 86400
@@ -131,8 +132,8 @@ def test_the_concurrency_policy_concerns_live_runs_only(policy, start, cancels):
 def test_history_keeps_the_latest_of_each_outcome_and_every_live_run():
     outcomes = [None, *[RunPhase.SUCCEEDED] * 4, RunPhase.CANCELLED, RunPhase.FAILED]
     runs = [made(index, outcome) for index, outcome in enumerate(outcomes)]
-    assert surplus(spec(), runs) == [runs[1], runs[5]]
-    assert set(surplus(spec(successfulJobsHistoryLimit=0, failedJobsHistoryLimit=0), runs)) == set(runs[1:])
+    assert surplus(spec(), runs, 0) == [runs[1], runs[5]]
+    assert set(surplus(spec(successfulJobsHistoryLimit=0, failedJobsHistoryLimit=0), runs, 0)) == set(runs[1:])
 
 
 @pytest.mark.parametrize(
@@ -184,3 +185,46 @@ def test_a_minute_has_one_run_however_short_the_interval():
 @pytest.mark.parametrize("schedule", ["@every", "@every 1d", "@every 5", "@every 1h 30m", "@every 9999999h"])
 def test_an_interval_that_a_cronjob_refuses_is_refused_with_an_example(schedule):
     assert "such as @every 1h30m" in schedule_fault(schedule)
+
+
+def test_runs_that_a_command_started_do_not_move_the_schedule():
+    runs = [
+        made(NOON - DAY, RunPhase.SUCCEEDED, started_by=StartedBy.BACKFILL),
+        made(NOON + 5, started_by=StartedBy.SUBMIT),
+    ]
+    assert decide(spec(), NOON - 10, runs=runs[:1]).start is None
+    assert decide(spec(), NOON + 10, runs=runs).start == NOON
+    assert decide(spec(concurrencyPolicy="Forbid"), NOON + 10, runs=runs).start is None
+
+
+def test_replace_cancels_a_run_that_was_started_by_hand_and_no_backfilled_one():
+    runs = [made(NOON - DAY, started_by=StartedBy.BACKFILL), made(NOON - 5, started_by=StartedBy.SUBMIT)]
+    assert decide(spec(concurrencyPolicy="Replace"), NOON, runs=runs).cancel == runs[1:]
+
+
+def test_a_time_that_was_backfilled_gets_no_second_run():
+    present = decide(spec(), NOON + 10, runs=[made(NOON, started_by=StartedBy.BACKFILL)])
+    pruned = plan(spec(), CronStatus(had_runs=[Period(first=NOON, last=NOON)]), NOON - 30, [], NOON + 10)
+    assert [(each.start, each.last) for each in (present, pruned)] == [(None, NOON)] * 2
+
+
+def test_a_backfilled_run_is_history_only_after_its_retention():
+    run = made(NOON - DAY, RunPhase.FAILED, started_by=StartedBy.BACKFILL, kept_until=NOON)
+    assert [surplus(spec(failedJobsHistoryLimit=0), [run], now) for now in (NOON - 1, NOON)] == [[], [run]]
+
+
+@settings(deadline=None)
+@given(st.lists(st.sets(st.integers(0, 30), max_size=8), max_size=5))
+def test_the_record_has_exactly_the_times_that_had_a_run_in_as_few_periods_as_can_be(batches):
+    record, hours = Periods([]), set().union(*batches)
+    for batch in batches:
+        record = Periods(with_times(spec(), record, [t for hour in batch if (t := NOON + hour * HOUR) not in record]))
+    assert {hour for hour in range(-1, 32) if NOON + hour * HOUR in record} == hours
+    assert len(record.periods) == sum(hour - 1 not in hours for hour in hours)
+
+
+def test_a_full_record_forgets_its_oldest_gaps_and_no_run():
+    times = [NOON + 2 * HOUR * index for index in range(MOST_PERIODS + 3)]
+    record = Periods(with_times(spec(), Periods([]), times))
+    assert (len(record.periods), all(each in record for each in times)) == (MOST_PERIODS, True)
+    assert [time + HOUR in record for time in times[:5]] == [True, True, True, False, False]

@@ -40,6 +40,7 @@ NEWS = {
     "an orphan's success": line("Pod", SUCCEEDED, BOUND, ownerReferences=None, labels={"made-by": "Job"}),
     "a deleted Job": line("Job", {"active": 1}, change="DELETED"),
     "a Job with a verdict": line("Job", {"conditions": [{"type": "Suspended", "status": "True"}]}),
+    "a Job that is resumed before its controller has noted the suspension": line("Job", {}, generation=2),
     "a stopped Job": line("Job", {"active": 1}, annotations={"dagrun.dev/stopped": "Cancel"}),
     "an unschedulable pod": line("Pod", PENDING | {"conditions": [{"type": "PodScheduled", "status": "False"}]}),
     "a pod that its kubelet reports on": line("Pod", PENDING | {"containerStatuses": []}, BOUND),

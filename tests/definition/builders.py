@@ -45,6 +45,9 @@ def full_spec():
         "maxParallel": 4,
         "timeout": "1h",
         "failurePolicy": "FailFast",
+        "priority": 3,
+        "lock": ["deploy", {"name": "pool", "limit": 2, "policy": "Replace"}],
+        "jobMetadata": {"labels": {"queue": "main"}, "annotations": {"note": "x"}},
         "onChange": "Amend",
         "key": "k",
         "retention": "1d",
@@ -72,7 +75,7 @@ def full_spec():
             }
         },
         "nodes": [
-            node("a", template="py", timeout="5m"),
+            node("a", template="py", timeout="5m", lock={"name": "db"}, queueTimeout=60, priority=1),
             node("b", "a", command=["run"], args=["x"], forEach="params.files", inputs={"F": "item"}, maxParallel=2),
             node("c", "a", script="true", parallelWith=["d"], condition="result == 1", allowFailure=True),
             node("d", "a", "b", script="true", trigger="Always", inputs={"B": "nodes.b.result"}),

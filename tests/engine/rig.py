@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from dagrun.api.base import parse_quantity
+from dagrun.api.base import format_time, parse_quantity
 from dagrun.api.phases import NodeReason
+from dagrun.api.quota import QueuePolicy
 from dagrun.api.rows import as_state
 from dagrun.api.spec import Request
 from dagrun.api.status import RunStatus
@@ -27,10 +28,10 @@ def needs(**requests):
     return {"resources": {"requests": {name.replace("gpu", "example.com/gpu"): v for name, v in requests.items()}}}
 
 
-def caps(**hard):
+def caps(policy=None, **hard):
     names = {"nodes": "nodes", "cpu": "requests.cpu", "gpu": "requests.example.com/gpu"}
     amounts = {names[name]: parse_quantity(amount) for name, amount in hard.items()}
-    return [QuotaFact("default", "uid", 1, amounts, False, None)]
+    return [QuotaFact("default", "uid", 1, amounts, False, None, policy or QueuePolicy())]
 
 
 def retry(*nodes):
@@ -55,13 +56,18 @@ class Rig:
         self._launches = {}
         self._desired = {}
         self._facts = {}
+        self._version = 0
         self.scheduler.set_quotas(caps(**hard))
 
-    def apply(self, *nodes, run="run", suspend=False, cancel=False, requests=(), called=None, **spec):
+    def apply(self, *nodes, run="run", suspend=False, cancel=False, requests=(), called=None, team=None, **spec):
         definition = resolve({"defaults": {"image": "busybox"}, "nodes": list(nodes), **spec}, None, called)
         generation = self._desired[run].generation + 1 if run in self._desired else 1
         asked = [Request.model_validate(each) for each in requests]
-        self._desired[run] = desired = DesiredRun(generation, definition, suspend, cancel, asked)
+        self._version += 1
+        metadata = {"labels": {"team": team} if team else {}, "createdAt": format_time(self.now // 1)}
+        metadata = self._desired[run].metadata if generation > 1 else metadata
+        desired = DesiredRun(generation, definition, suspend, cancel, asked, metadata=metadata, version=self._version)
+        self._desired[run] = desired
         if generation == 1:
             self.scheduler.load(RunId(run, run), Checkpoint(RunStatus()), desired)
         else:
@@ -113,14 +119,20 @@ class Rig:
         self.now += seconds
         self.settle()
 
-    def restart(self):
-        """A new leader, which has each run's latest checkpoint and its Jobs and pods."""
+    def change_job(self, name, run="run", **changes):
+        key = "job", self._launches[run, name].attempt.job
+        self._facts[key] = replace(self._facts[key], **changes)
+        self.scheduler.see_job(self._facts[key], self.now)
+        self.settle()
+
+    def restart(self, **stale):
+        """A new leader, which has each run's latest checkpoint, or a stale snapshot, and its Jobs and pods."""
         old, self.scheduler = self.scheduler, Scheduler()
         self.scheduler.set_quotas(old._state.caps.quotas)
         for fact in self._facts.values():
             (self.scheduler.see_job if isinstance(fact, JobFact) else self.scheduler.see_pod)(fact, self.now)
         for name, run in reversed(old._runs.items()):
-            taken = old.snapshot(name, RunStatus(), ROOM)
+            taken = stale.get(name) or old.snapshot(name, RunStatus(), ROOM)
             status = RunStatus.model_validate(taken.status.dump())
             status = status.model_copy(update={"state": status.state.model_copy(update={"definition": "stored"})})
             rows = taken.rows if taken.paged else as_state(status.nodes)
@@ -145,6 +157,9 @@ class Rig:
 
     def row(self, name, run="run"):
         return next(row for row in self.snapshot(run).rows if row.name == name)
+
+    def why(self, name, run="run"):
+        return next(row.message for row in self.status(run).nodes if row.name == name)
 
     def phases(self, run="run"):
         return {row.name: row.phase for row in self.snapshot(run).rows}
@@ -173,7 +188,7 @@ class Rig:
         self.launched.append(attempt.node)
         self._launches[attempt.run.uid, attempt.node] = launch
         self._facts["job", attempt.job] = job = JobFact(
-            attempt, attempt.job, self.now, requests, None, None, False, False
+            attempt, attempt.job, self.now, requests, None, None, False, False, locks=launch.locks
         )
         self.scheduler.see_job(job, self.now)
 

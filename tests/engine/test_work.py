@@ -9,6 +9,8 @@ from dagrun.api.status import RunStatus
 from dagrun.definition.resolve import resolve
 from dagrun.engine.effects import Evaluate, Launch
 from dagrun.engine.facts import Checkpoint, DesiredRun, Ending, RunId
+from dagrun.engine.run.lifecycle import RunLifecycle
+from dagrun.engine.work_budget import PASS_BUDGET
 from tests.engine.rig import ROOM, Rig, node
 from tests.simulator.work import Work
 
@@ -100,3 +102,17 @@ def test_inputs_that_no_job_could_hold_are_refused_with_the_limit():
     rig = Rig()
     rig.apply(node("a", inputs={f"V{index}": "params.text" for index in range(40)}), params={"text": "x" * 100_000})
     assert (rig.row("a").reason, "3 MiB" in rig.row("a").message) == ("InputTooLarge", True)
+
+
+def test_a_turn_that_never_fits_in_one_pass_still_comes_to_rest(monkeypatch):
+    advance = RunLifecycle.advance
+
+    def long_turn(run):
+        yield 10 * PASS_BUDGET
+        yield from advance(run)
+
+    monkeypatch.setattr(RunLifecycle, "advance", long_turn)
+    rig = Rig()
+    load(rig, "run", node("a"))
+    launched = [name for _ in range(20) for name in launched_in(rig.scheduler.step(rig.now))]
+    assert (launched, rig.scheduler.busy) == (["a"], False)

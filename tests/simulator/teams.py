@@ -14,12 +14,12 @@ def draw_policy(random):
 
 
 def draw_run_lock(random):
-    return random.choice(_REPLACING if random.random() < 0.25 else _LOCKS)
+    return random.choice(_REPLACING if random.random() < 0.4 else _LOCKS)
 
 
 def add_teams(random, scenario):
     scenario.policy = draw_policy(random)
-    chance = random.choice((0, 0.15, 0.3, 0.5))
+    chance, of_runs = random.choice((0, 0.15, 0.3, 0.5)), random.choice((0, 0.3, 0.9))
     for run in scenario.runs:
         run.labels = {"team": random.choice(TEAMS)} if random.random() < 0.8 else {}
         if "key" in run.spec or run.template:
@@ -27,7 +27,7 @@ def add_teams(random, scenario):
         run.spec = dict(run.spec)
         if random.random() < 0.5:
             run.spec["priority"] = random.choice(PRIORITIES)
-        if random.random() < chance:
+        if random.random() < of_runs:
             run.spec["lock"] = draw_run_lock(random)
         run.spec = _with_fields(random, run.spec, chance)
 

@@ -139,6 +139,29 @@ spec:
                     startTimeout:
                       description: The limit from the Job's creation to the container's start. Default 30m.
                       x-kubernetes-int-or-string: true
+                    queueTimeout:
+                      description: The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default.
+                      x-kubernetes-int-or-string: true
+                    priority:
+                      description: Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run.
+                      x-kubernetes-preserve-unknown-fields: true
+                    lock:
+                      description: A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    jobMetadata:
+                      description: Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        labels:
+                          description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                        annotations:
+                          description: Annotations for the Job.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
                     retries:
                       description: Further attempts after a failure. Default 0.
                       x-kubernetes-preserve-unknown-fields: true
@@ -374,6 +397,29 @@ spec:
                     startTimeout:
                       description: The limit from the Job's creation to the container's start. Default 30m.
                       x-kubernetes-int-or-string: true
+                    queueTimeout:
+                      description: The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default.
+                      x-kubernetes-int-or-string: true
+                    priority:
+                      description: Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run.
+                      x-kubernetes-preserve-unknown-fields: true
+                    lock:
+                      description: A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    jobMetadata:
+                      description: Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        labels:
+                          description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                        annotations:
+                          description: Annotations for the Job.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
                     retries:
                       description: Further attempts after a failure. Default 0.
                       x-kubernetes-preserve-unknown-fields: true
@@ -610,6 +656,29 @@ spec:
                   startTimeout:
                     description: The limit from the Job's creation to the container's start. Default 30m.
                     x-kubernetes-int-or-string: true
+                  queueTimeout:
+                    description: The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default.
+                    x-kubernetes-int-or-string: true
+                  priority:
+                    description: Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run.
+                    x-kubernetes-preserve-unknown-fields: true
+                  lock:
+                    description: A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it.
+                    x-kubernetes-preserve-unknown-fields: true
+                  jobMetadata:
+                    description: Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      labels:
+                        description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                        additionalProperties:
+                          type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                      annotations:
+                        description: Annotations for the Job.
+                        additionalProperties:
+                          type: string
+                        x-kubernetes-preserve-unknown-fields: true
                   retries:
                     description: Further attempts after a failure. Default 0.
                     x-kubernetes-preserve-unknown-fields: true
@@ -823,6 +892,29 @@ spec:
                     startTimeout:
                       description: The limit from the Job's creation to the container's start. Default 30m.
                       x-kubernetes-int-or-string: true
+                    queueTimeout:
+                      description: The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default.
+                      x-kubernetes-int-or-string: true
+                    priority:
+                      description: Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run.
+                      x-kubernetes-preserve-unknown-fields: true
+                    lock:
+                      description: A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    jobMetadata:
+                      description: Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        labels:
+                          description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                        annotations:
+                          description: Annotations for the Job.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
                     retries:
                       description: Further attempts after a failure. Default 0.
                       x-kubernetes-preserve-unknown-fields: true
@@ -994,6 +1086,26 @@ spec:
               timeout:
                 description: The limit for the whole run, suspended time excluded.
                 x-kubernetes-int-or-string: true
+              priority:
+                description: Higher goes first, to a slot or a lock. Default 0. It may be changed at any time.
+                x-kubernetes-preserve-unknown-fields: true
+              lock:
+                description: A name, `{name, limit, policy}`, or a list that is taken all at once. No node starts until the run holds it.
+                x-kubernetes-preserve-unknown-fields: true
+              jobMetadata:
+                description: Labels and annotations for each of the run's Jobs.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  labels:
+                    description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                    additionalProperties:
+                      type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    description: Annotations for the Job.
+                    additionalProperties:
+                      type: string
+                    x-kubernetes-preserve-unknown-fields: true
               failurePolicy:
                 description: ContinueIndependent, the default, lets unrelated branches finish. FailFast cancels them.
                 type: string

@@ -67,6 +67,18 @@ spec:
               suspend:
                 description: 'Holds the queue: nothing new is admitted in the namespace.'
                 type: boolean
+              order:
+                description: 'Who goes first among equal priorities. FIFO, the default: who was denied first. FairShare: who holds the smallest share of the caps.'
+                type: string
+                enum:
+                - FIFO
+                - FairShare
+              shareBy:
+                description: 'With FairShare: the label whose value says which runs have one share. By default each run has its own.'
+                type: string
+              maxPriority:
+                description: A higher priority counts as this one.
+                type: integer
           status:
             description: What the operator has observed.
             default:
@@ -110,6 +122,12 @@ spec:
                       description: When it began to wait.
                       type: string
                       format: date-time
+                    priority:
+                      description: Its priority under `maxPriority`, unless that is 0.
+                      type: integer
+                    share:
+                      description: Under FairShare, the share that it belongs to.
+                      type: string
                     message:
                       description: What it waits for.
                       type: string
@@ -129,6 +147,19 @@ spec:
                     job:
                       description: That attempt's Job.
                       type: string
+                x-kubernetes-list-type: atomic
+              shares:
+                description: Under FairShare, the 500 largest shares.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: A run's name, or `label=value`.
+                      type: string
+                    percent:
+                      description: How much it holds of the cap of which it holds most.
+                      type: number
                 x-kubernetes-list-type: atomic
               conditions:
                 description: Ready and Stalled. A quota that is not valid is Stalled, and holds the queue until it is corrected.

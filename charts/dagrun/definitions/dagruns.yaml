@@ -161,6 +161,29 @@ spec:
                     startTimeout:
                       description: The limit from the Job's creation to the container's start. Default 30m.
                       x-kubernetes-int-or-string: true
+                    queueTimeout:
+                      description: The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default.
+                      x-kubernetes-int-or-string: true
+                    priority:
+                      description: Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run.
+                      x-kubernetes-preserve-unknown-fields: true
+                    lock:
+                      description: A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    jobMetadata:
+                      description: Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        labels:
+                          description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                        annotations:
+                          description: Annotations for the Job.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
                     retries:
                       description: Further attempts after a failure. Default 0.
                       x-kubernetes-preserve-unknown-fields: true
@@ -396,6 +419,29 @@ spec:
                     startTimeout:
                       description: The limit from the Job's creation to the container's start. Default 30m.
                       x-kubernetes-int-or-string: true
+                    queueTimeout:
+                      description: The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default.
+                      x-kubernetes-int-or-string: true
+                    priority:
+                      description: Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run.
+                      x-kubernetes-preserve-unknown-fields: true
+                    lock:
+                      description: A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    jobMetadata:
+                      description: Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        labels:
+                          description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                        annotations:
+                          description: Annotations for the Job.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
                     retries:
                       description: Further attempts after a failure. Default 0.
                       x-kubernetes-preserve-unknown-fields: true
@@ -632,6 +678,29 @@ spec:
                   startTimeout:
                     description: The limit from the Job's creation to the container's start. Default 30m.
                     x-kubernetes-int-or-string: true
+                  queueTimeout:
+                    description: The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default.
+                    x-kubernetes-int-or-string: true
+                  priority:
+                    description: Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run.
+                    x-kubernetes-preserve-unknown-fields: true
+                  lock:
+                    description: A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it.
+                    x-kubernetes-preserve-unknown-fields: true
+                  jobMetadata:
+                    description: Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      labels:
+                        description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                        additionalProperties:
+                          type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                      annotations:
+                        description: Annotations for the Job.
+                        additionalProperties:
+                          type: string
+                        x-kubernetes-preserve-unknown-fields: true
                   retries:
                     description: Further attempts after a failure. Default 0.
                     x-kubernetes-preserve-unknown-fields: true
@@ -845,6 +914,29 @@ spec:
                     startTimeout:
                       description: The limit from the Job's creation to the container's start. Default 30m.
                       x-kubernetes-int-or-string: true
+                    queueTimeout:
+                      description: The limit on its wait for a lock, and on its wait for a slot under a DagQuota. None by default.
+                      x-kubernetes-int-or-string: true
+                    priority:
+                      description: Higher goes first, to a slot or a lock. By default that of its sub-graph, or of the run.
+                      x-kubernetes-preserve-unknown-fields: true
+                    lock:
+                      description: A name, `{name, limit}`, or a list that is taken all at once. Each attempt, and each item, holds it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    jobMetadata:
+                      description: Labels and annotations for its Job, or for each Job of its sub-graph. Merges by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        labels:
+                          description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                        annotations:
+                          description: Annotations for the Job.
+                          additionalProperties:
+                            type: string
+                          x-kubernetes-preserve-unknown-fields: true
                     retries:
                       description: Further attempts after a failure. Default 0.
                       x-kubernetes-preserve-unknown-fields: true
@@ -1016,6 +1108,26 @@ spec:
               timeout:
                 description: The limit for the whole run, suspended time excluded.
                 x-kubernetes-int-or-string: true
+              priority:
+                description: Higher goes first, to a slot or a lock. Default 0. It may be changed at any time.
+                x-kubernetes-preserve-unknown-fields: true
+              lock:
+                description: A name, `{name, limit, policy}`, or a list that is taken all at once. No node starts until the run holds it.
+                x-kubernetes-preserve-unknown-fields: true
+              jobMetadata:
+                description: Labels and annotations for each of the run's Jobs.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  labels:
+                    description: Labels for the Job, such as Kueue's `kueue.x-k8s.io/queue-name`.
+                    additionalProperties:
+                      type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    description: Annotations for the Job.
+                    additionalProperties:
+                      type: string
+                    x-kubernetes-preserve-unknown-fields: true
               failurePolicy:
                 description: ContinueIndependent, the default, lets unrelated branches finish. FailFast cancels them.
                 type: string
@@ -1128,6 +1240,8 @@ spec:
                 - DefinitionConflict
                 - TemplateNotFound
                 - StateLost
+                - WaitingForLock
+                - Superseded
               message:
                 description: What it waits for, or how it ended.
                 type: string
@@ -1158,6 +1272,9 @@ spec:
                     type: integer
                   approvals:
                     description: How many of those wait for an approval.
+                    type: integer
+                  waitingForLock:
+                    description: How many of the pending nodes wait for a lock of their own.
                     type: integer
                   backoff:
                     description: Nodes that wait for their next attempt.
@@ -1231,12 +1348,15 @@ spec:
                     - Rejected
                     - ServiceFailed
                     - LimitExceeded
+                    - QueueTimeout
+                    - Deadlock
                     - ConditionFalse
                     - UpstreamSkipped
                     - UpstreamFailed
                     - NotTriggered
                     - Cancelled
                     - FailFast
+                    - Superseded
                   message:
                     description: The exit code and the last lines of its log, or another cause.
                     type: string
@@ -1249,6 +1369,40 @@ spec:
               reusedFrom:
                 description: The run with the same `key` whose outcome this one takes over.
                 type: string
+              lock:
+                description: The locks that the run itself holds or waits for.
+                type: object
+                properties:
+                  names:
+                    description: The locks, which are taken all at once.
+                    type: array
+                    items:
+                      type: string
+                    x-kubernetes-list-type: atomic
+                  ticket:
+                    description: 'Its place among the waiters of equal priority: lower goes first.'
+                    type: integer
+                  priority:
+                    description: Its priority, unless that is 0.
+                    type: integer
+                  since:
+                    description: When it began to wait. Unset while it stands aside for `maxParallel` or `suspend`.
+                    type: string
+                    format: date-time
+                  heldAt:
+                    description: When it got the locks.
+                    type: string
+                    format: date-time
+                  submittedAt:
+                    description: 'For a run: when it was created, or started again by an edit. `policy: Replace` cancels earlier runs.'
+                    type: string
+                    format: date-time
+                  submittedVersion:
+                    description: 'For a run: the resourceVersion with which it asked, which orders the runs of one second.'
+                    type: integer
+                  retried:
+                    description: 'For a run: a Retry has asked again, so only runs that are submitted after that replace it.'
+                    type: boolean
               nodes:
                 description: Every node, up to 250; past that the failed and active ones first.
                 type: array
@@ -1307,12 +1461,15 @@ spec:
                       - Rejected
                       - ServiceFailed
                       - LimitExceeded
+                      - QueueTimeout
+                      - Deadlock
                       - ConditionFalse
                       - UpstreamSkipped
                       - UpstreamFailed
                       - NotTriggered
                       - Cancelled
                       - FailFast
+                      - Superseded
                     waitReason:
                       description: Why it is still Pending, once its dependencies have ended.
                       type: string
@@ -1327,6 +1484,9 @@ spec:
                       - Service
                       - SubGraph
                       - Backlog
+                      - Lock
+                      - EnclosingLock
+                      - EarlierItem
                       - Ready
                     message:
                       description: What it waits for, or how it failed.
@@ -1408,12 +1568,15 @@ spec:
                           - Rejected
                           - ServiceFailed
                           - LimitExceeded
+                          - QueueTimeout
+                          - Deadlock
                           - ConditionFalse
                           - UpstreamSkipped
                           - UpstreamFailed
                           - NotTriggered
                           - Cancelled
                           - FailFast
+                          - Superseded
                         exitCode:
                           description: Its container's exit code.
                           type: integer
@@ -1426,6 +1589,43 @@ spec:
                     ticket:
                       description: 'Its place in the namespace''s queue: lower goes first, and the members of a group share one.'
                       type: integer
+                    priority:
+                      description: The priority with which it asked for a slot, unless that is 0. A DagQuota's `maxPriority` may lower it.
+                      type: integer
+                    lock:
+                      description: The locks that it holds or waits for.
+                      type: object
+                      properties:
+                        names:
+                          description: The locks, which are taken all at once.
+                          type: array
+                          items:
+                            type: string
+                          x-kubernetes-list-type: atomic
+                        ticket:
+                          description: 'Its place among the waiters of equal priority: lower goes first.'
+                          type: integer
+                        priority:
+                          description: Its priority, unless that is 0.
+                          type: integer
+                        since:
+                          description: When it began to wait. Unset while it stands aside for `maxParallel` or `suspend`.
+                          type: string
+                          format: date-time
+                        heldAt:
+                          description: When it got the locks.
+                          type: string
+                          format: date-time
+                        submittedAt:
+                          description: 'For a run: when it was created, or started again by an edit. `policy: Replace` cancels earlier runs.'
+                          type: string
+                          format: date-time
+                        submittedVersion:
+                          description: 'For a run: the resourceVersion with which it asked, which orders the runs of one second.'
+                          type: integer
+                        retried:
+                          description: 'For a run: a Retry has asked again, so only runs that are submitted after that replace it.'
+                          type: boolean
                     failures:
                       description: How many of its `retries` are spent.
                       type: integer
@@ -1462,12 +1662,15 @@ spec:
                             - Rejected
                             - ServiceFailed
                             - LimitExceeded
+                            - QueueTimeout
+                            - Deadlock
                             - ConditionFalse
                             - UpstreamSkipped
                             - UpstreamFailed
                             - NotTriggered
                             - Cancelled
                             - FailFast
+                            - Superseded
                           queuedAt:
                             description: When it asked for a slot.
                             type: string
@@ -1703,10 +1906,14 @@ spec:
                     - FailFast
                     - RunTimeout
                     - LimitExceeded
+                    - Superseded
                   haltedAt:
                     description: When it did.
                     type: string
                     format: date-time
+                  supersededBy:
+                    description: 'The run whose `policy: Replace` halted it.'
+                    type: string
                   clockStartedAt:
                     description: Where the run's `timeout` counts from; suspended time moves it forward.
                     type: string

@@ -139,6 +139,7 @@ class RunDocument:
             requests=[_request(each, index) for index, each in enumerate(self._spec.get("requests") or ())],
             clean_up=CleanUp(delete_after=delete_after),
             metadata=self._metadata,
+            version=self.version,
         )
 
 

@@ -1,5 +1,8 @@
 """Defines CronDagRun, which creates DagRuns on a schedule. Its fields mean what they mean on a CronJob."""
 
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated
 
@@ -50,6 +53,24 @@ class CronDagRunSpec(SpecModel):
     """The DagRun to create."""
 
 
+class Period(Model):
+    first: Time
+    """The first scheduled time."""
+    last: Time
+    """The last."""
+
+
+@dataclass(frozen=True, slots=True)
+class Periods:
+    """Holds periods in order, none of which overlap."""
+
+    periods: Sequence[Period]
+
+    def __contains__(self, time: float) -> bool:
+        after = bisect.bisect_right(self.periods, time, key=lambda each: each.first)
+        return after > 0 and time <= self.periods[after - 1].last
+
+
 class CronStatus(Model):
     observed_generation: Annotated[int, Field(json_schema_extra={"x-keep-default": True})] = -1
     """The generation of the spec that this status answers."""
@@ -61,5 +82,7 @@ class CronStatus(Model):
     """When a run last succeeded."""
     next_schedule_time: Time | None = None
     """When the next run is due."""
+    had_runs: list[Period] | None = None
+    """The latest 200 periods in which every scheduled time has had its run. `dagrun backfill` fills the gaps."""
     conditions: list[Condition] | None = None
     """Ready and Stalled."""

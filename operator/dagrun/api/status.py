@@ -60,6 +60,8 @@ class LockStatus(Model):
     """When it got the locks."""
     submitted_at: Time | None = None
     """For a run: when it was created, or started again by an edit. `policy: Replace` cancels earlier runs."""
+    submitted_version: int | None = None
+    """For a run: the resourceVersion with which it asked, which orders the runs of one second."""
     retried: bool | None = None
     """For a run: a Retry has asked again, so only runs that are submitted after that replace it."""
 
@@ -184,6 +186,8 @@ class Counts(Model):
     """Nodes that wait for an approval or for a time."""
     approvals: int | None = None
     """How many of those wait for an approval."""
+    waiting_for_lock: int | None = None
+    """How many of the pending nodes wait for a lock of their own."""
     backoff: int = 0
     """Nodes that wait for their next attempt."""
     succeeded: int = 0

@@ -46,6 +46,13 @@ def complete_templates(ctx: typer.Context, incomplete: str) -> list[str]:
     return _complete(ctx, incomplete, lambda client: names(client, TEMPLATE))
 
 
+def complete_crons(ctx: typer.Context, incomplete: str) -> list[str]:
+    from dagrun.client.runs import names
+    from dagrun.kube.kinds import CRON
+
+    return _complete(ctx, incomplete, lambda client: names(client, CRON))
+
+
 def complete_nodes(ctx: typer.Context, incomplete: str) -> list[str]:
     from dagrun.client.nodes import read_table
     from dagrun.client.runs import get_run
@@ -73,6 +80,12 @@ def seconds(text: str) -> float:
 
 RunName = Annotated[
     str, typer.Argument(metavar="RUN", callback=_run_name, autocompletion=_runs, help="The DagRun's name.")
+]
+RunUnlessSelected = Annotated[
+    str, typer.Argument(metavar="[RUN]", callback=_run_name, autocompletion=_runs, help="The DagRun's name.")
+]
+Selector = Annotated[
+    str | None, typer.Option("--selector", "-l", metavar="LABELS", help="In place of RUN: all with these labels.")
 ]
 NodeName = Annotated[
     str | None, typer.Argument(metavar="NODE", autocompletion=complete_nodes, help="A node's path: 'part[3]/load'.")

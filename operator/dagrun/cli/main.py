@@ -69,16 +69,17 @@ def build_app(wanted: str = "") -> typer.Typer:
     app.callback()(root)
     commands = offline.COMMANDS if wanted in offline.COMMANDS else _all_commands()
     for name in [wanted] if wanted in commands else commands:
-        app.command(name)(commands[name])
+        # A negative priority looks like an option.
+        app.command(name, context_settings={"ignore_unknown_options": name == "prioritize"})(commands[name])
     return app
 
 
 def _all_commands() -> Commands:
     """Returns every command by name, in the order of the help."""
-    from dagrun.cli.commands import approving, debug, logs, operator, reading, steering, ui
+    from dagrun.cli.commands import approving, backfill, debug, logs, operator, reading, steering, ui
     from dagrun.cli.commands.submit import command
 
-    modules = (command, reading, logs, debug, steering, approving, ui, offline, operator)
+    modules = (command, reading, logs, debug, steering, approving, backfill, ui, offline, operator)
     return {name: command for module in modules for name, command in module.COMMANDS.items()}
 
 

@@ -18,6 +18,7 @@ import typer
 from dagrun.cli.options import ExitCode, Kubeconfig, KubeContext, Namespace
 
 if TYPE_CHECKING:
+    from dagrun.client.errors import ClientError
     from dagrun.client.session import Client
 
 # What a shell reports for a program that SIGPIPE ended.
@@ -30,6 +31,18 @@ def fail(message: str, code: ExitCode = ExitCode.BAD_INPUT) -> NoReturn:
 
     note(f"error: {clean(message)}")
     raise typer.Exit(code)
+
+
+def exit_code(error: "ClientError") -> ExitCode:
+    from dagrun.client.errors import Trouble
+
+    match error.trouble:
+        case Trouble.UNREACHABLE | Trouble.NOT_INSTALLED | Trouble.NO_OPERATOR:
+            return ExitCode.UNREACHABLE
+        case Trouble.DENIED | Trouble.REFUSED | Trouble.GONE:
+            return ExitCode.FAILED
+        case Trouble.NOT_FOUND | Trouble.BAD_INPUT:
+            return ExitCode.BAD_INPUT
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +69,7 @@ class Target:
         """Connects, runs the action, and exits with its code or with the one for its error."""
         import asyncio
 
-        from dagrun.client.errors import ClientError, Trouble
+        from dagrun.client.errors import ClientError
         from dagrun.client.session import open_client
 
         async def connected() -> ExitCode | None:
@@ -70,13 +83,7 @@ class Target:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(_CLOSED_PIPE) from None
         except ClientError as error:
-            match error.trouble:
-                case Trouble.UNREACHABLE | Trouble.NOT_INSTALLED | Trouble.NO_OPERATOR:
-                    fail(str(error), ExitCode.UNREACHABLE)
-                case Trouble.DENIED | Trouble.REFUSED | Trouble.GONE:
-                    fail(str(error), ExitCode.FAILED)
-                case Trouble.NOT_FOUND | Trouble.BAD_INPUT:
-                    fail(str(error), ExitCode.BAD_INPUT)
+            fail(str(error), exit_code(error))
         raise typer.Exit(code or ExitCode.OK)
 
 

@@ -1,4 +1,4 @@
-"""Retries, cancels, suspends and resumes runs, answers approvals and sends messages, by editing the run's spec.
+"""Steers a run by editing its spec: retry, cancel, suspend, resume, prioritize, approve, reject and send.
 
 Each call returns the operator's answer, or raises a ClientError with NO_OPERATOR and leaves its edit in the spec.
 
@@ -122,6 +122,23 @@ async def resume(
     return await _switch(client, name, "suspend", False, timeout, uid)
 
 
+async def prioritize(client: Client, name: str, priority: int, *, timeout: float = ANSWER_TIMEOUT) -> Run:
+    """Sets the run's priority, and returns the run as the operator left it."""
+
+    def change(manifest: JsonObject) -> list[JsonObject]:
+        is_set = _spec(manifest).get("priority") == priority
+        return [] if is_set else [{"op": "add", "path": "/spec/priority", "value": priority}]
+
+    return await _answered(client, Run.parse(await edit(client, RUN, name, change)), timeout)
+
+
+async def _answered(client: Client, edited: Run, timeout: float) -> Run:
+    run = await until(client, edited, lambda run: run.status.observed_generation >= edited.generation, timeout)
+    if run is None:
+        raise _unanswered(client, timeout)
+    return run
+
+
 async def until(client: Client, run: Run, reached: Callable[[Run], bool], timeout: float | None) -> Run | None:
     """Waits for the first version, from `run` on, for which `reached` holds. Returns None when the time is up.
 
@@ -179,11 +196,7 @@ async def _switch(client: Client, name: str, field: str, on: bool, timeout: floa
             operations.append(operation | {"path": f"/spec/{field}"})
         return operations
 
-    edited = Run.parse(await edit(client, RUN, name, change))
-    run = await until(client, edited, lambda run: run.status.observed_generation >= edited.generation, timeout)
-    if run is None:
-        raise _unanswered(client, timeout)
-    return run, bool(operations)
+    return await _answered(client, Run.parse(await edit(client, RUN, name, change)), timeout), bool(operations)
 
 
 def _answers(run: Run) -> dict[str, Answer]:

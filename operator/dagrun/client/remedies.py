@@ -10,6 +10,7 @@ from dagrun.client.runs import Run
 _BEFORE_RETRY = {
     NodeReason.OOM_KILLED: "give the container more memory",
     NodeReason.RESIDENCY_DENIED: "ask for less, or raise the DagQuota",
+    NodeReason.DEADLOCK: "take the locks in one order everywhere, or all at once in a list",
     NodeReason.START_FAILED: "remove what kept its Job from starting",
 }
 _INSTEAD_OF_RETRY = {

@@ -38,7 +38,7 @@ class RunView:
     """The nodes in declaration order, each fan-out or sub-graph followed by what it holds."""
     graph: Graph
     queue: Queue | None = None
-    """The namespace's queue. It is set only while a node is queued, and if the caller may list runs and quotas."""
+    """The namespace's queue. It is set only while the run waits for a slot or a lock, and if the caller may read it."""
     incomplete: ClientError | None = None
     """Why `nodes` has only what the status shows."""
     outage: str | None = None
@@ -116,7 +116,8 @@ async def next_change(changed: asyncio.Event) -> bool:
 
 
 def _waits(run: Run) -> bool:
-    return bool(run.status.counts and run.status.counts.queued)
+    counts, lock = run.status.counts, run.status.lock
+    return bool(counts and (counts.queued or counts.waiting_for_lock)) or (lock is not None and lock.held_at is None)
 
 
 class _Neighbours:

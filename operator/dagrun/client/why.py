@@ -26,6 +26,7 @@ _ENDINGS = {
     NodeReason.CANCELLED: "the run was cancelled",
     NodeReason.FAIL_FAST: "another node failed, and the run fails fast",
     NodeReason.TIMEOUT: "the run timed out",
+    NodeReason.SUPERSEDED: "a later run has replaced this one",
 }
 
 
@@ -36,6 +37,7 @@ class Cause(StrEnum):
     SUSPENDED = "Suspended"
     MAX_PARALLEL = "MaxParallel"
     QUEUE = "Queue"
+    LOCK = "Lock"
     STARTING = "Starting"
     BACKOFF = "Backoff"
     ITEMS = "Items"
@@ -49,6 +51,9 @@ class Cause(StrEnum):
 _CAUSES = {
     WaitReason.FAILED_DEPENDENCY: Cause.FAILED_DEPENDENCY,
     WaitReason.GROUP: Cause.PARTNER,
+    WaitReason.LOCK: Cause.LOCK,
+    WaitReason.ENCLOSING_LOCK: Cause.LOCK,
+    WaitReason.EARLIER_ITEM: Cause.LOCK,
     WaitReason.FAN_OUT_MAX_PARALLEL: Cause.MAX_PARALLEL,
     WaitReason.SUB_GRAPH_MAX_PARALLEL: Cause.MAX_PARALLEL,
     WaitReason.MAX_PARALLEL: Cause.MAX_PARALLEL,
@@ -132,6 +137,14 @@ class _Explainer:
         self._taken_by = Counter(self._parents.get(row.name) for row in taken if row.kind is None)
         waiters = queue.waiters if queue else ()
         self._waiters = {node: waiter for waiter in waiters if waiter.run == run.name for node in waiter.nodes}
+        # Of several locks, one that is held comes last, and so is the one that is named.
+        locks = sorted(queue.locks if queue else (), key=lambda lock: bool(lock.holders))
+        self._at_lock = {
+            waiter.node: (lock, place)
+            for lock in locks
+            for place, waiter in enumerate(lock.waiters, 1)
+            if waiter.run == run.name
+        }
         self._hold, self._holders = self._name_hold(), self._name_holders()
         self._late_partners: dict[str, tuple[Sequence[str], Sequence[str]]] = {}
         self._failed_ancestor: dict[str, str] = {}
@@ -199,6 +212,10 @@ class _Explainer:
 
     def _pending(self, row: NodeStatus) -> Why:
         """Explains a Pending node by its `waitReason`, which it lacks while a dependency has not ended."""
+        if row.wait_reason is WaitReason.LOCK and (found := self._at_lock.get(row.name)):
+            return Why(Cause.LOCK, found[0].explain(found[1]))
+        if row.wait_reason is WaitReason.ENCLOSING_LOCK and (found := self._at_lock.get(None)):
+            return Why(Cause.LOCK, f"the run waits: {found[0].explain(found[1])}", brief="the run waits for its lock")
         if row.wait_reason:
             return self._words(row, self._wait(row, row.wait_reason))
         if row.name in self._failed_ancestor:
@@ -257,7 +274,7 @@ class _Explainer:
         if waiter is None or self._queue is None:
             return Why(Cause.QUEUE, _first_line(row) or "waits for a slot under a DagQuota")
         place = f"#{waiter.position} of {len(self._queue.waiters)} in the queue"
-        causes = [self._hold] if self._hold else [self._holders, row.message or waiter.message]
+        causes = [self._hold] if self._hold else [waiter.ahead, self._holders, row.message or waiter.message]
         return Why(Cause.QUEUE, "; ".join(filter(None, [place, *causes])), brief=place)
 
     def _backoff(self, row: NodeStatus) -> Why:

@@ -207,6 +207,8 @@ class DesiredRun:
     """What expressions read of the DagRun's metadata, as fields of `run`."""
     refreshed: Definition | Rejection | None = None
     """The proposal with its templates as they are now, if a request asks for that."""
+    version: int = 0
+    """The resourceVersion at which this was read."""
 
     def following(self, accepted: Definition | None) -> "DesiredRun":
         """Returns it with the refreshed proposal, if the run has taken up those templates since this was read."""

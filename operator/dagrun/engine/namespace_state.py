@@ -27,8 +27,8 @@ class NamespaceState:
     timers: Timers = field(default_factory=Timers)
     budget: Budget = field(default_factory=Budget)
     effects: list[Effect] = field(default_factory=list)
-    awake: dict[str, None] = field(default_factory=dict)
-    """The runs that have something to do, in the order in which they get their turn."""
+    awake: dict[str, bool] = field(default_factory=dict)
+    """The runs that have something to do, in the order of their turns. False if that is only to end a paused turn."""
     changed: dict[AttemptState, None] = field(default_factory=dict)
     """The attempts that have yet to be reviewed."""
     unsettled_claims: set[str] = field(default_factory=set)
@@ -48,7 +48,7 @@ class NamespaceState:
 
     def wake(self, *run_uids: str) -> None:
         """Marks runs for a pass to look at."""
-        self.awake.update(dict.fromkeys(run_uids))
+        self.awake.update(dict.fromkeys(run_uids, True))
 
     def stop(self, attempt: AttemptState, cause: StopCause) -> None:
         """Asks for the attempt to be stopped. The first cause given is the one that is kept."""

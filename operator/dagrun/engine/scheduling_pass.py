@@ -87,11 +87,11 @@ class SchedulingPass:
         awake, budget = self._namespace_state.awake, Budget(self._units)
         share = max(self._units / max(len(awake), 1), min(SMALLEST_SHARE, self._units))
         for uid in list(islice(awake, int(self._units / _TURN) + 1)):
-            del awake[uid]
+            has_news = awake.pop(uid)
             if run := self._runs.get(uid):
                 self._touched[uid], own = None, Budget(share)
                 with self._isolated(run):
-                    run.work(own)
+                    run.work(own, has_news=has_news)
                 budget.spend(_TURN + min(own.spent, share))
             if budget.exhausted:
                 return

@@ -14,6 +14,7 @@ from dagrun.client.counts import count_work
 from dagrun.client.graph import Vertex
 from dagrun.client.history import AttemptHistory
 from dagrun.client.liveness import Liveness
+from dagrun.client.locks import LockView
 from dagrun.client.nodes import fan_outs, has_result, parts_of
 from dagrun.client.queue import Queue, Quota
 from dagrun.client.remedies import remedy
@@ -186,9 +187,22 @@ def queue_state(queue: Queue) -> JsonObject:
         ],
         "waiters": [
             _present(position=each.position, run=each.run, nodes=each.nodes, since=each.since, why=each.message)
+            | _present(priority=each.priority or None, ahead=each.ahead)
             for each in queue.waiters
         ],
+        "order": queue.order or "First denied, first admitted, across all runs of the namespace.",
+        "shares": [{"name": name, "percent": percent} for name, percent in queue.shares.items()],
+        "locks": [each for lock in queue.locks for each in _lock_users(lock)],
     }
+
+
+def _lock_users(lock: LockView) -> list[JsonObject]:
+    users = [(each, None, f"holds the lock {lock.name}") for each in lock.holders]
+    waiters = [(each, place, lock.explain(place)) for place, each in enumerate(lock.waiters, 1)]
+    return [
+        _present(lock=lock.name, run=each.run, node=each.node, since=each.since, position=place, why=why)
+        for each, place, why in (*users, *waiters)
+    ]
 
 
 def _quota(quota: Quota) -> JsonObject:

@@ -1,6 +1,8 @@
 """Implements the commands that only read: list, get, watch and queue."""
 
 import time
+from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,23 +10,27 @@ import typer
 from dagrun.api.phases import RunPhase
 from dagrun.cli.arguments import NodeName, RunName, WaitTimeout, seconds
 from dagrun.cli.options import Commands, ExitCode, Format, Output
-from dagrun.cli.target import Target, targeted
+from dagrun.cli.target import Target, fail, targeted
 
 if TYPE_CHECKING:
     from dagrun.client.liveness import Liveness
     from dagrun.client.session import Client
 
 Everything = Annotated[bool, typer.Option("--all", help="A line for every node, however many.")]
+Everywhere = Annotated[bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")]
 _QUEUE_ROWS = 20
 
 
 def list_(
     target: Target,
-    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")] = False,
+    all_namespaces: Everywhere = False,
     selector: Annotated[str, typer.Option("--selector", "-l", metavar="LABELS", help="As with kubectl.")] = "",
     phases: Annotated[
         list[RunPhase] | None,
         typer.Option("--phase", case_sensitive=False, metavar="PHASE", help="Only in this phase. Repeatable."),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option("--since", metavar="WHEN", help="Only those created since: 2h, 7d, or a day or time.")
     ] = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -33,14 +39,17 @@ def list_(
     \b
     Examples:
       dagrun list
-      dagrun list -A --phase failed
+      dagrun list -A --phase failed --since 1d
     """
     from dagrun.cli.output import listings, terminal
     from dagrun.client.liveness import OperatorMonitor, worst
     from dagrun.client.runs import list_runs
 
+    earliest = 0 if since is None else _earliest(since)
+
     async def action(client: "Client") -> None:
         runs = await list_runs(client, all_namespaces=all_namespaces, labels=selector)
+        runs = [run for run in runs if run.created_at >= earliest]
         runs = [run for run in runs if not phases or (run.status.phase or RunPhase.PENDING) in phases]
         verdicts = await OperatorMonitor(client).check(runs)
         if output is not Format.TEXT:
@@ -51,7 +60,7 @@ def list_(
             terminal.show(listings.run_table(runs, verdicts, now, width, with_namespace=all_namespaces))
         else:
             place = "any namespace" if all_namespaces else f"namespace {client.namespace}"
-            terminal.note(f"No {'such ' if phases or selector else ''}runs in {place}.")
+            terminal.note(f"No {'such ' if phases or selector or since else ''}runs in {place}.")
 
     target.run(action)
 
@@ -127,37 +136,62 @@ def watch(
 
 def queue(
     target: Target,
+    all_namespaces: Everywhere = False,
     everything: Everything = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Show each quota's use, who holds the slots, and who waits.
+    """Show each quota's use, who holds the slots and the locks, and who waits.
 
     \b
     Examples:
       dagrun queue -n team-a
+      dagrun queue -A
       dagrun queue -o json | jq '.queue | length'
     """
-    from dagrun.cli.output import listings, report, terminal
+    from dagrun.cli.output import queue_tables, report, terminal
     from dagrun.client.liveness import OperatorMonitor, worst
-    from dagrun.client.queue import list_quotas, queue_of
+    from dagrun.client.queue import list_quotas, queues_of
     from dagrun.client.runs import list_runs
 
     async def action(client: "Client") -> None:
-        quotas, runs = await list_quotas(client), await list_runs(client)
-        found, width = await queue_of(client, runs, quotas), terminal.width()
+        quotas = await list_quotas(client, all_namespaces=all_namespaces)
+        runs = await list_runs(client, all_namespaces=all_namespaces)
+        found, width = await queues_of(client, runs, quotas), terminal.width()
+        found = {name: each for name, each in found.items() if not (all_namespaces and each.is_idle)}
         verdicts = await OperatorMonitor(client).check(runs)
         liveness, now = worst(verdicts.values()), time.time()
-        if output is Format.TEXT:
-            most = _QUEUE_ROWS if width and not everything else None
-            if warning := report.absence(liveness, now):
-                terminal.show([terminal.words(warning, "yellow")])
-            by_name = {run.name: verdicts[run.uid] for run in runs if run.uid in verdicts}
-            terminal.show(listings.queue_tables(found, client.namespace, now, width, most, by_name))
-        else:
+        if output is not Format.TEXT:
             _warn_of_absence(liveness)
-            terminal.show_data(listings.queue_data(found), output)
+            items = [{"namespace": name} | queue_tables.as_data(each) for name, each in found.items()]
+            terminal.show_data(
+                {"items": items} if all_namespaces else queue_tables.as_data(found[client.namespace]), output
+            )
+            return
+        if warning := report.absence(liveness, now):
+            terminal.show([terminal.words(warning, "yellow")])
+        if not found:
+            terminal.note("No namespace has a DagQuota, a lock or a node that holds a slot.")
+        most = _QUEUE_ROWS if width and not everything else None
+        for place, (namespace, each) in enumerate(found.items()):
+            title = [*[terminal.words("")] * bool(place), terminal.words(f"Namespace {namespace}", "bold underline")]
+            by_name = {
+                run.name: verdicts[run.uid] for run in runs if run.uid in verdicts and run.namespace == namespace
+            }
+            terminal.show([*title * all_namespaces, *queue_tables.as_lines(each, namespace, now, width, most, by_name)])
 
     target.run(action)
+
+
+def _earliest(since: str) -> float:
+    """Returns the time that --since names. A day or a time without a zone is local."""
+    from dagrun.api.base import parse_duration
+
+    with suppress(ValueError):
+        return time.time() - parse_duration(since)
+    try:
+        return datetime.fromisoformat(since).timestamp()
+    except (ValueError, OverflowError):
+        fail(f"--since {since!r} is no duration and no time; write 90m, 7d, 2026-01-31 or 2026-01-31T06:00:00Z")
 
 
 def _warn_of_absence(liveness: "Liveness | None") -> None:

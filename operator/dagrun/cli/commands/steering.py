@@ -1,18 +1,18 @@
-"""Implements the commands that steer a run: retry, send, cancel, suspend and resume.
+"""Implements the commands that steer a run: retry, send, cancel, suspend, resume and prioritize.
 
 Each reports the operator's answer.
 """
 
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dagrun.api.phases import Outcome, Refusal
-from dagrun.cli.arguments import RunName, Wait, Watch, complete_nodes, seconds
+from dagrun.api.phases import Outcome, Refusal, RunPhase
+from dagrun.cli.arguments import RunName, RunUnlessSelected, Selector, Wait, Watch, complete_nodes, seconds
 from dagrun.cli.options import Commands, ExitCode, Format, Output
-from dagrun.cli.target import Target, targeted
+from dagrun.cli.target import Target, fail, targeted
 
 if TYPE_CHECKING:
     from dagrun.api.status import Answer
@@ -21,15 +21,18 @@ if TYPE_CHECKING:
 
 # Longer than a standby takes to follow a leader that died.
 PATIENCE = "20s"
+# Each takes a connection.
+_FOLLOWED_AT_ONCE = 20
 Patience = Annotated[str, typer.Option("--timeout", metavar="DURATION", help="How long to wait for an answer.")]
 
 
 def retry(
     target: Target,
-    run: RunName,
+    run: RunUnlessSelected = "",
     nodes: Annotated[
         list[str] | None, typer.Argument(metavar="NODE", autocompletion=complete_nodes, help="Only these nodes.")
     ] = None,
+    selector: Selector = None,
     uncancel: Annotated[bool, typer.Option("--uncancel", help="Lift an earlier cancel first.")] = False,
     refresh: Annotated[
         bool, typer.Option("--refresh", help="Read its DagTemplates again, and amend it first.")
@@ -42,15 +45,18 @@ def retry(
     """Run failed and cancelled nodes again, and what follows them.
 
     Without NODE, the run must have ended. With it, a failed node is revived while the others still work.
+    With -l, it retries the runs that have failed, and with --uncancel the cancelled ones too.
 
     \b
     Examples:
       dagrun retry etl --watch
       dagrun retry etl load
       dagrun retry etl --refresh
+      dagrun retry -l team=data
     """
     from dagrun.client import control
 
+    _check_choice(run, selector)
     limit = seconds(timeout)
     lift = target.command("retry", run, *nodes or (), flags=["--uncancel"])
     advice = {
@@ -63,7 +69,31 @@ def retry(
         code = report_answer(run, answer, output, advice)
         return code or await follow_run(client, target, run, output, wait=wait, watch=watch)
 
-    target.run(action)
+    async def for_many(client: "Client") -> ExitCode:
+        from dagrun.cli.commands.selection import for_each_selected
+        from dagrun.cli.output import terminal
+
+        phases = [RunPhase.FAILED, *[RunPhase.CANCELLED] * uncancel]
+        answers, code = await for_each_selected(
+            client,
+            selector or "",
+            lambda each: each.settled and each.status.phase in phases and not each.status.reused_from,
+            f"not {' or '.join(phases)}",
+            lambda each, patience: control.retry(
+                client, each.name, uncancel=uncancel, refresh=refresh, timeout=patience, uid=each.uid
+            ),
+            limit,
+        )
+        if output is Format.TEXT:
+            for each, answer in answers:
+                report_answer(each.name, answer, output, {})
+        else:
+            terminal.show_data({"items": [{"run": each.name} | answer.dump() for each, answer in answers]}, output)
+        accepted = [each.name for each, answer in answers if answer.outcome is Outcome.ACCEPTED]
+        outcome = await follow_runs(client, target, accepted, output, wait=wait, watch=watch)
+        return code or ExitCode(len(accepted) < len(answers)) or outcome
+
+    target.run(for_many if selector else action)
 
 
 def send(
@@ -100,7 +130,8 @@ def send(
 
 def cancel(
     target: Target,
-    run: RunName,
+    run: RunUnlessSelected = "",
+    selector: Selector = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until its containers have stopped.")] = False,
     timeout: Patience = PATIENCE,
     output: Output = Format.TEXT,
@@ -112,22 +143,15 @@ def cancel(
     \b
     Examples:
       dagrun cancel etl --wait
+      dagrun cancel -l branch=main
     """
-    from dagrun.client import control
-
-    limit = seconds(timeout)
-
-    async def cancelled(client: "Client") -> "tuple[Run, bool]":
-        answered, changed = await control.cancel(client, run, timeout=limit)
-        ended = await control.until(client, answered, lambda each: each.ended, None) if wait else None
-        return ended or answered, changed
-
-    _switch(target, cancelled, output)
+    _switch(target, "cancel", run, selector, seconds(timeout), output, wait=wait)
 
 
 def suspend(
     target: Target,
-    run: RunName,
+    run: RunUnlessSelected = "",
+    selector: Selector = None,
     timeout: Patience = PATIENCE,
     output: Output = Format.TEXT,
 ) -> None:
@@ -136,16 +160,15 @@ def suspend(
     \b
     Examples:
       dagrun suspend etl
+      dagrun suspend -l team=data
     """
-    from dagrun.client import control
-
-    limit = seconds(timeout)
-    _switch(target, lambda client: control.suspend(client, run, timeout=limit), output)
+    _switch(target, "suspend", run, selector, seconds(timeout), output)
 
 
 def resume(
     target: Target,
-    run: RunName,
+    run: RunUnlessSelected = "",
+    selector: Selector = None,
     timeout: Patience = PATIENCE,
     output: Output = Format.TEXT,
 ) -> None:
@@ -154,11 +177,47 @@ def resume(
     \b
     Examples:
       dagrun resume etl
+      dagrun resume -l team=data
     """
+    _switch(target, "resume", run, selector, seconds(timeout), output)
+
+
+def prioritize(
+    target: Target,
+    run: RunName,
+    priority: Annotated[int, typer.Argument(metavar="N", min=-(2**31), max=2**31 - 1, help="Higher goes first.")],
+    timeout: Patience = PATIENCE,
+    output: Output = Format.TEXT,
+) -> None:
+    """Move a run's nodes ahead in the queue, or back.
+
+    Nothing that runs is stopped. A node that has a priority of its own keeps that.
+
+    \b
+    Examples:
+      dagrun prioritize hotfix 10
+      dagrun prioritize cleanup -5
+    """
+    from dagrun.cli.output import terminal
     from dagrun.client import control
+    from dagrun.client.errors import unless_denied
+    from dagrun.client.queue import list_quotas, policy_of
 
     limit = seconds(timeout)
-    _switch(target, lambda client: control.resume(client, run, timeout=limit), output)
+
+    async def action(client: "Client") -> None:
+        answered, counts_as = await control.prioritize(client, run, priority, timeout=limit), priority
+        if answered.refusal:
+            fail(f"the priority takes effect once the spec is accepted: {answered.refusal.message}", ExitCode.FAILED)
+        with unless_denied():
+            counts_as = policy_of(await list_quotas(client)).priority(priority)
+        capped = f", which counts as the DagQuota's maxPriority of {counts_as}" if counts_as != priority else ""
+        if output is Format.TEXT:
+            terminal.show([terminal.words(f"{answered.name} has priority {priority}{capped}")])
+        else:
+            terminal.show_data(answered.manifest, output)
+
+    target.run(action)
 
 
 def report_answer(run: str, answer: "Answer", output: Format, advice: dict[Refusal, str]) -> ExitCode:
@@ -181,27 +240,66 @@ def report_answer(run: str, answer: "Answer", output: Format, advice: dict[Refus
 async def follow_run(
     client: "Client", target: Target, run: str, output: Format, *, wait: bool, watch: bool
 ) -> ExitCode:
+    return await follow_runs(client, target, [run], output, wait=wait, watch=watch)
+
+
+async def follow_runs(
+    client: "Client", target: Target, names: Sequence[str], output: Format, *, wait: bool, watch: bool
+) -> ExitCode:
+    """Waits for the runs to end, if that is asked for, and returns their worst outcome."""
     from dagrun.cli.output import progress
     from dagrun.client.runs import get_run
 
-    if not (wait or watch):
-        return ExitCode.OK
-    display = progress.choose(output, watch=watch)
-    return progress.outcome(await progress.follow(client, target, [await get_run(client, run)], display, None))
+    outcome = ExitCode.OK
+    for start in range(0, len(names) if wait or watch else 0, _FOLLOWED_AT_ONCE):
+        runs = [await get_run(client, name) for name in names[start : start + _FOLLOWED_AT_ONCE]]
+        views = await progress.follow(client, target, runs, progress.choose(output, watch=watch), None)
+        outcome = max(outcome, progress.outcome(views))
+    return outcome
 
 
-def _switch(target: Target, act: "Callable[[Client], Awaitable[tuple[Run, bool]]]", output: Format) -> None:
+def _check_choice(run: str, selector: str | None) -> None:
+    if selector is not None and not selector.strip():
+        fail("-l is empty, and would match every run")
+    if bool(run) == bool(selector):
+        fail("give a RUN or -l, not both" if run else "give a RUN, or labels with -l")
+
+
+def _switch(
+    target: Target, verb: str, name: str, selector: str | None, timeout: float, output: Format, *, wait: bool = False
+) -> None:
+    """Cancels, suspends or resumes the named run or the selected ones, and says where each stands."""
+    from dagrun.cli.commands.selection import for_each_selected
     from dagrun.cli.output import terminal
+    from dagrun.client import control
     from dagrun.client.why import standing
 
-    async def action(client: "Client") -> None:
-        run, changed = await act(client)
-        if output is Format.TEXT:
-            terminal.show([terminal.words(standing(run, changed))])
+    _check_choice(name, selector)
+    act = {"cancel": control.cancel, "suspend": control.suspend, "resume": control.resume}[verb]
+    concerns: Callable[[Run], bool] = (lambda run: run.suspend) if verb == "resume" else (lambda run: not run.settled)
+
+    async def action(client: "Client") -> ExitCode:
+        if selector:
+            done, code = await for_each_selected(
+                *(client, selector, concerns, "not suspended" if verb == "resume" else "ended"),
+                lambda run, patience: act(client, run.name, timeout=patience, uid=run.uid),
+                timeout,
+            )
+            answers = [answer for _, answer in done]
         else:
-            terminal.show_data(run.manifest, output)
+            answers, code = [await act(client, name, timeout=timeout)], ExitCode.OK
+        if wait:
+            answers = [
+                (await control.until(client, run, lambda it: it.ended, None) or run, new) for run, new in answers
+            ]
+        manifests = [run.manifest for run, _ in answers]
+        if output is Format.TEXT:
+            terminal.show([terminal.words(standing(*each)) for each in answers])
+        else:
+            terminal.show_data(terminal.as_list(manifests) if selector else manifests[0], output)
+        return code
 
     target.run(action)
 
 
-COMMANDS: Commands = {each.__name__: targeted(each) for each in (retry, send, cancel, suspend, resume)}
+COMMANDS: Commands = {each.__name__: targeted(each) for each in (retry, send, cancel, suspend, resume, prioritize)}

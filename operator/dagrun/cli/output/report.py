@@ -73,6 +73,8 @@ def notices(view: RunView, now: float | None = None) -> list[str]:
         found.append(f"reuses DagRun {view.origin.name}, which has the same key; the nodes are that run's")
     elif not view.nodes or run.deleting or _has_own_cause(run):
         found.append(why_run(run))
+    if (lock := run.status.lock) and lock.held_at and not run.deleting:
+        found.append(f"holds the lock{'s' * (len(lock.names) > 1)} {', '.join(lock.names)}")
     if run.status.phase and not (run.seen or run.deleting or UNANSWERED_EDIT in found[0]):
         found.append("no operator has answered the latest edit yet")
     if run.refusal and run.refusal.message not in found:
@@ -86,7 +88,8 @@ def notices(view: RunView, now: float | None = None) -> list[str]:
 
 def _has_own_cause(run: Run) -> bool:
     if not run.ended:
-        return run.status.state is not None and run.status.state.halt is not None
+        is_halted = run.status.state is not None and run.status.state.halt is not None
+        return is_halted or run.status.reason is RunReason.WAITING_FOR_LOCK
     return not run.cancel and run.status.reason not in (None, RunReason.NODE_FAILED)
 
 
@@ -198,6 +201,8 @@ def node_report(
         "Result": show_json(result_of(row)) if has_result(row) else None,
         "Kind": row.kind,
         "Address": row.ip,
+        "Priority": row.priority,
+        "Holds": row.lock and row.lock.held_at and ", ".join(row.lock.names),
         "Inbox": row.inbox,
         "Wave": str(row.wave),
         "Depends on": vertex and ", ".join(f"{name} ({phases.get(name, '?')})" for name in vertex.depends_on),

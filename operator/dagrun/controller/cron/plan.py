@@ -4,19 +4,15 @@ Times are instants, never readings of a local clock, so neither a restart nor a 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
-from dagrun.adapters.cron import ScheduledRun
+from dagrun.adapters.cron import ScheduledRun, StartedBy
 from dagrun.api.base import format_time
-from dagrun.api.cron import ConcurrencyPolicy, CronDagRunSpec, CronStatus
+from dagrun.api.cron import ConcurrencyPolicy, CronDagRunSpec, CronStatus, Periods
 from dagrun.api.phases import RunPhase
-from dagrun.definition.rules.schedule import interval, moments_after
+from dagrun.definition.rules.schedule import interval, times_after
 
-# cronsim takes a start inside a repeated hour for the first of the two. No change of the clocks is this long.
-_LEAD_IN = 3 * 3600
 _KEPT_SUCCEEDED = 3
 _KEPT_FAILED = 1
 
@@ -37,18 +33,6 @@ class Plan:
     """The latest time is past its starting deadline, and will get no run."""
 
 
-def times_after(spec: CronDagRunSpec, after: float) -> Iterator[float]:
-    """Yields the times of a cron schedule that come after `after`.
-
-    A time that the clocks skip is due when they jump. One that they repeat is due once, unless the hour or the minute
-    begins with `*`: such a schedule keeps its rhythm.
-    """
-    start = datetime.fromtimestamp(after - _LEAD_IN, ZoneInfo(spec.time_zone or "UTC"))
-    for moment in moments_after(spec.schedule, start):
-        if moment.timestamp() > after:
-            yield (after := moment.timestamp())
-
-
 def latest_due(spec: CronDagRunSpec, after: float, now: float) -> float | None:
     """Returns the latest scheduled time after `after` that has come, if any.
 
@@ -57,7 +41,7 @@ def latest_due(spec: CronDagRunSpec, after: float, now: float) -> float | None:
     reach = 60.0
     while True:
         latest = None
-        for time in times_after(spec, max(after, now - reach)):
+        for time in times_after(spec.schedule, spec.time_zone, max(after, now - reach)):
             if time > now:
                 break
             latest = time
@@ -70,7 +54,7 @@ def _due_and_next(spec: CronDagRunSpec, last: float | None, since: float, now: f
     """Returns the latest time after `since` that has come, and the first that is still to come."""
     seconds = interval(spec.schedule)
     if seconds is None:
-        return latest_due(spec, since, now), next(times_after(spec, max(since, now)), None)
+        return latest_due(spec, since, now), next(times_after(spec.schedule, spec.time_zone, max(since, now)), None)
     # As with a CronJob, an interval counts from the last run, and a minute, which names a run, has one at most.
     latest = since + max(now - since, 0) // seconds * seconds
     due = latest if latest > since and (last is None or latest // 60 > last // 60) else None
@@ -82,13 +66,19 @@ def _due_and_next(spec: CronDagRunSpec, last: float | None, since: float, now: f
 def plan(spec: CronDagRunSpec, status: CronStatus, created_at: float, runs: Sequence[ScheduledRun], now: float) -> Plan:
     """Decides whether a run is due now, given `suspend`, the starting deadline and the concurrency policy."""
     # A run that the status does not know of was created by a leader that died before it could store that.
-    known = [status.last_schedule_time, *(run.scheduled_at for run in runs if run.scheduled_at <= now)]
+    known = [
+        status.last_schedule_time,
+        *(run.scheduled_at for run in runs if run.is_regular and run.scheduled_at <= now),
+    ]
     last = max(filter(None, known), default=None)
     if spec.suspend:
         return Plan(last, None)
     due, upcoming = _due_and_next(spec, last, last or created_at, now)
     if due is None:
         return Plan(last, upcoming)
+    is_backfilled = any(run.started_by is StartedBy.BACKFILL and run.scheduled_at == due for run in runs)
+    if is_backfilled or due in Periods(status.had_runs or ()):
+        return Plan(due, upcoming)
     deadline = spec.starting_deadline_seconds
     if deadline is not None and int(now - due) > deadline:
         return Plan(last, upcoming, note=f"the run for {format_time(due)} missed startingDeadlineSeconds", missed=True)
@@ -96,12 +86,12 @@ def plan(spec: CronDagRunSpec, status: CronStatus, created_at: float, runs: Sequ
     if live and spec.concurrency_policy is ConcurrencyPolicy.FORBID:
         return Plan(last, upcoming, note=f"the run for {format_time(due)} waits for {live[0].name} to end")
     replaced = live if spec.concurrency_policy is ConcurrencyPolicy.REPLACE else []
-    return Plan(last, upcoming, due, [run for run in replaced if not run.cancelled])
+    return Plan(last, upcoming, due, [run for run in replaced if run.may_be_replaced])
 
 
-def surplus(spec: CronDagRunSpec, runs: Sequence[ScheduledRun]) -> list[ScheduledRun]:
+def surplus(spec: CronDagRunSpec, runs: Sequence[ScheduledRun], now: float) -> list[ScheduledRun]:
     """Returns the ended runs that exceed the history limits."""
-    ended = sorted((run for run in runs if run.outcome), key=lambda run: -run.scheduled_at)
+    ended = sorted((run for run in runs if run.outcome and run.kept_until <= now), key=lambda run: -run.scheduled_at)
     succeeded = [run for run in ended if run.outcome is RunPhase.SUCCEEDED]
     failed = [run for run in ended if run.outcome is not RunPhase.SUCCEEDED]
     limits = spec.successful_jobs_history_limit, spec.failed_jobs_history_limit

@@ -8,19 +8,21 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from dagrun.adapters.cron import CronDocument, ScheduledRun, scheduled_run
+from dagrun.adapters.cron import CronDocument, ScheduledRun, StartedBy, scheduled_run
 from dagrun.api.base import JsonObject, format_time
 from dagrun.api.conditions import conditions
-from dagrun.api.cron import CronDagRunSpec, CronStatus
+from dagrun.api.cron import CronDagRunSpec, CronStatus, Period
 from dagrun.api.messages import clip
 from dagrun.api.phases import RunPhase, RunReason
 from dagrun.controller.cron.plan import Plan, plan, surplus
+from dagrun.controller.cron.record import with_times
 from dagrun.controller.leader.session import scopes
 from dagrun.controller.runs.services import Leadership
 from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.tasks import delays, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.definition.problems import InvalidDefinitionError
+from dagrun.definition.rules.schedule import interval
 from dagrun.kube.api import MERGE_PATCH, ApiError
 from dagrun.kube.kinds import CRON, RUN, Kind
 
@@ -113,7 +115,7 @@ class Schedule:
             planned = Plan(planned.start, planned.next)
         cause = _cause_of_miss(cron) if planned.missed else None
         await self._store(cron, runs, planned, cause, suspended=bool(spec.suspend))
-        for run in surplus(spec, runs):
+        for run in surplus(spec, runs, self._clock()):
             # Only the version that was judged: a Retry that came meanwhile keeps the run.
             await self._api.delete(RUN, cron.namespace, run.name, {"uid": run.uid, "resourceVersion": str(run.version)})
         return planned.next
@@ -127,8 +129,17 @@ class Schedule:
         return self._checked[1]
 
     async def _runs(self, cron: CronDocument) -> list[ScheduledRun]:
-        found = filter(None, map(scheduled_run, await self._api.items(RUN, cron.namespace, labels=cron.selector)))
-        return sorted((run for owner, run in found if owner == cron.uid), key=lambda run: run.scheduled_at)
+        return cron.own_runs(await self._api.items(RUN, cron.namespace, labels=cron.selector))
+
+    async def _record(self, cron: CronDocument, runs: Sequence[ScheduledRun]) -> list[Period] | None:
+        """Returns the periods that have had their runs, with the times of these."""
+        spec, record = await self._spec(cron), cron.had_runs()
+        times = [run.scheduled_at for run in runs if run.started_by is not StartedBy.SUBMIT]
+        if isinstance(spec, InvalidDefinitionError) or interval(spec.schedule):
+            return cron.status().had_runs
+        if new := [time for time in times if time not in record]:
+            return await asyncio.to_thread(with_times, spec, record, new)
+        return list(record.periods) or None
 
     async def _start(self, cron: CronDocument, time: float, replaced: Sequence[ScheduledRun]) -> ScheduledRun:
         for run in replaced:
@@ -175,6 +186,7 @@ class Schedule:
             last_schedule_time=planned.last or stored.last_schedule_time,
             last_successful_time=max(filter(None, [stored.last_successful_time, *successes]), default=None),
             next_schedule_time=planned.next,
+            had_runs=await self._record(cron, runs or ()),
             conditions=conditions(verdicts, stored.conditions, cron.generation, self._clock()),
         )
         if status != stored:

@@ -30,9 +30,9 @@ def is_routine(line: bytes) -> bool:
 
 
 def _is_routine_job(job: JsonObject) -> bool:
-    """The answer to a create has told of the Job, and its pod tells how it goes. That leaves a failure or a stop."""
+    """The create's answer tells of a Job, and its pod how it goes. That leaves a failure, a stop or an edit."""
     status = job["status"]
-    if ANNOTATION_STOPPED in job["metadata"].get("annotations", ()):
+    if ANNOTATION_STOPPED in job["metadata"].get("annotations", ()) or job["metadata"].get("generation", 1) > 1:
         return False
     uncounted = status.get("uncountedTerminatedPods") or ()
     return "conditions" not in status or "succeeded" in status or "succeeded" in uncounted

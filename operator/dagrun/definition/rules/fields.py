@@ -31,8 +31,8 @@ _EXPECTED = {
 }
 _RULES = {
     "missing": "is required",
-    "greater_than_equal": "must be at least {ge:g}",
-    "less_than_equal": "must be at most {le:g}",
+    "greater_than_equal": "must be at least {ge:.10g}",
+    "less_than_equal": "must be at most {le:.10g}",
     "string_too_short": "must not be empty",
     "too_short": "must not be empty",
     "string_too_long": "may have at most {max_length} characters",

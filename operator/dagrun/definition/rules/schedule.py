@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from fractions import Fraction
 from functools import cache
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
@@ -22,6 +22,8 @@ _MACROS = {
     "@hourly": "0 * * * *",
 }
 _LONGEST_SCHEDULE = 1000
+# cronsim takes a start inside a repeated hour for the first of the two. No change of the clocks is this long.
+_LEAD_IN = 3 * 3600
 # A duration as Go's time.ParseDuration reads it.
 _NANOSECONDS = {
     "ns": 1,
@@ -108,6 +110,18 @@ def moments_after(schedule: str, start: datetime) -> Iterator[datetime]:
     """Yields the times of a valid schedule other than `@every`, in the time zone of `start`."""
     with suppress(CronSimError):  # Its months have no such day.
         yield from CronSim(cron_expression(schedule), start)
+
+
+def times_after(schedule: str, time_zone: str | None, after: float) -> Iterator[float]:
+    """Yields the times of a cron schedule that come after `after`.
+
+    A time that the clocks skip is due when they jump. One that they repeat is due once, unless the hour or the minute
+    begins with `*`: such a schedule keeps its rhythm.
+    """
+    start = datetime.fromtimestamp(after - _LEAD_IN, ZoneInfo(time_zone or "UTC"))
+    for moment in moments_after(schedule, start):
+        if moment.timestamp() > after:
+            yield (after := moment.timestamp())
 
 
 @cache

@@ -51,6 +51,7 @@ class LockClaim:
     may_fail: bool = False
     """It is the claim of a node that has not started, which can be failed to end a deadlock."""
     submitted_at: float | None = None
+    submitted_version: int | None = None
     retried: bool = False
     is_stored: bool = False
     """No Job that follows from its grant is created before a status shows that grant."""
@@ -74,6 +75,7 @@ class LockClaim:
             since=None if self.paused and not self.holds else self.since,
             held_at=self.held_at,
             submitted_at=self.submitted_at,
+            submitted_version=self.submitted_version,
             retried=self.retried or None,
         )
 

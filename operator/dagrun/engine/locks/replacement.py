@@ -22,9 +22,10 @@ def mark_superseded(table: LockTable) -> None:
 
 
 def _submitted(claim: LockClaim) -> tuple[float, int]:
-    """Kubernetes dates a run to the second, so the order of asking breaks ties."""
-    return claim.submitted_at or 0, 0 if claim.retried else claim.ticket
+    """Returns what a claim replaces the runs before. A retry does not make its run a later one."""
+    return claim.submitted_at or 0, 0 if claim.retried else claim.submitted_version or 0
 
 
 def _asked(claim: LockClaim) -> tuple[float, int]:
-    return (claim.ticket // 10**6, claim.ticket) if claim.retried else _submitted(claim)
+    """Returns what a claim is replaced by the runs after."""
+    return claim.ticket // 10**6 if claim.retried else claim.submitted_at or 0, claim.submitted_version or 0

@@ -263,7 +263,8 @@ class JobRunner:
         if row.started_at is not None:
             return None if limits.timeout is None else row.started_at + limits.timeout
         mode, job = self._history.mode, attempt.job
-        if job and job.suspended and attempt.job_present:  # A halted run must end, whoever holds its Job.
+        if job and job.suspended and attempt.job_present and not attempt.pod:
+            # A halted run must end, whoever holds its Job.
             return max(mode.halted_at, job.created_at) + limits.start_timeout if mode.halt else None
         return max(row.admitted_at or 0, job.created_at if job else 0, attempt.resumed_at) + limits.start_timeout
 

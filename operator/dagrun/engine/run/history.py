@@ -39,3 +39,4 @@ class History:
     mode: Mode = Mode()
     metadata: JsonObject = field(default_factory=dict)
     """What expressions read of the DagRun's metadata."""
+    spec_version: int = 0

@@ -33,7 +33,7 @@ class RunLifecycle:
         self._edits = Edits(self.state)
         self._checkpoint: Checkpoint | None = checkpoint
         self._paused: Sliced[None] | None = None
-        self._applied = False
+        self._applied = self._needs_turn = False
         self._new_spec: DesiredRun | None = desired
         self._changed_nodes: dict[str, None] = {}
         self._changed_locks: dict[str, None] = {}
@@ -87,18 +87,19 @@ class RunLifecycle:
             self._wake()
         return snapshot.ending is run.ending and snapshot.write_barrier == run.history.write_barrier
 
-    def work(self, budget: Budget) -> None:
-        """Takes a turn, or goes on with the one that was paused."""
-        resumed = self._paused
-        self._carry_on(resumed or self.advance(), budget)
-        if resumed:
-            self._wake()  # More may have come meanwhile.
+    def work(self, budget: Budget, *, has_news: bool) -> None:
+        """Takes a turn, or goes on with the one that was paused. News that comes in between gets a further turn."""
+        self._needs_turn = self._paused is not None and (self._needs_turn or has_news)
+        self._carry_on(self._paused or self.advance(), budget)
+        if self._needs_turn:
+            self._wake()
 
     def admit(self, entry: Entry, budget: Budget) -> None:
         """Starts the nodes of a queue entry that got its slots."""
         assert self.state.controls is not None
         self._namespace_state.unsettled_claims.add(self.id.uid)
         self._carry_on(self.state.controls.frontier.admit(entry), budget)
+        self._needs_turn |= self._paused is not None
 
     def close_pass(self, admitted_all: bool) -> None:
         """Records the events of the pass's admissions, and asks for the status to be written.
@@ -174,7 +175,7 @@ class RunLifecycle:
             self._paused = None
             self._namespace_state.note_settled(self.id.uid)
         else:
-            self._wake()
+            self._namespace_state.awake.setdefault(self.id.uid, False)
 
     def _take_in_reports(self) -> Sliced[None]:
         paths, logs, decisions = self._changed_nodes, self._logs, self._decisions
@@ -206,7 +207,7 @@ class RunLifecycle:
         decided = run.ending and desired.generation == run.generation and not run.awaits_template
         desired = desired.following(run.definition)
         self._applied, run.desired, run.generation = True, desired, desired.generation
-        run.history.metadata = desired.metadata
+        run.history.metadata, run.history.spec_version = desired.metadata, desired.version
         if run.outcome_only:
             run.rejection = run.rejection if decided else run.outcome_only.consider(desired.proposal)
         elif not (decided or (run.ending and run.ending.reason is RunReason.STATE_LOST)):

@@ -17,6 +17,7 @@ class RunLock:
         self._stored = stored
         self._is_wanted = True
         self._submitted_at = stored.submitted_at if stored else None
+        self._submitted_version = stored.submitted_version if stored else None
         self._retried = bool(stored and stored.retried)
 
     @property
@@ -35,7 +36,9 @@ class RunLock:
         claim = namespace_state.locks.ask(holder, definition.locks, definition.priority, stored, now, paused=paused)
         if self._submitted_at is None:
             self._submitted_at = parse_moment(self._history.metadata.get("createdAt", 0), now)
-        claim.submitted_at, claim.retried = self._submitted_at, self._retried
+        self._submitted_version = self._submitted_version or self._history.spec_version
+        claim.submitted_at, claim.submitted_version = self._submitted_at, self._submitted_version
+        claim.retried = self._retried
         if namespace_state.locks_are_known:
             namespace_state.locks.grant_to(claim, now)
 
@@ -50,5 +53,5 @@ class RunLock:
             self._namespace_state.locks.release(claim)
         elif self._is_wanted:
             return
-        self._is_wanted, self._retried = True, not is_edit
+        self._is_wanted, self._retried, self._submitted_version = True, not is_edit, None
         self._submitted_at = self._namespace_state.now // 1 if is_edit else None

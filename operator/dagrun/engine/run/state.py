@@ -80,7 +80,9 @@ class RunState:
         self.event_log = EventLog(status.events or (), state.event_count)
         waves = Waves(self.event_log, [each.first for each in checkpoint.rows.ranges], status.waves or ())
         had_job = bool(state.had_job) or any(each.exists for each in namespace_state.usage.of_run(run_id.uid))
-        self.history = History(run_id, self.event_log, waves, had_job, metadata=desired.metadata)
+        self.history = History(
+            run_id, self.event_log, waves, had_job, metadata=desired.metadata, spec_version=desired.version
+        )
 
     @property
     def clean_up(self) -> CleanUp:

@@ -96,6 +96,7 @@ def _of_nodes(controls: RunControls) -> JsonObject:
         total=len(table),
         fan_outs=FanOutCounts(**fan_outs) if fan_outs else None,
         approvals=sum(node.row.kind is NodeKind.APPROVAL for node in table.by_phase[NodePhase.WAITING]) or None,
+        waiting_for_lock=sum(claim.may_fail for claim in controls.frontier.locks.waiters()) or None,
         waiting=table.counts[NodePhase.WAITING] or None,
         **{phase.lower(): table.counts[phase] for phase in NodePhase if phase is not NodePhase.WAITING},
     )

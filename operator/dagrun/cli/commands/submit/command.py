@@ -1,5 +1,6 @@
 """Defines the options of `dagrun submit`, and runs its steps in order."""
 
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,9 @@ from dagrun.cli.target import Target, fail, targeted
 
 if TYPE_CHECKING:
     from dagrun.client.session import Client
+    from dagrun.flow.files import Document
+
+_CRON = "cron/"
 
 
 def submit(
@@ -25,11 +29,14 @@ def submit(
             "--from",
             metavar="TEMPLATE",
             autocompletion=complete_templates,
-            help="A DagTemplate: the whole definition, or what FILE leaves out.",
+            help="A DagTemplate: the whole definition, or what FILE leaves out. Or cron/NAME: a run of that schedule.",
         ),
     ] = None,
     params: Annotated[
         list[str] | None, typer.Option("--param", "-p", metavar="KEY=VALUE", help="Set a param. Repeatable.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", "-l", metavar="KEY=VALUE", help="Label the runs. Repeatable.")
     ] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The run's name.")] = None,
     generate_name: Annotated[
@@ -51,12 +58,16 @@ def submit(
       dagrun submit etl.yaml --watch
       dagrun submit etl.flow -p date=2026-01-31 --generate-name --wait
       dagrun submit --from nightly -p 'shards=[1, 2]' -o name
+      dagrun submit --from cron/nightly --label reason=rerun
     """
     if not files and not template:
         fail("give a FILE, or a DagTemplate with --from")
     if timeout and not (wait or watch):
         fail("--timeout goes with --wait or --watch")
-    from dagrun.cli.commands.submit.manifests import Submission, gather, rename
+    cron = template.removeprefix(_CRON) if template and template.startswith(_CRON) else None
+    if cron is not None and files:
+        fail(f"--from {template} takes no FILE: the schedule has the whole run")
+    from dagrun.cli.commands.submit.manifests import Submission, add_labels, gather, generated, rename
     from dagrun.cli.commands.submit.outcome import send_all
     from dagrun.cli.output import terminal
     from dagrun.cli.params import split_params
@@ -65,19 +76,38 @@ def submit(
     limit = seconds(timeout) if timeout else None
     given = split_params(params or ())
 
-    async def action(client: "Client") -> ExitCode:
-        await submission.check_with_templates(client)
+    def prepared(documents: "list[Document]", required_template: str | None) -> Submission:
+        runs = [each for each in documents if each.kind == "DagRun"]
+        if not runs and (given or template or generate_name or labels):
+            fail("--param, --label, --from and --generate-name apply to a DagRun, and the input has none")
+        rename(runs, name, generate=generate_name)
+        add_labels(runs, labels or ())
+        submission = Submission(documents, given, required_template, strict)
+        submission.check_offline()
+        return submission
+
+    async def send(client: "Client", submission: Submission) -> ExitCode:
         return await send_all(client, target, submission.manifests(), output, wait=wait, watch=watch, timeout=limit)
 
+    async def from_files(client: "Client") -> ExitCode:
+        await submission.check_with_templates(client)
+        return await send(client, submission)
+
+    async def from_schedule(client: "Client") -> ExitCode:
+        from dagrun.adapters.cron import StartedBy
+        from dagrun.client.schedules import make_way, read_cron
+
+        document, spec = await read_cron(client, cron or "")
+        submission = prepared(generated(document.run_manifest(int(time.time()), StartedBy.SUBMIT)), None)
+        await submission.check_with_templates(client)
+        for replaced in await make_way(client, document, spec):
+            terminal.note(f"{replaced} is being cancelled, since {document.name} has concurrencyPolicy: Replace")
+        return await send(client, submission)
+
     try:
-        documents = gather(files or (), template, target.namespace, strict=strict)
-        runs = [each for each in documents if each.kind == "DagRun"]
-        if not runs and (given or template or generate_name):
-            fail("--param, --from and --generate-name apply to a DagRun, and the input has none")
-        rename(runs, name, generate=generate_name)
-        submission = Submission(documents, given, template, strict)
-        submission.check_offline()
-        target.run(action)
+        if cron is None:
+            submission = prepared(gather(files or (), template, target.namespace, strict=strict), template)
+        target.run(from_files if cron is None else from_schedule)
     except InputError as error:
         terminal.note(str(error))
         raise typer.Exit(ExitCode.BAD_INPUT) from None

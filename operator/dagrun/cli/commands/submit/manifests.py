@@ -19,7 +19,8 @@ from dagrun.client.session import Client
 from dagrun.client.submit import KINDS
 from dagrun.definition.calls import Calls
 from dagrun.definition.check import check_object
-from dagrun.definition.problems import Hints, Problem
+from dagrun.definition.problems import Hints, Problem, quote
+from dagrun.definition.rules.labels import label_problems
 from dagrun.definition.warnings import object_warnings
 from dagrun.flow.definitions import Templates, run_spec
 from dagrun.flow.files import Document, InputError, load, read
@@ -142,6 +143,11 @@ def _warn(warnings: Sequence[str], *, strict: bool) -> None:
         note(warning)
 
 
+def generated(run: JsonObject) -> list[Document]:
+    """Returns a run that --from has given, as if it had been read from a file."""
+    return read(json.dumps(run, indent=1).encode(), "--from")
+
+
 def gather(
     files: Sequence[str], template: str | None, namespace: str | None, *, strict: bool = False
 ) -> list[Document]:
@@ -155,7 +161,7 @@ def gather(
             "kind": RUN.name,
             "metadata": {"generateName": f"{template_named(template or '')[1]}-"},
         }
-        return read(json.dumps(run | {"spec": {"from": template}}, indent=1).encode(), "--from")
+        return generated(run | {"spec": {"from": template}})
     documents = [document for file in files for document in load(file, template)]
     others = [f"{each.kind} {each.name}" for each in documents if not each.is_ours]
     _warn([clean(f"warning: {each} is not submitted; apply it with kubectl") for each in others], strict=strict)
@@ -181,3 +187,17 @@ def rename(runs: Sequence[Document], name: str | None, *, generate: bool) -> Non
         metadata = {key: value for key, value in _member(run.body, "metadata").items() if key not in _NAME_FIELDS}
         stem = (name or run.name or "run").removesuffix("-")
         run.body["metadata"] = metadata | ({"generateName": f"{stem}-"} if generate else {"name": name})
+
+
+def add_labels(runs: Sequence[Document], options: Sequence[str]) -> None:
+    """Applies each --label, which may hold several with commas between them, to the runs."""
+    labels = {}
+    for pair in (each for option in options for each in option.split(",")):
+        key, equals, labels[key] = pair.partition("=")
+        if not equals:
+            fail(f"--label takes KEY=VALUE, not {quote(pair)}")
+    for problem in label_problems(labels, ("labels",)):
+        fail(f"--label: {problem.message}")
+    for run in runs if labels else ():
+        metadata = _member(run.body, "metadata")
+        run.body["metadata"] = metadata | {"labels": _member(metadata, "labels") | labels}

@@ -115,7 +115,7 @@ function reason(route, node, { message }) {
   return h("div.reason", { "data-phase": node.phase },
     h("p", null, node.why),
     rest && h("pre", null, rest),
-    node.cause === "Queue" && h("a", { href: link({ namespace: route.namespace, page: "queue" }) }, "See the queue"));
+    ["Queue", "Lock"].includes(node.cause) && h("a", { href: link({ namespace: route.namespace, page: "queue" }) }, "See the queue"));
 }
 
 function result({ result: text, resultTruncated, resultLost }) {
