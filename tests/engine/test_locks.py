@@ -224,3 +224,11 @@ def test_nothing_is_kept_of_a_lock_that_nobody_uses():
     rig.finish_all()
     assert (rig.status().phase, rig.status().lock, rig.scheduler._state.locks.locks) == ("Succeeded", None, {})
     assert [row.lock for row in rig.status().nodes] == [None] * 5
+
+
+def test_a_deadlock_that_a_grant_to_a_service_closes_is_found():
+    rig = Rig()
+    rig.apply(node("n", lock="x"), run="earlier")
+    rig.apply(node("db", service=True, lock="x"), node("migrate", lock="x"), node("test", "db", "migrate"))
+    rig.end("n", run="earlier")
+    assert rig.row("migrate").reason == "Deadlock"

@@ -104,7 +104,7 @@ def a_share_never_grows(patch):
 
 
 def no_deadlock_is_found(patch):
-    patch.setattr(scheduling_pass, "mark_deadlocks", lambda table: table.new_waiters.clear())
+    patch.setattr(scheduling_pass, "mark_deadlocks", lambda table: vars(table).update(new_waiters={}, new_holders={}))
 
 
 BUGS = {

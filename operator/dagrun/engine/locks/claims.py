@@ -50,6 +50,7 @@ class LockClaim:
     """The paths of the holders in its run that cannot end while it waits."""
     may_fail: bool = False
     """It is the claim of a node that has not started, which can be failed to end a deadlock."""
+    is_service: bool = False
     submitted_at: float | None = None
     submitted_version: int | None = None
     retried: bool = False

@@ -19,9 +19,10 @@ _Link = tuple[LockClaim, str, Holder]
 
 
 def mark_deadlocks(table: LockTable) -> None:
-    """Marks the latest member of each cycle that the new waiters have closed."""
-    suspects = [claim for claim in table.new_waiters if claim.blocks and not claim.deadlock]
-    table.new_waiters = {}
+    """Marks the latest member of each cycle that the new waiters and holders have closed."""
+    earlier = [claim for uid in table.new_holders for claim in table.of_run(uid).values()]
+    suspects = [each for each in (*earlier, *table.new_waiters) if each.waits_at and each.blocks and not each.deadlock]
+    table.new_waiters, table.new_holders = {}, {}
     graph = _WaitGraph(table, suspects)
     for suspect in reversed(suspects):
         while suspect in graph.stuck:

@@ -30,6 +30,8 @@ class LockTable:
         self.waits: list[float] = []
         """How long each claim had waited that was granted since this list was emptied."""
         self.new_waiters: dict[LockClaim, None] = {}
+        self.new_holders: dict[str, None] = {}
+        """The runs in which a claim has been granted that an earlier waiter may keep from ending."""
         self.contested: dict[Lock, None] = {}
         """The locks with `policy: Replace` that have a new claim."""
         self.restored: dict[str, dict[LockClaim, None]] = {}
@@ -43,7 +45,7 @@ class LockTable:
     @property
     def has_work(self) -> bool:
         """Returns whether something waits for the namespace's claims to be all known."""
-        return bool(self._freed or self.restored or self.new_waiters or self.contested)
+        return bool(self._freed or self.restored or self.new_waiters or self.new_holders or self.contested)
 
     def of_run(self, run_uid: str) -> Mapping[str, LockClaim]:
         """Returns the run's claims by path."""
@@ -206,6 +208,8 @@ class LockTable:
     def _hold(self, claim: LockClaim) -> None:
         claim.state, claim.deadlock = ClaimState.HELD, None
         self.new_waiters.pop(claim, None)
+        if claim.is_service or not claim.may_fail:
+            self.new_holders[claim.holder.run.uid] = None
         for each in claim.locks:
             self.locks[each.name].add_holder(claim.holder, claim, each.limit)
 

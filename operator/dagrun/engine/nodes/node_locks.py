@@ -190,6 +190,7 @@ class NodeLocks:
         holder, priority = Holder(self._history.run, node.name), priority_of(node, self._definition)
         claim = self._locks.ask(holder, node.settings.locks, priority, stored, self._namespace_state.now)
         claim.blocks, claim.may_fail = tuple(self._blocked_by(node)), node.phase is NodePhase.PENDING
+        claim.is_service = node.is_service
         self._namespace_state.budget.spend(1)
         return claim
 
