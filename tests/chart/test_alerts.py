@@ -65,6 +65,15 @@ CASES = {
         ("the outage is over", {errors(0): "0+60x15 900x10"}, "21m"),
         ("another release fails", {errors(0, job=OTHER): "0+60x20"}, "20m"),
     ],
+    "DagrunLockIsSlow": [
+        ("under an hour", {series("lock_longest_wait_seconds", namespace="team"): "0+60x60"}, "60m"),
+        (
+            "over an hour",
+            {series("lock_longest_wait_seconds", namespace="team"): "0+60x70"},
+            "66m",
+            ({"namespace": "team"},),
+        ),
+    ],
     "DagrunQueueIsSlow": [
         ("under an hour", {waited("team"): "0+60x60"}, "60m"),
         ("over an hour", {waited("team"): "0+60x70", waited("idle"): "0x70"}, "66m", ({"namespace": "team"},)),

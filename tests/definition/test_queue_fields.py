@@ -71,3 +71,8 @@ def test_they_are_no_part_of_the_fingerprint_and_need_the_newer_format():
 def test_a_called_template_brings_its_lock_and_its_priority():
     called = resolve(spec(node("a", **{"from": "t"})), None, {"t": spec(node("b"), lock="db", priority=4)}).nodes["a"]
     assert (called.locks, called.priority) == ((LockSpec("db"),), 4)
+
+
+def test_a_run_that_drops_the_lock_of_its_template_gets_a_warning():
+    [warning] = resolve({"from": "t", "lock": "own"}, spec(node("a"), lock=["own", "db"])).warnings
+    assert str(warning).startswith('spec.lock: replaces that of DagTemplate "t", so the run does not take "db"')

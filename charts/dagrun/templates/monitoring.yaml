@@ -57,5 +57,11 @@ spec:
       labels: {severity: info, job: {{ quote $job }}}
       annotations:
         summary: A node in {{`{{ $labels.namespace }}`}} has waited over an hour for a slot. `dagrun queue` shows why.
+    - alert: DagrunLockIsSlow
+      expr: max by (namespace) (dagrun_lock_longest_wait_seconds{job="{{ $job }}"}) > 3600
+      for: 5m
+      labels: {severity: info, job: {{ quote $job }}}
+      annotations:
+        summary: A run in {{`{{ $labels.namespace }}`}} has waited over an hour for a lock. `dagrun queue` shows who holds it.
 {{- end }}
 {{- end }}

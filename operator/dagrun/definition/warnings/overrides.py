@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from dagrun.api.base import Json
+from dagrun.api.computed import is_computed
+from dagrun.definition.locks import locks_of
 from dagrun.definition.problems import Path, format_path, listed, quote
 from dagrun.definition.rules.pods import by_name
 from dagrun.definition.warnings.findings import Finding
@@ -26,7 +28,7 @@ def override_findings(layout: Layout) -> Iterator[Finding]:
         return
     spec, template = layout.spec, layout.template
     replaced: list[tuple[Path, Json, Json]] = [
-        ((name,), template.get(name), spec.get(name)) for name in ("defaults", "workspace")
+        ((name,), template.get(name), spec.get(name)) for name in ("defaults", "workspace", "jobMetadata")
     ]
     for name in ("templates", "params"):
         theirs = template.get(name) or {}
@@ -36,6 +38,11 @@ def override_findings(layout: Layout) -> Iterator[Finding]:
         if lost := [format_path(each) for each in _lost(theirs, ours, ())]:
             message = f"replaces that of {owner} whole, which drops {listed(lost)}; repeat here what is still needed"
             yield Finding(f"override {path}", layout.path + path, message)
+    if spec.get("lock") and not is_computed(spec["lock"]):
+        kept_locks = {each.name for each in locks_of(spec["lock"])}
+        if lost := [quote(each.name) for each in locks_of(template.get("lock")) if each.name not in kept_locks]:
+            message = f"replaces that of {owner}, so the run does not take {listed(lost)}; list every lock here"
+            yield Finding("override lock", (*layout.path, "lock"), message)
     if spec.get("nodes") and template.get("nodes"):
         kept = {node["name"] for node in spec["nodes"]}
         if lost := [quote(node["name"]) for node in template["nodes"] if node["name"] not in kept]:
