@@ -3,11 +3,11 @@ from contextlib import suppress
 
 import pytest
 
-from dagrun.adapters.cron import CronDocument
 from dagrun.api.base import format_time
 from dagrun.controller.cron.reconciler import Schedule
 from dagrun.controller.runs.services import Leadership
 from dagrun.kube.api import ApiError
+from dagrun.kube.cron import CronDocument
 from dagrun.kube.kinds import CRON, RUN
 from tests.controller.objects import Objects
 

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagrun.adapters.cron import ScheduledRun, StartedBy
 from dagrun.api.base import format_time
 from dagrun.api.cron import CronDagRunSpec, CronStatus, Period, Periods
 from dagrun.api.phases import RunPhase
 from dagrun.controller.cron.plan import plan, surplus
 from dagrun.controller.cron.record import MOST_PERIODS, with_times
 from dagrun.definition.rules.schedule import schedule_fault
+from dagrun.kube.cron import ScheduledRun, StartedBy
 
 HOUR, DAY = 3600, 86400
 

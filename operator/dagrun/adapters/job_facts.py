@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from datetime import datetime
 
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
@@ -10,24 +9,14 @@ from dagrun.api import names
 from dagrun.api.base import JsonObject
 from dagrun.engine.facts import AttemptId, HeldLock, JobFact, Limits, RunId, StopCause
 from dagrun.engine.queueing.resources import pod_requests
-from dagrun.kube.kinds import JOB, POD, RUN, Kind
+from dagrun.kube.kinds import JOB, POD, RUN
+from dagrun.kube.metadata import controller_of, seconds
 
 # Other warnings about a pod do not keep it from starting. Why it is not scheduled is in its own status.
 _OBSTACLES = ("Failed", "NetworkNotReady")
 # With this `activeDeadlineSeconds` a Job can make no pod, whoever resumes it.
 EXPIRED_DEADLINE = 0
 _LOCKS = TypeAdapter(list[tuple[str, PositiveInt, NonNegativeInt]])
-
-
-def seconds(timestamp: str) -> float:
-    """Converts a Kubernetes timestamp to seconds since the epoch."""
-    return datetime.fromisoformat(timestamp).timestamp()
-
-
-def controller_of(metadata: JsonObject, kind: Kind) -> JsonObject | None:
-    """Returns the object's controlling owner reference, if that is of this kind."""
-    owners = metadata.get("ownerReferences") or ()
-    return next((each for each in owners if each.get("controller") and each["kind"] == kind.name), None)
 
 
 def attempt_of(metadata: JsonObject, job: str, run_name: str | None = None) -> AttemptId | None:

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from dagrun.adapters.containers import Containers
-from dagrun.adapters.job_facts import attempt_of, controller_of, held_locks, seconds, stop_cause
+from dagrun.adapters.job_facts import attempt_of, held_locks, stop_cause
 from dagrun.api import names
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeReason
 from dagrun.engine.facts import Ending, PodFact
 from dagrun.engine.queueing.resources import pod_requests
 from dagrun.kube.kinds import JOB
+from dagrun.kube.metadata import controller_of, seconds
 
 _DEFAULT_GRACE = 30
 _MESSAGE_BYTES = 4096

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from dagrun.adapters.job_facts import seconds
 from dagrun.api.base import JsonObject, parse_duration, parse_quantity
 from dagrun.api.messages import clip
 from dagrun.api.phases import Outcome, Refusal, RunPhase
@@ -16,6 +15,7 @@ from dagrun.definition.check import field_problems
 from dagrun.definition.model import CleanUp, Definition
 from dagrun.engine.facts import DesiredRun, QuotaFact, Rejection, RunId
 from dagrun.engine.queueing.resources import requests_of
+from dagrun.kube.metadata import seconds
 from dagrun.kube.owner import Owner
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

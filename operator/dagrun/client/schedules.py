@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from itertools import islice, takewhile
 
-from dagrun.adapters.cron import CronDocument, ScheduledRun, StartedBy, scheduled_run
 from dagrun.api.base import JsonObject, format_time
 from dagrun.api.cron import ConcurrencyPolicy, CronDagRunSpec
 from dagrun.api.messages import first_line, some
@@ -15,6 +14,7 @@ from dagrun.client.watching import Changed, Listed, Outage, watch
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.rules.schedule import interval, times_after
 from dagrun.kube.api import ApiError
+from dagrun.kube.cron import CronDocument, ScheduledRun, StartedBy, scheduled_run
 from dagrun.kube.kinds import CRON, RUN
 
 MOST_MISSED = 1000

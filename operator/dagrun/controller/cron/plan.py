@@ -7,11 +7,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dagrun.adapters.cron import ScheduledRun, StartedBy
 from dagrun.api.base import format_time
 from dagrun.api.cron import ConcurrencyPolicy, CronDagRunSpec, CronStatus, Periods
 from dagrun.api.phases import RunPhase
 from dagrun.definition.rules.schedule import interval, times_after
+from dagrun.kube.cron import ScheduledRun, StartedBy
 
 _KEPT_SUCCEEDED = 3
 _KEPT_FAILED = 1

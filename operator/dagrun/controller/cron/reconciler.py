@@ -8,7 +8,6 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from dagrun.adapters.cron import CronDocument, ScheduledRun, StartedBy, scheduled_run
 from dagrun.api.base import JsonObject, format_time
 from dagrun.api.conditions import conditions
 from dagrun.api.cron import CronDagRunSpec, CronStatus, Period
@@ -24,6 +23,7 @@ from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.definition.rules.schedule import interval
 from dagrun.kube.api import MERGE_PATCH, ApiError
+from dagrun.kube.cron import CronDocument, ScheduledRun, StartedBy, scheduled_run
 from dagrun.kube.kinds import CRON, RUN, Kind
 
 # Timers stand still while a machine sleeps, and schedules follow the wall clock.

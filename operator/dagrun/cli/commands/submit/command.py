@@ -94,8 +94,8 @@ def submit(
         return await send(client, submission)
 
     async def from_schedule(client: "Client") -> ExitCode:
-        from dagrun.adapters.cron import StartedBy
         from dagrun.client.schedules import make_way, read_cron
+        from dagrun.kube.cron import StartedBy
 
         document, spec = await read_cron(client, cron or "")
         submission = prepared(generated(document.run_manifest(int(time.time()), StartedBy.SUBMIT)), None)

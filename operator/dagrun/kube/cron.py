@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from dagrun.adapters.job_facts import controller_of, seconds
 from dagrun.api.base import JsonObject, format_time
 from dagrun.api.cron import CronDagRunSpec, CronStatus, Period, Periods
 from dagrun.api.names import GROUP, label_value, short_hash
@@ -13,6 +12,7 @@ from dagrun.api.phases import RunPhase
 from dagrun.definition.check import check_object
 from dagrun.definition.problems import InvalidDefinitionError
 from dagrun.kube.kinds import CRON, RUN
+from dagrun.kube.metadata import controller_of, seconds
 
 LABEL_CRON = f"{GROUP}/cron"
 LABEL_CRON_UID = f"{GROUP}/cron-uid"
