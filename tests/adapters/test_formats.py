@@ -1,4 +1,4 @@
-"""Each format_N.json is a run in flight, as a cluster held it. It never changes: every release must go on from it."""
+"""Each format_*.json is a run in flight, as a cluster held it. It never changes: every release must go on from it."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from dagrun.controller.runs.checkpoint_loader import read_stored, with_definitio
 from dagrun.controller.runs.services import Leadership, Services
 from dagrun.definition.cel.expressions import Tally
 from dagrun.engine.effects import Launch
-from dagrun.engine.facts import DesiredRun
+from dagrun.engine.facts import DesiredRun, Ending
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import Api
 from tests.engine.rig import ROOM, caps
@@ -44,9 +44,9 @@ async def read_checkpoint(services, document):
     return await with_definition(services, document.owner.uid, *await read_stored(services, document, "test"))
 
 
-def opened(version, cap):
+def opened(version, cap, variant=""):
     """Loads a stored run, and checks that it gets no Job and shows all that it showed."""
-    objects = objects_of(version)
+    objects = objects_of(f"{version}{variant}")
     document, scheduler = RunDocument.of(objects[0]), Scheduler()
     stored = document.status()
     now = stored.events[-1].time + 60
@@ -66,7 +66,7 @@ def opened(version, cap):
     rows = [row.model_copy(update={"wait_reason": None}) for row in taken.rows]
     assert rows == [row.model_copy(update={"wait_reason": None}) for row in checkpoint.rows]
     assert taken.status.state.format == version
-    for field in ("phase", "fingerprint", "events", "waves"):
+    for field in ("phase", "fingerprint", "events", "waves", "lock"):
         assert getattr(taken.status, field) == getattr(stored, field)
     assert taken.status.counts.dump().items() >= stored.counts.dump().items()
     return scheduler, document, rows, now
@@ -95,6 +95,18 @@ def test_a_run_in_format_2_opens_whole_and_goes_on():
     launched = launches(scheduler, next(row.retry_at for row in rows if row.name == "flaky"))
     work, _ = launched["flaky", 2].evaluation.job(Tally())
     assert work.pod["spec"]["containers"][0]["resources"]["limits"] == {"memory": "64Mi"}
+
+
+def test_a_run_with_locks_keeps_them_and_its_waiters_keep_their_order():
+    scheduler, _, rows, now = opened(2, cap=9, variant="_locks")
+    held = {name: list(map(str, lock.holders)) for name, lock in scheduler._state.locks.locks.items()}
+    assert held == {"of-run": ["stored"], "of-graph": ["stored/graph"], "of-node": ["stored/graph/holder"]}
+    assert [row.name for row in rows if row.lock and not row.lock.held_at] == ["early", "urgent"]
+
+    pod = pod_fact(objects_of("2_locks")[-1])
+    scheduler.see_pod(replace(pod, live=False, ending=Ending(exit_code=0)), now)
+    [launch] = launches(scheduler, now).values()
+    assert (launch.attempt.node, launch.job_metadata) == ("urgent", [{"labels": {"queue": "main"}}])
 
 
 def test_a_newer_format_is_not_guessed_at():

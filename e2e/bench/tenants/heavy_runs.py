@@ -105,6 +105,28 @@ async def recursion(trial: Trial) -> None:
     await _twice(trial, spec, failed=64)
 
 
+async def locks(trial: Trial) -> None:
+    cluster, items, names = trial.cluster, trial.sized(10_000), ["heavy-0", "heavy-1"]
+    wanted = [{"name": "shared", "limit": 100_000}, "${{ run.name }}-${{ index }}"]
+    spec = spec_of([{"name": "item", "forEach": items, "command": SLEEP, "lock": wanted}], maxParallel=2)
+
+    async def wait_at_the_lock() -> None:
+        await cluster.create(RUN, "holder", spec_of([KEEP_ALIVE], lock="shared"))
+        await cluster.has_jobs(1, "holder")
+        for name in names:
+            await cluster.create(RUN, name, spec)
+            await cluster.counted(name, waitingForLock=items)
+
+    async def free_the_lock() -> None:
+        await cluster.patch_run("holder", cancel=True)
+        await cluster.has_jobs(2, *names)
+
+    async with trial.leader(timed=False) as operator:
+        await trial.beside(wait_at_the_lock(), operator.idle())
+    async with trial.leader() as operator:
+        await trial.beside(operator.idle(), free_the_lock(), operator.idle())
+
+
 async def ancestors(trial: Trial) -> None:
     names = [f"n{index}" for index in range(trial.sized(3000))]
     reader = {

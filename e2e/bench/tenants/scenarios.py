@@ -22,6 +22,7 @@ SCENARIOS = {
     "uncapped-fan-outs": (heavy_runs.uncapped_fan_outs, "3 fan-outs of 10,000 with no cap"),
     "sub-graphs": (heavy_runs.sub_graphs, "20 fan-outs of 1,600 sub-graphs of 5 nodes under a cap of 2"),
     "recursion": (heavy_runs.recursion, "A sub-graph of 152 nodes that calls itself twice, without end"),
+    "locks": (heavy_runs.locks, "2 fan-outs of 10,000 whose items each wait for a lock, which then comes free for all"),
     "namespaces": (heavy_runs.namespaces, "500 conditions and 9,000 items in each of 30 namespaces"),
     "retries": (controls.retries, "50 Retry requests at once on 10,000 nodes"),
     "controls": (controls.controls, "Suspend, resume, retry and cancel on 10,000 nodes"),

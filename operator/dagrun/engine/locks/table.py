@@ -18,6 +18,8 @@ from dagrun.engine.queueing.queue_order import Tickets
 
 # When a lock changes hands, only the statuses of this many waiters are written again.
 TOLD_WHO_HOLDS = 10
+# A lock with a high limit may come free for thousands, and the rest of those get it in the next pass.
+_TRIES_AT_ONCE = 200
 
 
 class LockTable:
@@ -148,7 +150,9 @@ class LockTable:
         freed, self._freed = self._freed, {}
         heads = [(claim.rank, lock.name) for lock in freed if (claim := lock.next())]
         heapq.heapify(heads)
-        while heads:
+        for _ in range(_TRIES_AT_ONCE):
+            if not heads:
+                break
             rank, name = heapq.heappop(heads)
             lock = self.locks[name]
             if (claim := lock.next()) and claim.rank == rank:
@@ -156,6 +160,7 @@ class LockTable:
                 self._try(claim, now)
             if claim := lock.next():
                 heapq.heappush(heads, (claim.rank, name))
+        self._freed |= {self.locks[name]: None for _, name in heads}
         for line in (line for lock in freed for line in lock.lines.values()):
             self.changed |= dict.fromkeys(claim.holder for claim in islice(line, TOLD_WHO_HOLDS))
 

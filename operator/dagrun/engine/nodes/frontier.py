@@ -131,12 +131,6 @@ class Frontier:
                 yield GLANCE
         yield 0.2
 
-    def touch_lock_waiters(self) -> Sliced[None]:
-        for claim in list(self.locks.waiters()):
-            if node := self.table.find(claim.holder.path):
-                self.touch(node)
-            yield GLANCE
-
     def single(self, path: str) -> NodeState | None:
         """Returns the node at this path. An item is split off its range first."""
         node = self.table.find(path)

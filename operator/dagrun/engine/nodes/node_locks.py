@@ -17,7 +17,7 @@ from dagrun.engine.nodes.node_state import NodeState, priority_of
 from dagrun.engine.nodes.settling import Settling
 from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.run.history import History
-from dagrun.engine.work_budget import GLANCE
+from dagrun.engine.work_budget import GLANCE, Sliced
 
 _UNDER_WAY = (NodePhase.STARTING, NodePhase.RUNNING, NodePhase.WAITING)
 
@@ -86,6 +86,12 @@ class NodeLocks:
         self._namespace_state.budget.spend(GLANCE * len(held_back))
         for node in held_back:
             self._settling.touch(node)
+
+    def touch_waiters(self) -> Sliced[None]:
+        for claim in list(self.waiters()):
+            if node := self._table.find(claim.holder.path):
+                self._settling.touch(node)
+            yield GLANCE
 
     def restore(self, node: NodeState) -> bool:
         """Makes the claim that the node's row tells of, and returns whether there is one."""

@@ -96,7 +96,7 @@ class RunControls:
         self._ask_for_lock()
         if suspended:
             yield from frontier.admission.suspend()
-            yield from frontier.touch_lock_waiters()
+            yield from frontier.locks.touch_waiters()
         else:
             frontier.admission.resume()
         yield from frontier.advance(whole=True)
