@@ -11,7 +11,7 @@ from dagrun.controller.runs.recovery import PATIENCE
 from tests.simulator.clock import seconds
 from tests.simulator.ledger import RunRecord
 from tests.simulator.locks import written_priority
-from tests.simulator.paths import declared, may_repeat
+from tests.simulator.paths import around, declared, may_repeat
 from tests.simulator.reference import demand_of, fits, group_of, may_wait_for_services
 from tests.simulator.server import uid_of
 from tests.simulator.violation import require
@@ -112,6 +112,8 @@ class Admissions:
         failed = any(job.exit_code for jobs in run.jobs.values() for job in jobs)
         if failed and run.reopened and run.body["spec"].get("failurePolicy") == "FailFast":
             return
+        if run.spec and any("timeout" in each and each.get("retries") for each in around(run.nodes, admission.node)):
+            return  # Its sub-graph may have timed out and started over, which no status shows yet.
         has_lock = any("lock" in each for each in (run.status, *run.rows.values()))
         if has_lock and (self._world.terms > 1 or run.broken):
             return  # A status that lags may claim a lock that another has by now.

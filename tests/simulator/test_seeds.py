@@ -18,6 +18,17 @@ def test_every_invariant_holds_under_random_faults(first):
     assert not failures, "\n".join(failures)
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(2595, id="a leader that begins in an outage lists again soon after"),
+        pytest.param(4255, id="a status that the former leader stores late keeps its places"),
+    ],
+)
+def test_a_rare_order_of_events(seed):
+    assert failure_of(seed) is None
+
+
 def test_a_seed_replays_alike_in_another_process_with_other_hashes():
     """Also after other seeds have run, which must leave nothing behind."""
     for seed in (8, 9):

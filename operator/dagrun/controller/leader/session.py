@@ -5,7 +5,7 @@ It lists everything now and then, because a watch that expires does not tell whi
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 
 from dagrun.adapters.run_facts import run_summaries
@@ -40,6 +40,18 @@ def scopes(namespaces: Sequence[str]) -> list[str | None]:
     return [*namespaces] or [None]
 
 
+async def _persist_timed(listing: Callable[[], Awaitable[object]]) -> float:
+    """Tries a listing until it works, and returns the seconds of the try that did."""
+    loop = asyncio.get_running_loop()
+
+    async def timed() -> float:
+        began_at = loop.time()
+        await listing()
+        return loop.time() - began_at
+
+    return await persist(timed)
+
+
 class LeaderSession:
     """Lists the cluster, and routes listed and watched objects to one loop per namespace."""
 
@@ -71,7 +83,7 @@ class LeaderSession:
                 if self._failure:
                     raise self._failure
                 self._relist.clear()
-                took = sum([await persist(partial(self._list, scope, LISTED)) for scope in self._scopes])
+                took = sum([await _persist_timed(partial(self._list, scope, LISTED)) for scope in self._scopes])
         finally:
             self._leading = False  # A late report must start no loop.
             self._tasks.cancel()
@@ -107,25 +119,28 @@ class LeaderSession:
                 known.see_template(metadata["name"])
 
     async def _begin(self) -> float:
-        """Starts the loops as soon as the runs are known, then lists what holds slots. Returns the seconds it took."""
-        began_at = asyncio.get_running_loop().time()
+        """Starts the loops as soon as the runs are known, then lists what holds slots.
+
+        Returns the seconds that the listings took. Failed tries do not count, or an outage would put off the next one.
+        """
+        took = 0.0
         for scope in self._scopes:
-            await persist(partial(self._list, scope, (QUOTA, LIMIT_RANGE)))
-            await persist(partial(self._list_cached_runs, scope))
+            took += await _persist_timed(partial(self._list, scope, (QUOTA, LIMIT_RANGE)))
+            took += await _persist_timed(partial(self._list_cached_runs, scope))
         self._began_at_version = max(listed[QUOTA] for listed in self._listed.values())
         self._leading = True
         for each in list(self.loops.values()):
             each.start(self._began_at_version)
         for scope in self._scopes:
             for kind, fields in UNFINISHED.items():
-                await persist(partial(self._report_listing, kind, scope, LABEL_RUN_UID, fields))
+                took += await _persist_timed(partial(self._report_listing, kind, scope, LABEL_RUN_UID, fields))
         self._usage_listed = True
         for each in self.loops.values():
             each.recovery.note_usage_listed()
         for scope in self._scopes:
             self._tasks.spawn(persist(partial(self._list_warnings, scope)))
             self._tasks.spawn(migrate(self._leadership.api, scope))
-        return asyncio.get_running_loop().time() - began_at
+        return took
 
     def _loop(self, namespace: str) -> NamespaceLoop:
         if namespace not in self.loops:
@@ -137,16 +152,14 @@ class LeaderSession:
                 self.loops[namespace].start(self._began_at_version)
         return self.loops[namespace]
 
-    async def _list(self, scope: str | None, kinds: Sequence[Kind]) -> float:
-        """Lists these kinds in the scope, tells the loops what is there and what is gone, and returns the seconds."""
-        began_at = asyncio.get_running_loop().time()
+    async def _list(self, scope: str | None, kinds: Sequence[Kind]) -> None:
+        """Lists these kinds in the scope, and tells the loops what is there and what is gone."""
         for kind in kinds:
             listings = [await self._report_listing(kind, scope, *each) for each in self._selectors(kind, scope)]
             self._listed[scope][kind] = version = min(version for version, _ in listings)
             uids = set[str]().union(*(uids for _, uids in listings))
             for loop in self._loops_in(scope):
                 loop.listed(kind, version, uids)
-        return asyncio.get_running_loop().time() - began_at
 
     async def _list_cached_runs(self, scope: str | None) -> None:
         """Lists the runs' names from the API server's cache, which is many times as fast as reading every run.

@@ -126,6 +126,12 @@ class Recovery:
             self._unknown_keys.add(run.owner.uid)
             self._new_runs_read.clear()
 
+    def expect_again(self, run_uid: str) -> None:
+        """Holds back the queue and the locks while a run is read again, since the former leader has stored it late."""
+        if not self._gave_up:
+            self._expected.append(run_uid)
+            self._services.scheduler.expect(run_uid)
+
     def note_usage_listed(self) -> None:
         """Records that every Job and pod which may hold a slot has been reported."""
         self.usage_listed.set()

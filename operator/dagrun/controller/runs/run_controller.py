@@ -202,6 +202,7 @@ class RunController:
                 return True
         log.warning("another operator has stored the run; reading it again", extra=about_run(self.owner))
         self._unload(_AFTER_OTHER_LEADER)
+        self._recovery.expect_again(self.owner.uid)
         return False
 
     def _load_changes(self) -> None:
