@@ -138,6 +138,21 @@ def test_a_suspended_waiter_is_passed_over_and_keeps_its_turn(on_run):
     assert started(rig) == ["a/n", "c/n", "b/n"]
 
 
+@pytest.mark.parametrize("is_free", [True, False])
+def test_a_holder_that_is_given_a_further_lock_keeps_its_turn(is_free):
+    rig, nodes = Rig(), (node("n"), node("m", "n"))
+    rig.apply(node("n"), run="other", lock="z" if is_free else "y")
+    rig.apply(*nodes, run="a", lock="x")
+    rig.apply(node("n"), run="b", lock="x")
+    rig.apply(*nodes, run="a", lock=["x", "y"])
+    assert (rig.status("a").lock.held_at is not None) == is_free
+    rig.end("n", run="other")
+    assert rig.status("a").lock.held_at is not None
+    rig.end("n", run="a")
+    rig.end("m", run="a")
+    assert started(rig) == ["other/n", "a/n", "a/m", "b/n"]
+
+
 def test_a_cancelled_waiter_runs_nothing_without_its_lock():
     rig, nodes = Rig(), (node("n"), node("tidy", "n", trigger="Always"))
     rig.apply(*nodes, run="a", lock="x")

@@ -29,7 +29,7 @@ class Holder(NamedTuple):
 class ClaimState(Enum):
     WAITING = auto()
     RESTORED = auto()
-    """A status says that it holds its locks. That counts once the namespace's other claims and its Jobs are known."""
+    """A status says that it holds its locks, or an edit has added one. It counts once all claims and Jobs are known."""
     HELD = auto()
 
 

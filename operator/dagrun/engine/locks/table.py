@@ -73,14 +73,16 @@ class LockTable:
         *,
         paused: bool = False,
     ) -> LockClaim:
-        """Makes the holder's claim, or brings it up to date. A claim keeps its locks unless it asks for a new one."""
+        """Makes the holder's claim, or brings it up to date. A holder waits again if a further lock has no room."""
         names = {each.name for each in locks}
         if claim := self.of_run(holder.run.uid).get(holder.path):
             if (claim.locks, claim.priority, claim.paused) == (locks, priority, paused):
                 return claim
-            keeps = claim.holds and names <= {each.name for each in claim.locks}
-            claim.since = now if (claim.holds and not keeps) or (claim.paused and not claim.holds) else claim.since
+            keeps = claim.holds
+            claim.since = now if claim.paused and not claim.holds else claim.since
             self.release(claim)
+            if keeps and not names <= {each.name for each in claim.locks}:
+                claim.state, claim.is_stored = ClaimState.RESTORED, False
             claim.locks = locks
         else:
             ticket = self._tickets.take(1, now, stored.ticket if stored else None)
@@ -137,7 +139,7 @@ class LockTable:
         """
         claims = [claim for each in self.restored.values() for claim in each]
         self.restored = {}
-        for claim in sorted(claims, key=lambda each: (not self._has_jobs(each), -(each.held_at or 0))):
+        for claim in sorted(claims, key=lambda each: (bool(self._without_job(each)), -(each.held_at or 0))):
             if self._obstacle(claim):
                 claim.since = now
                 self._wait(claim)
@@ -191,15 +193,14 @@ class LockTable:
         claim.state, claim.held_at, claim.is_stored = ClaimState.WAITING, None, False
         if claim.paused:
             return
-        obstacle = self._obstacle(claim)
-        self._line_up(claim, obstacle or self.locks[claim.locks[0].name])
         self.new_waiters[claim] = None
-        if obstacle is None and self._has_jobs(claim):
-            assert claim.waits_at is not None
-            claim.waits_at.remove_waiter(claim)
+        if obstacle := self._obstacle(claim):
+            self._line_up(claim, obstacle)
+        elif lacking := self._without_job(claim):
+            self._line_up(claim, lacking)
+            self._freed[lacking] = None
+        else:
             self._try(claim, claim.since)
-        elif obstacle is None:
-            self._freed[self.locks[claim.locks[0].name]] = None
 
     def _try(self, claim: LockClaim, now: float) -> None:
         if obstacle := self._obstacle(claim):
@@ -227,8 +228,10 @@ class LockTable:
         locks = ((self.locks[each.name], each.limit) for each in claim.locks)
         return next((lock for lock, limit in locks if not (claim.holder in lock.holders or lock.has_room(limit))), None)
 
-    def _has_jobs(self, claim: LockClaim) -> bool:
-        return all(claim.holder in self.locks[each.name].holders for each in claim.locks)
+    def _without_job(self, claim: LockClaim) -> Lock | None:
+        """Returns one of the claim's locks that no Job of its holder runs under."""
+        locks = (self.locks[each.name] for each in claim.locks)
+        return next((lock for lock in locks if claim.holder not in lock.holders), None)
 
     def _lock(self, name: str) -> Lock:
         if name not in self.locks:
