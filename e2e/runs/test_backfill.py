@@ -27,6 +27,16 @@ def test_each_missed_time_gets_one_run_also_when_the_runs_are_gone(ns):
     assert times(ns) == ["2025-01-05T01:00:00Z"]
 
 
+def test_backfilled_runs_do_not_replace_each_other_and_a_second_call_has_the_same_outcome(ns):
+    schedule = cron("c", node("a", condition="1 / 0 > 0"), schedule="@daily", suspend=True)
+    schedule["spec"]["runTemplate"]["spec"]["lock"] = {"name": "x", "policy": "Replace"}
+    ns.apply(schedule)
+    first, again = (ns.dagrun("backfill", "c", "--from=3d", "--wait", check=False) for _ in range(2))
+    assert first.stdout.startswith("c has missed 3 of 3 scheduled times, 1 at a time\n")
+    assert (first.returncode, again.returncode) == (1, 1)
+    assert [each["status"]["phase"] for each in ns.get("dagruns")["items"]] == ["Failed"] * 3
+
+
 @pytest.mark.parametrize(
     ("schedule", "span", "words"),
     [
@@ -45,6 +55,7 @@ def test_a_backfill_that_cannot_be_meant_creates_nothing(ns, schedule, span, wor
 def test_a_run_that_is_started_by_hand_counts_under_the_concurrency_policy(ns):
     ns.apply(cron("c", held("a"), concurrencyPolicy="Forbid", suspend=True))
     first = ns.dagrun("submit", "--from", "cron/c", "-o", "name").stdout.strip()
+    assert "use --from cron/c" in ns.dagrun("submit", "--from", "c", check=False).stderr
     refused = ns.dagrun("submit", "--from", "cron/c", check=False)
     assert (refused.returncode, f"Forbid, and {first} has not ended" in refused.stderr) == (1, True)
     miss_a_time(ns, "c")

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
-from dagrun.api.names import API_VERSION
+from dagrun.api.names import API_VERSION, CLUSTER_PREFIX
 from dagrun.cli.output.terminal import clean, note
 from dagrun.cli.params import typed_params
 from dagrun.cli.target import fail
-from dagrun.client.errors import unless_denied
+from dagrun.client.errors import ClientError, Trouble, unless_denied
 from dagrun.client.runs import find, require
 from dagrun.client.session import Client
 from dagrun.client.submit import KINDS
@@ -26,7 +26,7 @@ from dagrun.flow.definitions import Templates, run_spec
 from dagrun.flow.files import Document, InputError, load, read
 from dagrun.flow.metadata import metadata_problems
 from dagrun.flow.spelling import changed_spelling, spelling_warnings
-from dagrun.kube.kinds import CLUSTER_TEMPLATE, RUN, template_named
+from dagrun.kube.kinds import CLUSTER_TEMPLATE, CRON, RUN, template_named
 from dagrun.kube.templates import gather_source
 
 _NAME_FIELDS = ("name", "generateName")
@@ -78,8 +78,10 @@ class Submission:
             if kind.namespaced and user.kind == CLUSTER_TEMPLATE.name:
                 return None  # Each run finds it in its own namespace.
             with unless_denied():
-                if found := await (require if name == self.required_template else find)(client, kind, own_name):
+                if found := await find(client, kind, own_name):
                     return _member(found, "spec")
+                if name == self.required_template:
+                    return _member(await _require_template(client, name), "spec")
                 waiter = user.name if user.kind == RUN.name else f"a run of {user.name}"
                 missing = f"warning: there is no {kind.name} {own_name} yet; {waiter} stays Pending until there is"
                 _warn([clean(missing)], strict=self.strict)
@@ -201,3 +203,11 @@ def add_labels(runs: Sequence[Document], options: Sequence[str]) -> None:
     for run in runs if labels else ():
         metadata = _member(run.body, "metadata")
         run.body["metadata"] = metadata | {"labels": _member(metadata, "labels") | labels}
+
+
+async def _require_template(client: Client, name: str) -> JsonObject:
+    """Returns the template that --from names, or raises a ClientError which says what may have been meant."""
+    with unless_denied():
+        if not name.startswith(CLUSTER_PREFIX) and await find(client, CRON, name):
+            raise ClientError(Trouble.NOT_FOUND, f"{name} is a CronDagRun, and no DagTemplate; use --from cron/{name}")
+    return await require(client, *template_named(name))
