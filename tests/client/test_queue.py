@@ -68,3 +68,9 @@ def test_a_lock_names_its_holders_and_its_next_waiter():
     ]
     [lock] = lock_views([*claims, ("suspended", None, claim(0, since=None), None)], QueuePolicy())
     assert lock.explain(2) == "#2 of 2 for the lock db, held by a; next is c, which has priority 1"
+
+
+def test_a_waiter_at_a_free_lock_names_the_rest_of_its_list():
+    claim = LockStatus(names=["a", "b"], ticket=1, since=1)
+    free, _ = lock_views([("run", None, claim, "waits for the lock b, held by other")], QueuePolicy())
+    assert free.explain(1) == "takes a only together with b; waits for the lock b, held by other"

@@ -14,6 +14,7 @@ from tests.definition.builders import node, problems, spec
         (spec(node("a"), priority="high"), "spec.priority: must be a whole number"),
         (spec(node("a", priority=2**40)), "spec.nodes[0].priority: must be at most 2147483647"),
         (spec(node("a", queueTimeout=0)), "spec.nodes[0].queueTimeout: must be longer than 0"),
+        (spec(node("a"), queueTimeout="1h"), "spec.queueTimeout: unknown field; write it on a node, or as defaults."),
         (spec(node("a"), lock=""), "spec.lock: a lock's name must be printable text"),
         (spec(node("a"), lock=7), "spec.lock: must be text or a map or a list"),
         (spec(node("a"), lock={"name": "x", "limit": 0}), "spec.lock.limit: must be at least 1"),

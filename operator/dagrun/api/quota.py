@@ -90,7 +90,9 @@ class QueuePolicy:
         """Names the share that a run belongs to. Under FIFO all runs have one."""
         if not self.is_fair:
             return ""
-        return run if self.label is None else f"{self.label}={labels.get(self.label, '')}"
+        if self.label is None:
+            return run
+        return f"{self.label}={labels[self.label]}" if labels.get(self.label) else f"(no {self.label})"
 
 
 class Share(Model):

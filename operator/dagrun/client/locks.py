@@ -18,6 +18,8 @@ class LockUser:
     priority: int = 0
     message: str | None = None
     """What the operator says that a waiter waits for."""
+    names: Sequence[str] = ()
+    """All the locks that it takes at once."""
 
     def __str__(self) -> str:
         return f"{self.run}/{self.node}" if self.node else self.run
@@ -33,6 +35,8 @@ class LockView:
         """Says what the waiter at this place, from 1, waits for."""
         own, first = self.waiters[position - 1], self.waiters[0]
         if not self.holders:  # It lacks another of its locks, or a holder's pod is still stopping.
+            if others := [name for name in own.names if name != self.name]:
+                return "; ".join(filter(None, [f"takes {self.name} only together with {some(others)}", own.message]))
             return own.message or f"waits for the lock {self.name}"
         holders = some([str(each) for each in self.holders[:3]], 3, len(self.holders))
         why = f"has priority {first.priority}" if first.priority > own.priority else "asked earlier"
@@ -50,7 +54,7 @@ def lock_views(
         return -policy.priority(claim.priority or 0), claim.ticket
 
     for run, node, claim, message in sorted(claims, key=lambda each: rank(each[2])):
-        user = LockUser(run, node, claim.held_at or claim.since, -rank(claim)[0], message)
+        user = LockUser(run, node, claim.held_at or claim.since, -rank(claim)[0], message, claim.names)
         for name in claim.names if user.since else ():
             lock = locks.setdefault(name, LockView(name))
             (lock.holders if claim.held_at else lock.waiters).append(user)

@@ -222,6 +222,7 @@ def build_queue(
         replace(each, position=position, ahead=None if is_plain else _ahead(ordered[0], each, shares))
         for position, each in enumerate(ordered, start=1)
     ]
+    shares |= {each.share: 0 for each in waiters if each.share and each.share not in shares}
     return Queue(quotas, residents, waiters, shares)
 
 

@@ -215,7 +215,9 @@ class _Explainer:
         if row.wait_reason is WaitReason.LOCK and (found := self._at_lock.get(row.name)):
             return Why(Cause.LOCK, found[0].explain(found[1]))
         if row.wait_reason is WaitReason.ENCLOSING_LOCK and (found := self._at_lock.get(None)):
-            return Why(Cause.LOCK, f"the run waits: {found[0].explain(found[1])}", brief="the run waits for its lock")
+            text = found[0].explain(found[1])
+            text = f"the run waits: {text}" if found[0].holders else f"the run {text}"
+            return Why(Cause.LOCK, text, brief="the run waits for its lock")
         if row.wait_reason:
             return self._words(row, self._wait(row, row.wait_reason))
         if row.name in self._failed_ancestor:

@@ -75,7 +75,7 @@ _NODE = _table(
 )
 _BODY_FIELDS = (
     "image command args script interpreter env envFrom resources serviceAccountName podTemplate inputs retries "
-    "retryPolicy startTimeout"
+    "retryPolicy startTimeout queueTimeout"
 )
 _RUN = _table(
     _POD

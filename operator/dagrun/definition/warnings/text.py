@@ -13,6 +13,7 @@ from dagrun.definition.warnings.findings import Finding
 from dagrun.definition.warnings.layout import Layout
 
 _NAMES = ("image", "serviceAccountName", "claimName", "storageClassName", "secretName", "key")
+_MAPS = ("inputs", "annotations")
 _PASSED_TO_PROCESS = ("script", "command", "args", "env")
 
 
@@ -40,9 +41,19 @@ def _walk(value: Json, path: Path, *, is_data: bool) -> Iterator[Finding]:
         for index, each in enumerate(value):
             yield from _walk(each, (*path, index), is_data=is_data)
     elif isinstance(value, str) and (is_data or not _is_expanded(value, path)):
-        is_name = not is_data and path[-1] in _NAMES and path[-2] not in ("inputs", "annotations")
+        is_lock = not is_data and _names_lock(path)
+        is_name = is_lock or (not is_data and path[-1] in _NAMES and path[-2] not in _MAPS)
         if found := (placeholder_in_name if is_name else placeholder_in_text)(value):
             yield _placeholder(found, path, is_name=is_name, is_data=is_data)
+        elif is_lock and "," in value:
+            yield Finding("lock list", path, f"{quote(value)} is one lock; for several, write a list: [a, b]")
+
+
+def _names_lock(path: Path) -> bool:
+    """Returns whether the path is that of a lock's name, in any form of the field."""
+    keys = [each for each in path if isinstance(each, str)]
+    keys = keys[:-1] if keys[-1] == "name" else keys
+    return keys[-1] == "lock" and not {*_MAPS, "podTemplate", "jobMetadata", "with"} & set(keys)
 
 
 def _is_expanded(text: str, path: Path) -> bool:
