@@ -62,6 +62,22 @@ def test_whoever_has_used_little_goes_before_those_who_have_used_much():
     assert order.index("light") <= 13
 
 
+def test_one_user_does_not_wait_for_all_the_users_of_another_group():
+    loop, turns, order = VirtualLoop(), Turns(), []
+
+    async def work(name):
+        await turns.take(name)
+        order.append(name)
+        loop._time += 0.01
+
+    async def all_at_once():
+        await asyncio.gather(*(work(f"crowd/{index}") for index in range(100)), work("other/0"))
+
+    loop.run_until_complete(all_at_once())
+    loop.close()
+    assert (order.index("other/0"), len(order)) == (2, 101)
+
+
 def test_a_user_that_was_forgotten_goes_before_others_that_have_used_as_much():
     loop, turns, order = VirtualLoop(), Turns(), []
 

@@ -8,7 +8,7 @@ from dagrun.api.phases import RunReason
 from dagrun.api.rows import RowRange, Rows, as_state
 from dagrun.api.status import RunStatus, StoredState
 from dagrun.controller.runs.definitions import resolve_source
-from dagrun.controller.runs.services import Services
+from dagrun.controller.runs.services import Services, loading
 from dagrun.definition.model import Source
 from dagrun.engine.facts import Checkpoint, Rejection
 from dagrun.kube import refusals, storage
@@ -47,7 +47,7 @@ async def read_stored(services: Services, document: RunDocument, user: str) -> t
 
 async def with_definition(services: Services, run_uid: str, checkpoint: Checkpoint, source: Source) -> Checkpoint:
     """Returns the checkpoint with the definition that it has stored."""
-    definition = await resolve_source(services, run_uid, source)
+    definition = await resolve_source(services, loading(run_uid), source)
     if isinstance(definition, Rejection):
         name = definition_name(services, run_uid, checkpoint.status)
         return _lost(checkpoint.status, f"ControllerRevision {name} holds no valid definition")
@@ -62,7 +62,7 @@ async def _read_rows(services: Services, document: RunDocument, pages: list[str]
     ranges: list[RowRange] = []
     for name in pages or ():
         packed = await storage.fetch(services.api, services.namespace, name, state.embedded)
-        await services.take_turn(document.owner.uid)
+        await services.take_turn(loading(document.owner.uid))
         ranges += Rows.of(storage.parse_page(name, packed)).ranges
     return Rows(ranges)
 
@@ -70,13 +70,13 @@ async def _read_rows(services: Services, document: RunDocument, pages: list[str]
 async def _read_source(services: Services, document: RunDocument, name: str, status: RunStatus) -> Source:
     try:
         packed = await storage.fetch(services.api, services.namespace, name, (status.state or StoredState()).embedded)
-        await services.take_turn(document.owner.uid)
+        await services.take_turn(loading(document.owner.uid))
         return storage.parse_source(name, packed)
     except StateLostError:
         # The spec serves as well, if it still says the same.
         read = partial(read_template, services.api, services.namespace)
         source, _ = await gather_source(document.definition_spec, None, read)
-        resolved = await resolve_source(services, document.owner.uid, source)
+        resolved = await resolve_source(services, loading(document.owner.uid), source)
         if isinstance(resolved, Rejection) or status.fingerprint not in (None, resolved.fingerprint):
             raise
     try:

@@ -20,7 +20,7 @@ from dagrun.controller.runs.checkpoint_loader import read_stored, with_definitio
 from dagrun.controller.runs.definitions import not_found, propose
 from dagrun.controller.runs.job_creator import JobCreator
 from dagrun.controller.runs.recovery import Recovery
-from dagrun.controller.runs.services import NEW_RUNS, Services
+from dagrun.controller.runs.services import NEW_RUNS, Services, loading
 from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.controller.runs.warning_events import WarningEvents
 from dagrun.controller.runtime import metrics
@@ -183,7 +183,9 @@ class RunController:
 
     @property
     def _turn_user(self) -> str:
-        return NEW_RUNS if self.summary.phase is None and not self.loaded else self.owner.uid
+        if self.loaded:
+            return self.owner.uid
+        return NEW_RUNS if self.summary.phase is None else loading(self.owner.uid)
 
     def _may_unload(self, document: RunDocument, status: RunStatus) -> bool:
         rejection, state = Rejection.stored_in(status), status.state

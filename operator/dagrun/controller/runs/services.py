@@ -25,6 +25,11 @@ _WRITES_AT_ONCE = 4
 _OTHER_CALLS_AT_ONCE = 8
 
 
+def loading(run_uid: str) -> str:
+    """Returns whose turns the loading of a stored run takes. All are one group, since a leader may find thousands."""
+    return f"loading/{run_uid}"
+
+
 @dataclass(frozen=True, slots=True)
 class Leadership:
     """Holds the API client, identity and clock of one leader session, and the limits that its namespaces share."""

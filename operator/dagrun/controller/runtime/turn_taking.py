@@ -2,12 +2,14 @@
 
 Work that takes CPU, such as a pass or the encoding of a status, first takes a turn. While the loop has time to spare
 that costs nothing. Otherwise the next turn goes to whoever has used the least of late, with a few polls of the
-sockets between turns. So a small run waits for one turn of a large one, however many of those wait.
+sockets between turns. So a small run waits for one turn of a large one, however many of those wait. Among those who
+have used about the same, the groups alternate, so it also waits for only one turn of thousands of other small ones.
 """
 
 import asyncio
+import math
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
@@ -23,19 +25,21 @@ class Turns:
 
     def __init__(self) -> None:
         self._began_at: float | None = None
-        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
+        self._waiting: dict[str, dict[str, deque[asyncio.Future[None]]]] = {}
+        """By group and user, each in the order of their turns."""
         self._used: dict[str, float] = {}
         """The seconds that each user has taken in turns that it waited for, halved now and then."""
         self._halved_at = 0.0
 
     async def take(self, user: str) -> None:
-        """Waits until the caller may work. Its turn lasts until it next awaits."""
+        """Waits until the caller may work. Its turn lasts until it next awaits. A user's name is `GROUP/NAME`."""
         loop = asyncio.get_running_loop()
         if self._began_at is None:
             self._begin(loop)
             loop.call_soon(self._end, loop, None)
         elif self._waiting or loop.time() - self._began_at > _SLICE:
-            self._waiting.setdefault(user, deque()).append(turn := loop.create_future())
+            group = self._waiting.setdefault(user.rpartition("/")[0], {})
+            group.setdefault(user, deque()).append(turn := loop.create_future())
             await turn
 
     def forget(self, user: str) -> None:
@@ -61,18 +65,35 @@ class Turns:
             return
         self._began_at = None
         while self._waiting and self._began_at is None:
-            # Those who have used about the same go in order.
-            user = min(self._waiting, key=lambda each: self._used.get(each, 0) // _NEGLIGIBLE)
-            line = self._waiting.pop(user)
-            turn = line.popleft()
-            if line:
-                self._waiting[user] = line
+            user, turn = self._next()
             if not turn.done():
                 # The caller wakes between these two calls, so it is charged for no one else's work.
                 self._begin(loop)
                 loop.call_soon(self._begin, loop)
                 turn.set_result(None)
                 loop.call_soon(self._end, loop, user)
+
+    def _next(self) -> tuple[str, asyncio.Future[None]]:
+        """Takes the next turn out of its line, and moves its user and its group to the back."""
+        user = self._least_used(self._least_used(group) for group in self._waiting.values())
+        group = self._waiting.pop(name := user.rpartition("/")[0])
+        line = group.pop(user)
+        turn = line.popleft()
+        if line:
+            group[user] = line
+        if group:
+            self._waiting[name] = group
+        return user, turn
+
+    def _least_used(self, users: Iterable[str]) -> str:
+        """Returns the first of those who have used about the least."""
+        first, least = "", math.inf
+        for user in users:
+            if (used := self._used.get(user, 0) // _NEGLIGIBLE) < least:
+                first, least = user, used
+            if not least:
+                break
+        return first
 
 
 class FairLimit:
