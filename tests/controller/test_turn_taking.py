@@ -70,12 +70,16 @@ def test_one_user_does_not_wait_for_all_the_users_of_another_group():
         order.append(name)
         loop._time += 0.01
 
+    async def again():
+        for _ in range(5):
+            await work("other/0")
+
     async def all_at_once():
-        await asyncio.gather(*(work(f"crowd/{index}") for index in range(100)), work("other/0"))
+        await asyncio.gather(*(work(f"crowd/{index}") for index in range(100)), again())
 
     loop.run_until_complete(all_at_once())
     loop.close()
-    assert (order.index("other/0"), len(order)) == (2, 101)
+    assert order[:15].count("other/0") == 5
 
 
 def test_a_user_that_was_forgotten_goes_before_others_that_have_used_as_much():

@@ -20,7 +20,7 @@ from dagrun.controller.runs.quotas import Quotas
 from dagrun.controller.runs.recovery import RECOVERY, Recovery
 from dagrun.controller.runs.run_controller import ANY_TEMPLATE, FreshReads, RunController
 from dagrun.controller.runs.seen_versions import SeenVersions
-from dagrun.controller.runs.services import PASSES, Leadership, Services
+from dagrun.controller.runs.services import NEW_RUNS, PASSES, Leadership, Services
 from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.log_records import about_attempt
 from dagrun.controller.runtime.tasks import FreshRead, Tasks, persist, wait_for
@@ -188,8 +188,9 @@ class NamespaceLoop:
         return run_controller
 
     async def _start_runs(self, run_controllers: list[RunController]) -> None:
-        for run_controller in run_controllers:
-            await self._services.take_turn(RECOVERY)
+        """Starts the runs, and first those without a status: someone waits for them, and they are cheap to read."""
+        for run_controller in sorted(run_controllers, key=lambda each: each.summary.phase is not None):
+            await self._services.take_turn(RECOVERY if run_controller.summary.phase else NEW_RUNS)
             if self._run_controllers.get(run_controller.owner.uid) is run_controller:
                 run_controller.start()
 
@@ -228,6 +229,7 @@ class NamespaceLoop:
             (busy.add if scheduler.busy else busy.discard)(services.namespace)
             self._quotas.changed.set()
             await asyncio.sleep(0)  # The Jobs of this pass go out before the next one begins.
+            services.note_pass()
             if not scheduler.busy:
                 due = scheduler.next_timer()
                 await wait_for(self._woken, None if due is None else max(due - services.now(), 0.001))
@@ -235,6 +237,7 @@ class NamespaceLoop:
     def _carry_out(self, effect: Effect) -> None:
         match effect:
             case Launch(attempt):
+                self._services.hurried.pop(attempt.run.uid, None)
                 self._run_controllers[attempt.run.uid].launch(effect)
             case Abandon(launch):
                 self._services.pending_creates.abandon(launch)

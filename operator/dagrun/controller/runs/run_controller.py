@@ -269,7 +269,7 @@ class RunController:
         self.loaded = Loaded(writer, JobCreator(services, self.owner, writer))
         self._tasks.spawn(self._keep(writer))
         if checkpoint.never_stored:
-            services.hurry()
+            services.hurry(self.owner.uid)
         return document
 
     def _stays_unloaded(self, document: RunDocument) -> bool:

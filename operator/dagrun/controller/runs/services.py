@@ -20,6 +20,7 @@ PASSES = "passes"
 NEW_RUNS = "new runs"
 """Whose turns the loading of a run without a status takes. With one line for all, they start in the order they came."""
 
+_HURRIED_PASSES = 10
 _CREATES_AT_ONCE = 32
 _WRITES_AT_ONCE = 4
 _OTHER_CALLS_AT_ONCE = 8
@@ -71,6 +72,8 @@ class Services:
     pending_creates: PendingCreates = field(default_factory=PendingCreates)
     job_quota: SharedBackoff = field(default_factory=SharedBackoff)
     """Holds back the namespace's creates while a ResourceQuota refuses Jobs."""
+    hurried: dict[str, int] = field(default_factory=dict)
+    """For each new run that has no Job yet, how many more passes may go ahead of other namespaces'."""
 
     @property
     def api(self) -> Api:
@@ -83,8 +86,21 @@ class Services:
         """Waits for a turn at the event loop, on behalf of a run by its UID or of some work of the namespace."""
         await self.leadership.turns.take(f"{self.namespace}/{user}")
 
-    def hurry(self) -> None:
-        """Asks for a pass ahead of the namespaces that are as busy as this one, since a new run waits for it."""
+    def hurry(self, run_uid: str) -> None:
+        """Asks for passes ahead of the namespaces that are as busy as this one, since a new run waits for them."""
+        self.hurried[run_uid] = _HURRIED_PASSES
+        self._go_ahead()
+        self.wake()
+
+    def note_pass(self) -> None:
+        """Has the next pass go ahead too, while a new run still waits for its first Job."""
+        for uid in list(self.hurried):
+            self.hurried[uid] -= 1
+            if not (self.hurried[uid] and self.scheduler.busy):
+                del self.hurried[uid]
+        if self.hurried:
+            self._go_ahead()
+
+    def _go_ahead(self) -> None:
         for user in (PASSES, NEW_RUNS):
             self.leadership.turns.forget(f"{self.namespace}/{user}")
-        self.wake()

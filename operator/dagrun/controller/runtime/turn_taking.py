@@ -2,8 +2,8 @@
 
 Work that takes CPU, such as a pass or the encoding of a status, first takes a turn. While the loop has time to spare
 that costs nothing. Otherwise the next turn goes to whoever has used the least of late, with a few polls of the
-sockets between turns. So a small run waits for one turn of a large one, however many of those wait. Among those who
-have used about the same, the groups alternate, so it also waits for only one turn of thousands of other small ones.
+sockets between turns. So a small run waits for one turn of a large one, however many of those wait. Thousands of
+small runs would each have used next to nothing, so what those use also counts against their group.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ class Turns:
         self._waiting: dict[str, dict[str, deque[asyncio.Future[None]]]] = {}
         """By group and user, each in the order of their turns."""
         self._used: dict[str, float] = {}
-        """The seconds that each user has taken in turns that it waited for, halved now and then."""
+        """The seconds that each user, and each group's light users, have taken in turns. They halve now and then."""
         self._halved_at = 0.0
 
     async def take(self, user: str) -> None:
@@ -38,13 +38,14 @@ class Turns:
             self._begin(loop)
             loop.call_soon(self._end, loop, None)
         elif self._waiting or loop.time() - self._began_at > _SLICE:
-            group = self._waiting.setdefault(user.rpartition("/")[0], {})
+            group = self._waiting.setdefault(_group_of(user), {})
             group.setdefault(user, deque()).append(turn := loop.create_future())
             await turn
 
     def forget(self, user: str) -> None:
-        """Counts the user's next turn as its first."""
+        """Counts the user's next turn as its first, and as its group's."""
         self._used.pop(user, None)
+        self._used.pop(_group_of(user), None)
 
     def _begin(self, loop: asyncio.AbstractEventLoop) -> None:
         self._began_at = loop.time()
@@ -56,7 +57,9 @@ class Turns:
             self._used = {each: seconds / 2 for each, seconds in self._used.items() if seconds > _SLICE}
             self._halved_at = now
         if user:
-            self._used[user] = self._used.get(user, 0) + took
+            used, group = self._used.get(user, 0), _group_of(user)
+            self._used[user] = used + took
+            self._used[group] = self._used.get(group, 0) + max(min(took, _NEGLIGIBLE - used), 0)
         self._pass_on(loop, _POLLS_BETWEEN if took > _SLICE else 0)
 
     def _pass_on(self, loop: asyncio.AbstractEventLoop, polls: int) -> None:
@@ -75,8 +78,9 @@ class Turns:
 
     def _next(self) -> tuple[str, asyncio.Future[None]]:
         """Takes the next turn out of its line, and moves its user and its group to the back."""
-        user = self._least_used(self._least_used(group) for group in self._waiting.values())
-        group = self._waiting.pop(name := user.rpartition("/")[0])
+        firsts = map(self._least_used, self._waiting.values())
+        user = min(firsts, key=lambda each: max(self._rank(each), self._rank(_group_of(each))))
+        group = self._waiting.pop(name := _group_of(user))
         line = group.pop(user)
         turn = line.popleft()
         if line:
@@ -89,11 +93,18 @@ class Turns:
         """Returns the first of those who have used about the least."""
         first, least = "", math.inf
         for user in users:
-            if (used := self._used.get(user, 0) // _NEGLIGIBLE) < least:
+            if (used := self._rank(user)) < least:
                 first, least = user, used
             if not least:
                 break
         return first
+
+    def _rank(self, user: str) -> float:
+        return self._used.get(user, 0) // _NEGLIGIBLE
+
+
+def _group_of(user: str) -> str:
+    return user.rpartition("/")[0] + "/"
 
 
 class FairLimit:
