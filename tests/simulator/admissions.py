@@ -112,7 +112,10 @@ class Admissions:
         failed = any(job.exit_code for jobs in run.jobs.values() for job in jobs)
         if failed and run.reopened and run.body["spec"].get("failurePolicy") == "FailFast":
             return
-        if run.spec and any("timeout" in each and each.get("retries") for each in around(run.nodes, admission.node)):
+        # An amendment that waits may have removed the node from the spec.
+        is_declared = run.spec and declared(admission.node) in run.nodes
+        sub_graphs = around(run.nodes, admission.node) if is_declared else ()
+        if any("timeout" in each and each.get("retries") for each in sub_graphs):
             return  # Its sub-graph may have timed out and started over, which no status shows yet.
         has_lock = any("lock" in each for each in (run.status, *run.rows.values()))
         if has_lock and (self._world.terms > 1 or run.broken):

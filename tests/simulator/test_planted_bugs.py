@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from dagrun.api.phases import NodePhase
+from dagrun.api.quota import QueuePolicy
 from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.engine import scheduling_pass
 from dagrun.engine.locks.table import LockTable
@@ -16,8 +17,9 @@ from dagrun.engine.queueing.usage import Usage
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduling_pass import SchedulingPass
 from dagrun.engine.work_budget import Budget
+from tests.simulator.scenario import Scenario, Submission, node
 from tests.simulator.violation import Violation
-from tests.simulator.world import simulate_seed
+from tests.simulator.world import simulate, simulate_seed
 
 
 def a_failed_dependency_counts_as_met(patch):
@@ -70,8 +72,8 @@ def members_of_a_group_queue_one_by_one(patch):
     join = Admission._join
 
     def join_each(admission, members):
-        for node in members:
-            yield from join(admission, (node,))
+        for each in members:
+            yield from join(admission, (each,))
 
     patch.setattr(Admission, "_join", join_each)
 
@@ -99,8 +101,8 @@ def a_lock_is_free_once_its_job_is_created(patch):
     patch.setattr(LockTable, "account", lambda table, attempt: None)
 
 
-def a_share_never_grows(patch):
-    patch.setattr(Shares, "size", lambda shares, share: 0)
+def a_priority_counts_for_nothing(patch):
+    patch.setattr(QueuePolicy, "priority", lambda policy, asked: 0)
 
 
 def no_deadlock_is_found(patch):
@@ -119,7 +121,7 @@ BUGS = {
     "Budget": a_turn_is_never_cut,
     "Requests": a_new_leader_forgets_the_answers,
     "Locks": a_lock_is_free_once_its_job_is_created,
-    "Turns": a_share_never_grows,
+    "Turns": a_priority_counts_for_nothing,
     "Deadlocks": no_deadlock_is_found,
 }
 
@@ -136,3 +138,13 @@ def broken_rules():
 def test_the_seeds_of_ci_catch_a_planted_bug(rule, monkeypatch):
     BUGS[rule](monkeypatch)
     assert rule in broken_rules()
+
+
+def test_a_share_that_never_grows_is_caught(monkeypatch):
+    early = Submission("early", {"nodes": [node(f"n{index}", seconds=1 + index) for index in range(6)]})
+    late = Submission("late", {"nodes": [node("n0")]}, at=0.5)
+    scenario = Scenario([early, late], {"a": {"nodes": 2}}, policy={"order": "FairShare"})
+    simulate(scenario)
+    monkeypatch.setattr(Shares, "size", lambda shares, share: 0)
+    with pytest.raises(Violation, match="early/n2 has overtaken late/n0"):
+        simulate(scenario)
