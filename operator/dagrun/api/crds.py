@@ -23,6 +23,7 @@ from dagrun.api.names import GROUP, VERSION
 from dagrun.api.quota import DagQuotaSpec, QuotaStatus
 from dagrun.api.spec import DagRunSpec, DagTemplateSpec
 from dagrun.api.status import RunStatus
+from dagrun.api.store import DagStoreSpec, StoreStatus
 
 _KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 _LIST_TYPE = "x-kubernetes-list-type"
@@ -89,6 +90,20 @@ KINDS = (
             _column("Suspend", ".spec.suspend", "boolean"),
             _ready(),
             _age(),
+        ),
+    ),
+    CustomKind(
+        "DagStore",
+        "dst",
+        "A DagStore names the object store that holds its namespace's artifacts, cache and archive.",
+        DagStoreSpec,
+        StoreStatus,
+        (
+            _column("URL", ".spec.url"),
+            _column("Archive", ".spec.archive", "boolean"),
+            _ready(),
+            _age(),
+            _column("Message", '.status.conditions[?(@.type=="Ready")].message'),
         ),
     ),
     CustomKind(

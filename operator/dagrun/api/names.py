@@ -23,6 +23,13 @@ ANNOTATION_SIDECARS = f"{GROUP}/sidecars"
 ANNOTATION_SCRIPT = f"{GROUP}/script"
 ANNOTATION_STOPPED = f"{GROUP}/stopped"
 ANNOTATION_LOCKS = f"{GROUP}/locks"
+ANNOTATION_REPORT = f"{GROUP}/report"
+ANNOTATION_RESULT_IN_LOG = f"{GROUP}/result-in-log"
+ANNOTATION_EXIT_CODE = f"{GROUP}/exit-code"
+ANNOTATION_CACHE_KEY = f"{GROUP}/cache-key"
+ANNOTATION_ARCHIVED = f"{GROUP}/archived"
+
+FINALIZER_ARCHIVE = f"{GROUP}/archive"
 
 # Before a template's name in `from`, it means a ClusterDagTemplate.
 CLUSTER_PREFIX = "cluster/"

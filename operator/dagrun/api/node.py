@@ -7,6 +7,7 @@ from pydantic import Field, StrictBool, StrictInt, WithJsonSchema
 
 from dagrun.api.base import AnyJson, AnyObject, Duration, DurationOrTime, Quantity, SpecModel, untyped
 from dagrun.api.computed import Computable
+from dagrun.api.data import CacheOptions, Output, Product, ResourceStep, ResultFile, ValueFormat
 
 Count = Annotated[StrictInt, Field(ge=0)]
 Positive = Annotated[StrictInt, Field(ge=1)]
@@ -196,6 +197,21 @@ class NodeBody(SpecModel):
     """Makes it wait, with no pod, for this long or until this time."""
     service: StrictBool | None = None
     """Its dependents start when its pod is ready, and it is stopped when its descendants have ended."""
+    resource: Computable[ResourceStep] | None = None
+    """Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result."""
+    result_from: Computable[Annotated[str | ResultFile, untyped()]] | None = None
+    """`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB."""
+    result_format: ValueFormat | None = None
+    """text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses."""
+    outputs: Computable[dict[str, Annotated[str | Output, untyped()]]] | None = None
+    """Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name."""
+    produces: Computable[dict[str, Annotated[str | Product, untyped()]]] | None = None
+    """Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name."""
+    consumes: dict[str, str] | None = None
+    """Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts.
+    Merges by name."""
+    cache: Computable[Annotated[StrictBool | CacheOptions, untyped()]] | None = None
+    """Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content."""
 
 
 class Node(NodeBody):

@@ -55,6 +55,13 @@ class NodeReason(StrEnum):
     LIMIT_EXCEEDED = "LimitExceeded"
     QUEUE_TIMEOUT = "QueueTimeout"
     DEADLOCK = "Deadlock"
+    RESULT_INVALID = "ResultInvalid"
+    OUTPUT_MISSING = "OutputMissing"
+    ARTIFACT_LOST = "ArtifactLost"
+    TRANSFER_FAILED = "TransferFailed"
+    RESOURCE_FAILED = "ResourceFailed"
+    # A success without a Job.
+    CACHED = "Cached"
     # Skips.
     CONDITION_FALSE = "ConditionFalse"
     UPSTREAM_SKIPPED = "UpstreamSkipped"
@@ -82,6 +89,8 @@ class WaitReason(StrEnum):
     LOCK = "Lock"
     ENCLOSING_LOCK = "EnclosingLock"
     EARLIER_ITEM = "EarlierItem"
+    CACHE = "Cache"
+    EQUAL_NODE = "EqualNode"
     # Only `suspend` holds it back, or the Jobs that are being created ahead of it.
     READY = "Ready"
 

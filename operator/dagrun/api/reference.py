@@ -25,7 +25,7 @@ and `kubectl explain dagrun.spec.nodes` shows the same text as this page. An unk
 - A **duration** is `90s`, `5m`, `1h30m`, `1.5h`, `500ms`, `7d` or a whole number of seconds.
 - A **quantity** is written as in Kubernetes: `2`, `500m`, `1.5`, `256Mi`.
 - A **time** is in RFC 3339.
-- `inputs`, `condition`, `forEach`, `with` and `returns` hold [expressions](expressions.md).
+- `inputs`, `condition`, `forEach`, `with`, `consumes` and `returns` hold [expressions](expressions.md).
 - Most other fields of a node may be [computed](expressions.md#computed-fields).
 """
 _ALIASES = ((Duration, "duration"), (DurationOrTime, "duration or time"), (Quantity, "quantity"), (Time, "time"))

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from dagrun.api.base import Json
+from dagrun.api.base import Json, JsonObject
 from dagrun.api.node_paths import item_path, later_item, parse_item
 from dagrun.api.phases import NodePhase
+from dagrun.api.spec import MAX_RESULT_BYTES
 from dagrun.api.status import NodeStatus
 
 
@@ -28,10 +29,30 @@ def unpack_result(result: Json) -> Json:
     return json.loads(result.text) if isinstance(result, PackedResult) else result
 
 
+_PACKED_FIELDS = ("result", "outputs")
+
+
+def packed(fields: JsonObject) -> JsonObject:
+    """Returns fields of a row with the values in the form in which the operator keeps them."""
+    return fields | {name: pack_result(fields[name]) for name in _PACKED_FIELDS if name in fields}
+
+
 def unpacked(row: NodeStatus) -> NodeStatus:
     """Returns the row as it is stored."""
-    packed = isinstance(row.result, PackedResult)
-    return row.model_copy(update={"result": unpack_result(row.result)}) if packed else row
+    if not (isinstance(row.result, PackedResult) or isinstance(row.outputs, PackedResult)):
+        return row
+    return row.model_copy(update={name: unpack_result(getattr(row, name)) for name in _PACKED_FIELDS})
+
+
+def text_size(value: Json) -> int:
+    """Returns the length of a packed value or of a text, and 0 for any other value."""
+    return len(value.text) if isinstance(value, PackedResult) else len(value) if isinstance(value, str) else 0
+
+
+def large_value_size(result: Json, outputs: Json) -> int:
+    """Returns the size of a node's packed values, or 0 if a termination message could have held them."""
+    size = text_size(result) + text_size(outputs)
+    return size if size > 2 * MAX_RESULT_BYTES else 0  # Packing adds spaces.
 
 
 class RowRange(NamedTuple):
@@ -76,8 +97,8 @@ class Rows:
         for row in rows:
             if ranges and ranges[-1].continues_with(row):
                 ranges[-1] = RowRange(ranges[-1].first, ranges[-1].length + 1)
-            elif isinstance(row.result, list | dict):
-                ranges.append(RowRange(row.model_copy(update={"result": pack_result(row.result)})))
+            elif isinstance(row.result, list | dict) or row.outputs is not None:
+                ranges.append(RowRange(row.model_copy(update=packed({"result": row.result, "outputs": row.outputs}))))
             else:
                 ranges.append(RowRange(row))
         return cls(ranges)

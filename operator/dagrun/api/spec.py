@@ -14,6 +14,8 @@ MAX_NAME_LENGTH = 253
 MAX_PATH_LENGTH = 2048
 MAX_DEPTH = 64
 MAX_RESULT_BYTES = 4095
+# The operator keeps a run's values in memory. Those of a few kilobytes do not count.
+MAX_RUN_VALUE_BYTES = 32 * 2**20
 MAX_REQUESTS = 50
 # They steer a run, and are no part of its definition.
 CONTROL_FIELDS = ("suspend", "cancel", "requests")
@@ -122,6 +124,8 @@ class DagRunSpec(DagTemplateSpec):
     The run's own fields override it; `params`, `paramSpecs` and `templates` by key."""
     key: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
     """Makes separate DagRuns idempotent: a later run with the same key and definition takes the first's outcome."""
+    no_cache: StrictBool | None = None
+    """Every node runs, whatever the cache has. Those with `cache` still store their outcomes."""
     suspend: StrictBool | None = None
     """Admits nothing new, and lets residents finish."""
     cancel: StrictBool | None = None

@@ -66,6 +66,30 @@ class LockStatus(Model):
     """For a run: a Retry has asked again, so only runs that are submitted after that replace it."""
 
 
+class Artifact(Model):
+    url: str = Field(max_length=4096)
+    """The object that holds it. For a folder, that is a tar file."""
+    digest: str = Field(pattern=r"^sha256:[0-9a-f]{64}$")
+    """The checksum of that object."""
+    size: int = Field(ge=0, lt=2**63)
+    """Its bytes."""
+    type: Literal["File", "Folder"]
+    """What it was in its pod."""
+    mode: int | None = Field(None, ge=0, le=0o777)
+    """A file's permissions."""
+    owner: int | None = Field(None, ge=0, lt=2**32)
+    """The user of a file that not everyone may read."""
+    etag: str | None = Field(None, max_length=200)
+    """For an object that was named with `to`: the version that was written."""
+
+
+class CacheStatus(Model):
+    key: str | None = None
+    """The hash under which its outcome is cached; unset if it cannot be."""
+    miss: str | None = None
+    """Why no earlier outcome was taken."""
+
+
 class NodeStatus(Model):
     name: str
     """The node's name; `name[i]` for an item of a fan-out, and `name/inner` for a node of a sub-graph."""
@@ -80,7 +104,7 @@ class NodeStatus(Model):
     job: str | None = None
     """That attempt's Job."""
     reason: NodeReason | None = None
-    """Why it failed, backs off, or was skipped or cancelled."""
+    """Why it failed, backs off, or was skipped or cancelled; Cached if it took an earlier outcome."""
     wait_reason: WaitReason | None = None
     """Why it is still Pending, once its dependencies have ended."""
     message: str | None = None
@@ -95,6 +119,16 @@ class NodeStatus(Model):
     """The result as it was written, where the API server would change its numbers or an expression reads its text."""
     result_lost: bool | None = None
     """The pod vanished before its result was read."""
+    outputs: AnyJson = None
+    """The values of its `outputs`, by name."""
+    outputs_truncated: bool | None = None
+    """`outputs` is too large to be shown here. `dagrun get -o json` has it."""
+    outputs_text: str | None = None
+    """The same as JSON text, where the API server would change its numbers."""
+    artifacts: dict[str, Artifact] | None = None
+    """What it has produced, by name."""
+    cache: CacheStatus | None = None
+    """What it found in the cache."""
     items: int | None = None
     """How many items its `forEach` gave."""
     nodes: int | None = None

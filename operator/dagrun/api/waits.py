@@ -28,6 +28,8 @@ class Wait:
     """How many nodes count against that limit."""
     fan_out: str | None = None
     """The fan-out or sub-graph whose limit it is; None for the run's."""
+    cause: str | None = None
+    """What is wrong with the store, or which equal node runs."""
 
     def message(self) -> str:
         """Returns the words for the row's `message`."""
@@ -56,6 +58,10 @@ class Wait:
                 return f"waits for {some(self.nodes) or 'the run'} to get its lock"
             case WaitReason.EARLIER_ITEM:
                 return f"waits for {some(self.nodes) or 'an earlier item'} to get the lock first"
+            case WaitReason.CACHE:
+                return f"waits for the cache: {self.cause}" if self.cause else "looks in the cache"
+            case WaitReason.EQUAL_NODE:
+                return f"waits for the outcome of {self.cause or 'another node'}, which does the same work"
             case WaitReason.READY:
                 return "waits for the Jobs ahead of it to be created"
             case _:

@@ -33,6 +33,7 @@ class ExpressionError(Exception):
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.environment: Any = None
+        self.object_environment: Any = None
         self.programs: dict[Term, Any] = {}
         self.cached_cost: float = 0
         self.take: Callable[[int], Json] | None = None
@@ -52,7 +53,7 @@ def _take(number: int) -> Json:
     return _thread.take(number)
 
 
-def _new_environment() -> Any:
+def _new_environment(*, of_object: bool = False) -> Any:
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
     from google.protobuf.descriptor_pool import DescriptorPool
@@ -64,7 +65,7 @@ def _new_environment() -> Any:
     return cel.NewEnv(
         # With the default pool, an expression could name whatever messages and enums the process has imported.
         descriptor_pool=DescriptorPool(),
-        variables=dict(zip(VARIABLES, types, strict=True)),
+        variables={"object": by_name} if of_object else dict(zip(VARIABLES, types, strict=True)),
         functions=[cel.FunctionDecl(TAKE, [take])],
         extensions=[
             ext_bindings.ExtBindings(),
@@ -80,16 +81,36 @@ def _new_environment() -> Any:
 def check(text: str) -> tuple[Tree, str]:
     """Type-checks an expression, and returns its tree and the name of its type: `bool`, `list`, `dyn` and so on."""
     try:
-        text.encode()  # The library answers a lone surrogate with a TypeError.
-        if "{" in text or len(text) > 200:
-            parsed = read_parsed(_environment().compile(text, disable_check=True).serialize())
-            _type_size(parsed, {})
-            if sum(map(_has_open_type, parsed.walk())) > _MOST_OPEN_TYPES:
-                raise ValueError(f"it has more than {_MOST_OPEN_TYPES} empty lists, empty maps and macros")
-        compiled = _environment().compile(text)
-        return read_checked(compiled.serialize()), compiled.return_type().name().partition("<")[0].lower()
+        compiled = _compile(_environment(), text)
+        return read_checked(compiled.serialize()), _type_name(compiled)
     except (RuntimeError, ValueError) as error:
-        raise ExpressionError(_compile_cause(str(error), text)) from None
+        raise ExpressionError(_compile_cause(str(error), text, VARIABLES)) from None
+
+
+def object_condition(text: str) -> Callable[[Json], Json]:
+    """Compiles a condition over `object` alone. It is evaluated in a node's own pod, and so needs no budget."""
+    _thread.object_environment = _thread.object_environment or _new_environment(of_object=True)
+    try:
+        compiled = _compile(_thread.object_environment, text)
+    except (RuntimeError, ValueError) as error:
+        raise ExpressionError(_compile_cause(str(error), text, ("only object",))) from None
+    if (type_name := _type_name(compiled)) not in ("bool", "dyn"):
+        raise ExpressionError(f"it must give a bool, and its type is {type_name}")
+    return lambda found: _value_of(lambda: compiled.eval(data={"object": found}))
+
+
+def _compile(environment: Any, text: str) -> Any:
+    text.encode()  # The library answers a lone surrogate with a TypeError.
+    if "{" in text or len(text) > 200:
+        parsed = read_parsed(environment.compile(text, disable_check=True).serialize())
+        _type_size(parsed, {})
+        if sum(map(_has_open_type, parsed.walk())) > _MOST_OPEN_TYPES:
+            raise ValueError(f"it has more than {_MOST_OPEN_TYPES} empty lists, empty maps and macros")
+    return environment.compile(text)
+
+
+def _type_name(compiled: Any) -> str:
+    return str(compiled.return_type().name().partition("<")[0].lower())
 
 
 def _has_open_type(tree: Tree) -> bool:
@@ -120,14 +141,19 @@ def evaluate_piece(piece: Term, cost: float, take: Callable[[int], Json]) -> Jso
     """Evaluates a part of an expression that has no loops or variables. Its `cost` stands for its size in the cache."""
     outer, _thread.take = _thread.take, take
     try:
-        value = _program(piece, cost).eval()
+        return _value_of(lambda: _program(piece, cost).eval())
+    finally:
+        _thread.take = outer
+
+
+def _value_of(evaluate: Callable[[], Any]) -> Json:
+    try:
+        value = evaluate()
         if value.type().name() != "ERROR":
             return value.plain_value()
         cause = value.plain_value()
     except (RuntimeError, ValueError, TypeError, OverflowError, SystemError) as error:
         cause = str(error)
-    finally:
-        _thread.take = outer
     raise ExpressionError(_cause(cause))
 
 
@@ -142,7 +168,7 @@ def _program(piece: Term, cost: float) -> Any:
     return program
 
 
-def _compile_cause(message: str, text: str) -> str:
+def _compile_cause(message: str, text: str, variables: tuple[str, ...]) -> str:
     if "recursion limit" in message:
         return "it is nested or chained more than 32 levels deep"
     first = re.search(r"<input>:(-?\d+):(-?\d+): (.*)", message[:2000])
@@ -154,7 +180,7 @@ def _compile_cause(message: str, text: str) -> str:
     if unknown and re.search(rf"{re.escape(unknown[1][1:-1])}\s*\(", text):
         cause = f"unknown function {unknown[1]}"
     elif unknown:
-        cause = f"unknown name {unknown[1]}; an expression sees {', '.join(VARIABLES)}, and text needs quotes"
+        cause = f"unknown name {unknown[1]}; an expression sees {', '.join(variables)}, and text needs quotes"
     place = f"line {line}, column {column}" if "\n" in text.rstrip() else f"column {column}"
     return f"{shorten(_operators(cause), 300)} ({place})"
 

@@ -1,0 +1,58 @@
+"""Prepares a pod's volume before its main container starts: its folders, the wrapper, and what the node consumes."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from dagrun.api.helper import Document
+from dagrun.api.urls import SourceKind, source_kind
+from dagrun.helper import wrapper
+from dagrun.helper.access import call_seconds, patience, store_access
+from dagrun.helper.failures import transfer
+from dagrun.store import artifacts, folders
+from dagrun.store.bucket import PART_BYTES, Access
+
+_SMALL_ONES_AT_ONCE = 6
+
+
+def run(plan: Document, report: Document) -> None:
+    volume, access = Path(plan["volume"]), store_access(plan)
+    transfer("cannot prepare its pod", partial(_prepare, volume, plan), 0)
+
+    def fetch(wanted: Document) -> None:
+        work = partial(_fetch, wanted["source"], volume / wanted["to"], access, call_seconds(plan))
+        transfer(f"cannot fetch {wanted['path']}", work, patience(plan))
+        print(f"fetched {wanted['path']}", flush=True)
+
+    small = [each for each in plan["consumes"] if _is_small(each["source"])]
+    with ThreadPoolExecutor(_SMALL_ONES_AT_ONCE) as threads:
+        # A failure cancels the rest.
+        list(threads.map(fetch, small))
+    for each in plan["consumes"]:
+        if not _is_small(each["source"]):
+            fetch(each)
+
+
+def _is_small(source: Document | str) -> bool:
+    return isinstance(source, dict) and source["size"] <= PART_BYTES
+
+
+def _prepare(volume: Path, plan: Document) -> None:
+    for folder in plan["folders"]:
+        (volume / folder).mkdir(parents=True, exist_ok=True)
+    if "wrapper" in plan:
+        wrapper.install(volume, plan["wrapper"])
+
+
+def _fetch(source: Document | str, target: Path, access: Access, seconds: float) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    folders.remove(target)  # The kubelet runs init containers again when it restarts a pod's sandbox.
+    if isinstance(source, dict):
+        artifacts.download(access.open(source["url"]), source, target, with_owners=True)
+    elif source_kind(source) is SourceKind.OBJECT:
+        artifacts.download_objects(access.open(source), target, is_folder=source.endswith("/"))
+    else:
+        from dagrun.helper import web  # Its libraries take a while to load.
+
+        fetcher = web.clone if source_kind(source) is SourceKind.GIT else web.download
+        fetcher(source, target, seconds, access.ca_bundle)
