@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test test-all install lint unit e2e e2e-core $(REST) generate soak chaos bench \
+.PHONY: help demo demo-data test test-all install lint unit e2e e2e-core $(REST) generate soak chaos bench \
 	cluster-up cluster-env cluster-down
 
 help: ## List the targets
@@ -24,6 +24,9 @@ help: ## List the targets
 
 demo: $(VENV) ## Start a cluster and the operator, and run an example
 	@$(BIN)/python -m e2e.demo
+
+demo-data: install ## The same with an S3 server; it runs an example twice, the second time from the cache
+	@$(BIN)/python -m e2e.demo --data
 
 test: install lint unit e2e-core ## Install what is missing, then run lint, unit and e2e-core
 

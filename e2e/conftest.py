@@ -24,6 +24,9 @@ Fixtures
     launched       The launcher's handle: stop_api(), start_api(), import_image(archive). It skips the test on a cluster
                    that no launcher started. The API server is started again after the test.
     gpu            The name of an extended resource of which each node has 8. It skips in the same way.
+    helper_image   Makes dagrun's image available, for nodes that need a helper.
+    s3             That, and an S3 server (cluster/s3.py) which tests share: `ns.apply(*s3.manifests(archive=True))`.
+                   `own_s3` is one that the test may kill(), start(), hang() and resume().
     disk           The name of a StorageClass whose volumes, like cloud disks, belong to root and take a pod's fsGroup.
 
 A namespace (harness/namespace.py) has
@@ -47,6 +50,7 @@ A failed test shows its runs, Jobs, pods and Events and its operators' logs. A t
 """
 
 import os
+import secrets
 import signal
 import tempfile
 from contextlib import ExitStack
@@ -57,8 +61,10 @@ import pytest
 from e2e.cluster import launchers
 from e2e.cluster.instance import FAKE_GPU
 from e2e.cluster.provisioner import DISK_CLASS
+from e2e.cluster.s3 import server_for
 from e2e.cluster.tools import ClusterError
 from e2e.cluster.versions import VERSION_VARIABLE
+from e2e.harness import image
 from e2e.harness import session as cluster_session
 from e2e.harness.needs import not_applicable
 from e2e.harness.operators import Operators
@@ -184,6 +190,32 @@ def disk(cluster):
     if not cluster.kubectl("get", "storageclass", DISK_CLASS, "--ignore-not-found").stdout:
         not_applicable(f"this cluster has no StorageClass {DISK_CLASS}")
     return DISK_CLASS
+
+
+@pytest.fixture(scope="session")
+def helper_image(cluster):
+    if cluster.launched is None:
+        not_applicable("no launcher started this cluster, so no image can be put on it")
+    if obstacle := image.obstacle():
+        pytest.skip(obstacle)
+    image.provide(cluster.launched)
+
+
+def _started_server(cluster):
+    server = server_for(cluster.launched, f"s3-{secrets.token_hex(3)}")
+    server.start()
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def s3(cluster, helper_image):
+    yield from _started_server(cluster)
+
+
+@pytest.fixture
+def own_s3(cluster, helper_image):
+    yield from _started_server(cluster)
 
 
 @pytest.fixture(scope="session")

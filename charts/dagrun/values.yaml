@@ -8,6 +8,9 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# The image of the helpers in pods that move data, where the nodes' pods cannot pull `image`. It must be of the same release.
+helperImage: ""
+
 # The namespaces to serve, which must exist. Empty: the whole cluster.
 namespaces: []
 

@@ -22,4 +22,5 @@ data:
     end
     return {status = "Progressing", message = ready.message}
   resource.customizations.health.dagrun.dev_DagQuota: *health
+  resource.customizations.health.dagrun.dev_DagStore: *health
   resource.customizations.health.dagrun.dev_CronDagRun: *health

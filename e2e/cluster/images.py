@@ -1,4 +1,4 @@
-"""The two images that the native cluster starts with, built from the machine's static busybox: it can pull none."""
+"""Builds images from static programs of this machine. The native cluster can pull none, so it starts with two of them."""
 
 import hashlib
 import io
@@ -30,6 +30,28 @@ def write_archive(path: Path, busybox: Path) -> None:
             index.append({"RepoTags": [name], "Config": f"config-{len(index)}", "Layers": ["layer"]})
             _add(archive, index[-1]["Config"], json.dumps(config).encode())
         _add(archive, "manifest.json", json.dumps(index).encode())
+
+
+def write_image_of(path: Path, name: str, program: Path, user: str = "") -> None:
+    """An image that has nothing but this static program, which is its entrypoint."""
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w") as files:
+        _add(files, program.name, program.read_bytes(), mode=0o755)
+    layer = content.getvalue()
+    config = {
+        "os": "linux",
+        "architecture": architecture(),
+        "rootfs": {"type": "layers", "diff_ids": ["sha256:" + hashlib.sha256(layer).hexdigest()]},
+        "config": {"Entrypoint": [f"/{program.name}"], "User": user},
+    }
+    with tarfile.open(path, "w") as archive:
+        _add(archive, "layer", layer)
+        _add(archive, "config", json.dumps(config).encode())
+        _add(
+            archive,
+            "manifest.json",
+            json.dumps([{"RepoTags": [name], "Config": "config", "Layers": ["layer"]}]).encode(),
+        )
 
 
 def _file_system(busybox: Path) -> bytes:

@@ -35,6 +35,8 @@ _TOOLS = {
     "etcd": ("bin/etcd", "etcd"),
     "helm": ("bin/helm", "kubernetes-helm"),
     "kind": ("bin/kind", "kubernetes-kind=0.31"),
+    "minio": ("bin/minio", "minio-server"),
+    "rclone": ("bin/rclone", "rclone"),
 }
 _FROM_DEBIAN = ("chromium", "buildah", "mmdebstrap")
 _APT = ("apt-get", "-qq", "-y", "-o", "DPkg::Lock::Timeout=300")
@@ -63,6 +65,17 @@ def install_tools(*tools: str) -> None:
     _from_conda_forge(TOOLS, dict(_TOOLS[tool] for tool in tools))
 
 
+def install_for_linux(tool: str) -> Path:
+    """Installs the Linux build of a tool that needs no library, for a container, and returns the program."""
+    file, package = _TOOLS[tool]
+    if platform.system() == "Linux":
+        install_tools(tool)
+        return TOOLS / file
+    subdir = {"amd64": "linux-64", "arm64": "linux-aarch64"}[architecture()]
+    _from_conda_forge(TOOLS / "linux", {file: f"conda-forge/{subdir}::{package}"}, "--no-deps")
+    return TOOLS / "linux" / file
+
+
 def install_etcd() -> None:
     if system() in _CONDA_FORGE_HAS_ETCD:
         install_tools("etcd")
@@ -79,7 +92,7 @@ def install_python(version: str) -> Path:
 
 def install_for_tests(version: str) -> None:
     install_kubernetes(version, "client")
-    install_tools("helm", "actionlint")
+    install_tools("helm", "actionlint", "minio")
     # Elsewhere, also on Ubuntu, these packages are missing or are something else.
     if _can_use_apt() and platform.freedesktop_os_release().get("ID") == "debian":
         from_apt({program: program for program in _FROM_DEBIAN})
@@ -124,7 +137,7 @@ def _one_at_a_time() -> Iterator[None]:
         yield
 
 
-def _from_conda_forge(prefix: Path, packages: dict[str, str]) -> None:
+def _from_conda_forge(prefix: Path, packages: dict[str, str], *flags: str) -> None:
     """Installs the packages, given by a file of each, whose file is not in the prefix."""
 
     def missing() -> list[str]:
@@ -141,7 +154,19 @@ def _from_conda_forge(prefix: Path, packages: dict[str, str]) -> None:
             # This makes the directory an environment. `create` would refuse one that holds other files already.
             (prefix / "conda-meta").mkdir(parents=True, exist_ok=True)
             (prefix / "conda-meta" / "history").touch()
-            call(installer, "install", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", *names)
+            call(
+                installer,
+                "install",
+                "-y",
+                "-q",
+                "-p",
+                prefix,
+                "--override-channels",
+                "-c",
+                "conda-forge",
+                *flags,
+                *names,
+            )
 
 
 def _download(url: str, program: Path) -> None:

@@ -15,13 +15,14 @@ import ssl
 import tempfile
 from pathlib import Path
 
+from e2e.cluster.instance import Cluster
 from e2e.cluster.kind import docker_answers
 from e2e.cluster.tools import CHECKOUT, TOOLS, call
 
 REPOSITORY = "localhost/dagrun"
 TAG = "test"
 
-_NAME = f"{REPOSITORY}:{TAG}"
+NAME = f"{REPOSITORY}:{TAG}"
 _KEPT = TOOLS / "images"
 _PACKAGES = "python3,python3-venv,libstdc++6,ca-certificates"
 _SOURCES = ("Dockerfile", ".dockerignore", "pyproject.toml", "constraints.txt", "README.md")
@@ -52,6 +53,18 @@ def build() -> Path:
     return archive
 
 
+def provide(cluster: Cluster) -> None:
+    """Makes the image available to the cluster's pods, unless it is already."""
+    archive = build()
+    with (cluster.state / "image.lock").open("a+") as record:
+        fcntl.flock(record, fcntl.LOCK_EX)
+        record.seek(0)
+        if record.read() != archive.name:
+            cluster.import_image(archive)
+            record.truncate(0)
+            record.write(archive.name)
+
+
 def _digest_of_sources() -> str:
     package = (path for path in (CHECKOUT / "operator").rglob("*") if path.is_file() and path.suffix != ".pyc")
     digest = hashlib.sha256()
@@ -71,8 +84,8 @@ def _base(scratch: Path) -> Path:
 
 
 def _build_with_docker(scratch: Path) -> Path:
-    call("docker", "build", f"--tag={_NAME}", CHECKOUT)
-    call("docker", "save", f"--output={scratch / 'image.tar'}", _NAME)
+    call("docker", "build", f"--tag={NAME}", CHECKOUT)
+    call("docker", "save", f"--output={scratch / 'image.tar'}", NAME)
     return scratch / "image.tar"
 
 
@@ -88,8 +101,8 @@ def _build_with_buildah(scratch: Path) -> Path:
     (scratch / "pip.conf").write_text("[global]\ncert = /etc/build-ca.crt\ntimeout = 120\n")
     lent = {scratch / "pip.conf": "/etc/pip.conf", ssl.get_default_verify_paths().cafile: "/etc/build-ca.crt"}
     volumes = [f"--volume={source}:{target}:ro" for source, target in lent.items()]
-    buildah("build", "--pull-never", "--build-arg=BASE=localhost/base", *volumes, f"--tag={_NAME}", CHECKOUT)
-    buildah("push", "--disable-compression", _NAME, f"docker-archive:{scratch / 'image.tar'}:{_NAME}")
+    buildah("build", "--pull-never", "--build-arg=BASE=localhost/base", *volumes, f"--tag={NAME}", CHECKOUT)
+    buildah("push", "--disable-compression", NAME, f"docker-archive:{scratch / 'image.tar'}:{NAME}")
     return scratch / "image.tar"
 
 

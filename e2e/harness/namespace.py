@@ -118,7 +118,7 @@ class Namespace(Commands):
 
     def describe(self) -> str:
         """What a failed test shows."""
-        runs = self.kubectl("get", "dagruns,dagquotas", "--output=json", check=False, timeout=20)
+        runs = self.kubectl("get", "dagruns,dagquotas,dagstores", "--output=json", check=False, timeout=20)
         parts = [str(Run(item))[:8000] for item in json.loads(runs.stdout or "{}").get("items", [])[:10]]
         for resources in ("jobs,pods", "events"):
             table = self.kubectl("get", resources, check=False, timeout=20)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from e2e.cluster.daemon import poll
+from e2e.harness import image
 from e2e.harness.commands import TIMEOUT, Commands, tied
 from e2e.harness.namespace import Namespace
 
@@ -18,7 +19,7 @@ class Operator:
         with log_file.open("w") as log:
             self.process = subprocess.Popen(
                 tied("dagrun", "operator", *arguments),
-                env={**commands.env, "PYTHONUNBUFFERED": "1", **(env or {})},
+                env={**commands.env, "PYTHONUNBUFFERED": "1", "DAGRUN_HELPER_IMAGE": image.NAME, **(env or {})},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -17,7 +17,7 @@ from e2e.cluster.daemon import poll
 from e2e.harness.commands import TIMEOUT, Commands, tied
 
 _GROUPS = {
-    "apis/dagrun.dev/v1alpha1": ("dagruns", "dagquotas", "dagtemplates", "crondagruns"),
+    "apis/dagrun.dev/v1alpha1": ("dagruns", "dagquotas", "dagstores", "dagtemplates", "crondagruns"),
     "apis/batch/v1": ("jobs",),
     "apis/apps/v1": ("controllerrevisions", "deployments"),
     "apis/coordination.k8s.io/v1": ("leases",),

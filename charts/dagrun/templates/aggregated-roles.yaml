@@ -8,10 +8,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [dagrun.dev]
-  resources: [dagruns, dagquotas, dagtemplates, clusterdagtemplates, crondagruns]
+  resources: [dagruns, dagquotas, dagstores, dagtemplates, clusterdagtemplates, crondagruns]
   verbs: [get, list, watch]
 ---
-# Without DagQuota: as with a ResourceQuota, those whom it binds cannot change it. `admin` includes `edit`.
+# Without DagQuota and DagStore, which are the administrator's, as a ResourceQuota is. `admin` includes `edit`.
 # `dagrun debug` needs no rule here: `edit` may already create pods and exec into them, and `view` must not.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

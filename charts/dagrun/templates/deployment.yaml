@@ -35,7 +35,8 @@ spec:
       containers:
       - name: operator
         {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
-        image: {{ list $image .Values.image.digest | compact | join "@" | quote }}
+        {{- $image = list $image .Values.image.digest | compact | join "@" }}
+        image: {{ quote $image }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args:
         - operator
@@ -51,6 +52,7 @@ spec:
         - --webhook-address=:{{ .Values.webhook.port }}
         - --webhook-name={{ include "dagrun.clusterName" . }}
         {{- end }}
+        - {{ printf "--helper-image=%s" (.Values.helperImage | default $image) | quote }}
         - --log-format={{ .Values.log.format }}
         {{- if .Values.log.verbose }}
         - --verbose

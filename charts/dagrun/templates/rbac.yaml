@@ -17,7 +17,7 @@ metadata:
     {{- include "dagrun.labels" $ | nindent 4 }}
 rules:
 - apiGroups: [dagrun.dev]
-  resources: [dagquotas, dagtemplates, crondagruns]
+  resources: [dagquotas, dagstores, dagtemplates, crondagruns]
   verbs: [get, list, watch]
 # Schedules create, cancel and prune runs, and deleteAfter deletes one.
 - apiGroups: [dagrun.dev]
@@ -27,7 +27,7 @@ rules:
   resources: [dagruns/status]
   verbs: [update, patch]
 - apiGroups: [dagrun.dev]
-  resources: [dagquotas/status, crondagruns/status]
+  resources: [dagquotas/status, dagstores/status, crondagruns/status]
   verbs: [update]
 - apiGroups: [batch]
   resources: [jobs]
@@ -36,7 +36,7 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
-# A failure's message has the last lines.
+# A failure's message has the last lines. Large results and the archive come from there too.
 - apiGroups: [""]
   resources: [pods/log]
   verbs: [get]
@@ -46,6 +46,11 @@ rules:
 - apiGroups: [""]
   resources: [limitranges]
   verbs: [list, watch]
+# The credentials of a DagStore, and no other Secret.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [dagrun-store]
+  verbs: [get]
 # Workspaces.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]

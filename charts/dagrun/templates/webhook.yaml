@@ -36,7 +36,7 @@ webhooks:
   rules:
   - apiGroups: [dagrun.dev]
     apiVersions: [v1alpha1]
-    resources: [dagruns, dagquotas, dagtemplates, crondagruns]
+    resources: [dagruns, dagquotas, dagstores, dagtemplates, crondagruns]
     operations: [CREATE, UPDATE]
     scope: Namespaced
   - apiGroups: [dagrun.dev]
@@ -59,7 +59,7 @@ webhooks:
       oldObject == null || !has(object.spec) || !has(oldObject.spec) ||
       [object.spec, oldObject.spec].exists(spec, spec.exists(field,
         !(field in {"DagRun": ["suspend", "cancel", "requests"], "CronDagRun": ["suspend"], "DagQuota": ["suspend"],
-          "DagTemplate": [], "ClusterDagTemplate": []}[request.kind.kind]) &&
+          "DagStore": [], "DagTemplate": [], "ClusterDagTemplate": []}[request.kind.kind]) &&
         !(field in object.spec && field in oldObject.spec && object.spec[field] == oldObject.spec[field])))
 ---
 apiVersion: rbac.authorization.k8s.io/v1

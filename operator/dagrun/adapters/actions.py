@@ -6,13 +6,14 @@ from dagrun.api import names
 from dagrun.api.base import format_time
 from dagrun.engine.effects import PendingEvent
 from dagrun.engine.facts import AttemptId
-from dagrun.kube.api import MERGE_PATCH, METADATA_ONLY, Api
+from dagrun.kube.api import MERGE_PATCH, METADATA_ONLY, Api, ApiError
 from dagrun.kube.kinds import EVENT, POD, RUN, Kind
 from dagrun.kube.owner import Owner
 
 _LOG_LINES = 10
 _LOG_BYTES = 1000
 _LOG_TIMEOUT = 3.0
+_WHOLE_LOG_BYTES = 64 * 2**20
 # A terminal's control sequences: colours and cursor moves, titles and links, and the short ones.
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 
@@ -27,6 +28,21 @@ async def log_tail(api: Api, namespace: str, pod: str, container: str) -> str:
     query: dict[str, str | int] = {"container": container, "tailLines": _LOG_LINES, "limitBytes": 2**20}
     text = await api.request("GET", POD.path(namespace, pod, "log"), query=query, accept="*/*", timeout=_LOG_TIMEOUT)
     return as_shown(str(text))
+
+
+async def read_log(api: Api, namespace: str, pod: str, container: str, **options: str | int) -> str:
+    """Reads a container's log, as far as the kubelet has kept it in one file."""
+    query = {"container": container, "limitBytes": _WHOLE_LOG_BYTES, **options}
+    return str(await api.request("GET", POD.path(namespace, pod, "log"), query=query, accept="*/*", timeout=60) or "")
+
+
+async def tell_exit_code(api: Api, namespace: str, pod: str, code: int) -> None:
+    """Puts the main container's exit code where the collecting container can see it."""
+    try:
+        await api.patch(POD, namespace, pod, {"metadata": {"annotations": {names.ANNOTATION_EXIT_CODE: str(code)}}})
+    except ApiError as error:
+        if error.status != 404:
+            raise
 
 
 def as_shown(log: str) -> str:

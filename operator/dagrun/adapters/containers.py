@@ -1,6 +1,7 @@
 """Says what is wrong with a pod's containers, and always which container it is."""
 
 from dagrun.api.base import JsonObject
+from dagrun.api.helper import HELPER_CONTAINERS
 from dagrun.api.names import MAIN_CONTAINER
 
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
@@ -36,6 +37,8 @@ class Containers:
         """Returns the start of a message about the container. The main one goes without saying."""
         if name == MAIN_CONTAINER:
             return ""
+        if name in HELPER_CONTAINERS:
+            return f"helper {name}: "
         return f"{'init container' if name in self._init and not self._restarts(name) else 'sidecar'} {name}: "
 
     def exit_of(self, name: str, terminated: JsonObject) -> str:

@@ -79,6 +79,7 @@ def job_fact(job: JsonObject) -> JobFact | None:
         spent=bool(over or halted) and not (status.get("active") or status.get("terminating")),
         suspended=(suspended or job["spec"].get("parallelism") == 0) and not disabled,
         resumed_at=_resumed_at(status),
+        cache_key=metadata["annotations"].get(names.ANNOTATION_CACHE_KEY),
         locks=held_locks(metadata),
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import PurePosixPath
 
+from dagrun.adapters.data_pod import DataPod, DataSettings, take_overrides
 from dagrun.adapters.workspace import Volume
 from dagrun.api import names
 from dagrun.api.base import JsonObject
@@ -33,6 +34,8 @@ class JobRequest:
     limits: Limits | None = None
     locks: Sequence[HeldLock] = ()
     inherited_metadata: Sequence[JsonObject] = ()
+    data_settings: DataSettings | None = None
+    cache_key: str | None = None
 
 
 def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
@@ -47,7 +50,7 @@ def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
 
     pod = json.loads(json.dumps(request.work.pod))  # Ten times as fast as `deepcopy`.
     metadata, spec = pod.get("metadata") or {}, pod["spec"]
-    main = spec["containers"][0]
+    pod["metadata"], main, data, overrides = metadata, spec["containers"][0], request.work.data, take_overrides(spec)
     metadata["labels"] = (metadata.get("labels") or {}) | labels
     metadata["annotations"] = (metadata.get("annotations") or {}) | annotations
     native = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
@@ -58,11 +61,15 @@ def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
     # With FallbackToLogsOnError, a failed node's log could not be told from its result.
     main["terminationMessagePolicy"] = "File"
     _set_environment(main, request)
-    if request.work.script is not None:
+    if request.work.script is not None and not (data and data.resource):
         _set_script(metadata, spec, request.work.script, request.work.interpreter)
     if request.workspace:
         _mount_workspace(spec, request.workspace, owner)
 
+    if data and request.data_settings:
+        DataPod(pod, attempt, request.data_settings, overrides).apply(data)
+    if request.cache_key:
+        annotations[names.ANNOTATION_CACHE_KEY] = request.cache_key
     job = owner.manifest(JOB, attempt.job)
     written: JsonObject = reduce(merge, [*request.inherited_metadata, request.work.job_metadata or {}], {})
     job["metadata"] |= {
@@ -72,7 +79,7 @@ def job_manifest(owner: Owner, request: JobRequest) -> JsonObject:
     if limits := request.limits:
         seconds = {names.ANNOTATION_TIMEOUT: limits.timeout, names.ANNOTATION_START_TIMEOUT: limits.start_timeout}
         job["metadata"]["annotations"] |= {name: str(each) for name, each in seconds.items() if each is not None}
-    job["spec"] = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": pod | {"metadata": metadata}}
+    job["spec"] = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": pod}
     return job
 
 
@@ -85,11 +92,14 @@ def _append(holder: JsonObject, field: str, item: JsonObject) -> None:
     holder[field] = [*(holder.get(field) or ()), item]
 
 
+def own_variables(attempt: AttemptId) -> dict[str, str]:
+    """Returns the environment variables that say which attempt a container belongs to."""
+    return {"DAGRUN_RUN": attempt.run.name, "DAGRUN_NODE": attempt.node, "DAGRUN_ATTEMPT": str(attempt.number)}
+
+
 def _set_environment(main: JsonObject, request: JobRequest) -> None:
     ours = {
-        "DAGRUN_RUN": request.attempt.run.name,
-        "DAGRUN_NODE": request.attempt.node,
-        "DAGRUN_ATTEMPT": str(request.attempt.number),
+        **own_variables(request.attempt),
         "DAGRUN_RESULT": main.get("terminationMessagePath") or _RESULT_PATH,
         **({} if request.message is None else {"DAGRUN_MESSAGE": request.message}),
         **request.inputs,

@@ -3,18 +3,17 @@
 from dataclasses import replace
 
 from dagrun.adapters.containers import Containers
+from dagrun.adapters.data_pod import message_limit
 from dagrun.adapters.job_facts import attempt_of, held_locks, stop_cause
-from dagrun.api import names
+from dagrun.api import helper, names
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeReason
-from dagrun.engine.facts import Ending, PodFact
+from dagrun.engine.facts import Ending, PodFact, Report
 from dagrun.engine.queueing.resources import pod_requests
 from dagrun.kube.kinds import JOB
 from dagrun.kube.metadata import controller_of, seconds
 
 _DEFAULT_GRACE = 30
-_MESSAGE_BYTES = 4096
-_POD_MESSAGE_BYTES = 12 * 1024
 _HOPELESS_WAITS = ("InvalidImageName",)
 
 
@@ -52,6 +51,23 @@ def pod_fact(pod: JsonObject) -> PodFact | None:
     )
 
 
+def untold_exit_code(pod: JsonObject) -> int | None:
+    """Returns the main container's exit code, if the collecting container beside it may be waiting for that."""
+    annotations = pod["metadata"].get("annotations") or {}
+    if (
+        annotations.get(names.ANNOTATION_REPORT) != helper.COLLECT_CONTAINER
+        or names.ANNOTATION_EXIT_CODE in annotations
+    ):
+        return None
+    reader = _Pod(pod)
+    if not reader.is_collecting:
+        return None
+    code: int = reader.states[names.MAIN_CONTAINER]["terminated"]["exitCode"]
+    # The wrapper has told it, unless that was killed or never started.
+    is_wrapped = (pod["spec"]["containers"][0].get("command") or [])[:1] == [helper.WRAPPER[0]]
+    return None if is_wrapped and code == 0 else code
+
+
 class _Pod:
     def __init__(self, pod: JsonObject) -> None:
         self.metadata, self.spec, self.status = pod["metadata"], pod["spec"], pod.get("status") or {}
@@ -61,6 +77,18 @@ class _Pod:
         self.conditions = {each["type"]: each for each in self.status.get("conditions", ())}
         self.terminal = self.status.get("phase") in ("Succeeded", "Failed")
         self.deleted = "deletionTimestamp" in self.metadata
+        self.reporter: str | None = self.metadata["annotations"].get(names.ANNOTATION_REPORT)
+
+    @property
+    def is_collecting(self) -> bool:
+        """Returns whether the main container has ended, and its helper has yet to."""
+        has_collector = self.reporter == helper.COLLECT_CONTAINER
+        return (
+            has_collector
+            and self.ended(names.MAIN_CONTAINER)
+            and not self.ended(helper.COLLECT_CONTAINER)
+            and self.live
+        )
 
     def ended(self, container: str) -> bool:
         return "terminated" in self.states.get(container, ())
@@ -87,12 +115,23 @@ class _Pod:
         scheduled = self.conditions.get("PodScheduled", {})
         if scheduled.get("status") == "False":
             return _cause(scheduled)
-        return self.containers.trouble
+        if self.is_collecting:
+            return "its container has ended; collecting its outputs and artifacts"
+        is_fetching = "running" in self.states.get(helper.FETCH_CONTAINER, ())
+        return self.containers.trouble or ("fetching what it consumes" if is_fetching and self._consumes else None)
+
+    @property
+    def _consumes(self) -> bool:
+        return any(
+            each.get("subPath", "").startswith("in/") for each in self.spec["containers"][0].get("volumeMounts", ())
+        )
 
     @property
     def ending(self) -> Ending | None:
+        if self.is_collecting:
+            return None
         if container := names.MAIN_CONTAINER if self.ended(names.MAIN_CONTAINER) else self._failed_init:
-            return self._exit(container, self.states[container]["terminated"])
+            return self._with_report(container, self._exit(container, self.states[container]["terminated"]))
         if not self.live:
             return self._interruption(None) or Ending(NodeReason.DISRUPTED, "its pod ended before its container did")
         for name, state in self.states.items():
@@ -108,6 +147,32 @@ class _Pod:
                 return str(each["name"])
         return None
 
+    def _with_report(self, container: str, ending: Ending) -> Ending:
+        """Adds to the ending of a container where the node's values are to be read, and how its helper fared."""
+        reporter = self.reporter if container == names.MAIN_CONTAINER else None
+        reporter = container if container == helper.FETCH_CONTAINER else reporter
+        in_log = container == self.metadata["annotations"].get(names.ANNOTATION_RESULT_IN_LOG) and not ending.reason
+        if not (reporter or in_log) or ending.reason in (NodeReason.DISRUPTED, NodeReason.TIMEOUT):
+            return ending
+        if reporter is None:
+            return replace(ending, report=Report(result_in_log=True))
+        if (state := self.states.get(reporter, {}).get("terminated")) is None:
+            lost = self._interruption(None) or Ending(NodeReason.DISRUPTED, "its pod ended before its helper did")
+            return ending if ending.reason else replace(lost, exit_code=0)
+        line = state.get("message", "")
+        report = Report(reporter, line, in_log) if line.startswith(helper.REPORT_PREFIX) else None
+        if container == reporter == names.MAIN_CONTAINER:
+            ending = replace(ending, result="")
+        if (container != reporter and ending.reason) or (container == reporter and not report):
+            return replace(ending, report=report)
+        own = self._exit(reporter, state)
+        if report and state["exitCode"] == 0:  # Its work is whole, whatever has happened to the pod since.
+            return replace(ending, at=own.at, report=report)
+        if own.reason in (NodeReason.DISRUPTED, NodeReason.TIMEOUT):
+            return own
+        message = own.message or f"{reporter} left no report"
+        return replace(own, reason=NodeReason.TRANSFER_FAILED, message=message, result=ending.result, report=report)
+
     def _exit(self, container: str, state: JsonObject) -> Ending:
         code, word, text = state["exitCode"], state.get("reason"), state.get("message", "")
         at = seconds(state["finishedAt"]) if state.get("finishedAt") else None
@@ -121,11 +186,10 @@ class _Pod:
             return Ending(NodeReason.ERROR, f"{subject}exit code {code}: {text}", code, at=at)
         text = text if container == names.MAIN_CONTAINER else ""
         # The kubelet cuts without a trace, so a message of exactly the limit must count as cut.
-        count = len(self.regular) + len(self.spec.get("initContainers", ()))
-        limit = min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
+        limit = message_limit(self.spec)
         too_large = len(text.encode()) >= limit
         if code == 0 and too_large:
-            message = f"its result must stay under {limit} bytes; pass larger data through the workspace"
+            message = f"its result must stay under {limit} bytes; with resultFrom it may have 1 MiB"
             return Ending(NodeReason.RESULT_TOO_LARGE, message, code, at=at)
         if code == 0:
             return Ending(None, None, code, text, at)

@@ -31,6 +31,8 @@ MAX_VALUE_BYTES = 2**20
 MAX_REPORT_BYTES = 4 * 2**20
 """For all values of a node together. Their report must fit in the container's log, which is rotated at 10 MiB."""
 
+MAX_SHORT_REPORT_BYTES = 32 * 1024
+"""For a report in a termination message, unpacked. The operator reads those on its event loop."""
 REPORT_PREFIX = "dagrun-report:"
 IN_LOG = f"{REPORT_PREFIX}log"
 """The termination message of a helper whose report is too long for one, and is the last line of its log."""
@@ -38,7 +40,7 @@ IN_LOG = f"{REPORT_PREFIX}log"
 _PLAN_VARIABLE = "DAGRUN_PLAN_"
 # Linux takes 128 KiB for one variable.
 _VARIABLE_BYTES = 100_000
-_MOST_UNPACKED = 64 * 2**20
+_MOST_UNPACKED = 32 * 2**20
 
 Document = dict[str, Any]
 
@@ -48,9 +50,9 @@ def _pack(document: Document) -> str:
     return base64.b64encode(zlib.compress(text.encode())).decode()
 
 
-def _unpack(text: str) -> Document:
+def _unpack(text: str, most_bytes: int | None = None) -> Document:
     try:
-        document = json.loads(zlib.decompressobj().decompress(base64.b64decode(text), _MOST_UNPACKED))
+        document = json.loads(zlib.decompressobj().decompress(base64.b64decode(text), most_bytes or _MOST_UNPACKED))
     except (zlib.error, RecursionError) as error:
         raise ValueError(str(error)) from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -74,6 +76,6 @@ def report_line(report: Document) -> str:
     return REPORT_PREFIX + _pack(report)
 
 
-def read_report(line: str) -> Document:
+def read_report(line: str, most_bytes: int | None = None) -> Document:
     """Returns the report in a termination message or a line of a log, or raises ValueError."""
-    return _unpack(line.strip().removeprefix(REPORT_PREFIX))
+    return _unpack(line.strip().removeprefix(REPORT_PREFIX), most_bytes)

@@ -21,3 +21,9 @@ def some(names: Sequence[str], shown: int = 3, total: int | None = None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(count: int) -> str:
+    """Returns a number of bytes as people read it, such as 1.5 MB."""
+    power = min((len(str(count)) - 1) // 3, 4)
+    return f"{count / 1000**power:.{min(power, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"

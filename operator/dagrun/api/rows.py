@@ -29,6 +29,7 @@ def unpack_result(result: Json) -> Json:
     return json.loads(result.text) if isinstance(result, PackedResult) else result
 
 
+_PAGE_VALUE_BYTES = 256 * 1024
 _PACKED_FIELDS = ("result", "outputs")
 
 
@@ -55,6 +56,10 @@ def large_value_size(result: Json, outputs: Json) -> int:
     return size if size > 2 * MAX_RESULT_BYTES else 0  # Packing adds spaces.
 
 
+def row_value_size(row: NodeStatus) -> int:
+    return 0 if row.result is None and row.outputs is None else large_value_size(row.result, row.outputs)
+
+
 class RowRange(NamedTuple):
     """Stands for consecutive items that never had an attempt, and differ only in their names and tickets.
 
@@ -79,7 +84,7 @@ class RowRange(NamedTuple):
 
     def continues_with(self, row: NodeStatus) -> bool:
         """Returns whether the row can be added at the end of the range."""
-        if row.attempt or row.phase is not self.first.phase or parse_item(self.first.name) is None:
+        if row.attempt or row.cache or row.phase is not self.first.phase or parse_item(self.first.name) is None:
             return False
         ticket = None if self.first.ticket is None else self.first.ticket + self.length
         return vars(row) == vars(self.first) | {"name": later_item(self.first.name, self.length), "ticket": ticket}
@@ -110,18 +115,21 @@ class Rows:
         return (unpacked(each.row(offset)) for each in self.ranges for offset in range(each.length))
 
     def pages(self, size: int) -> Iterator["Rows"]:
-        """Cuts the rows after every `size`, so that a changed row changes only its own page."""
+        """Cuts the rows after every `size`, so that a changed row changes only its own page.
+
+        Between those cuts it makes more where large values have added up.
+        """
         page: list[RowRange] = []
-        room = size
+        room, value_bytes = size, 0
         for each in self.ranges:
             done = 0
             while done < each.length:
                 taken = min(room, each.length - done)
                 page.append(each if taken == each.length else RowRange(each.row(done), taken))
                 done, room = done + taken, room - taken
-                if not room:
+                if (value_bytes := value_bytes + row_value_size(each.first)) > _PAGE_VALUE_BYTES or not room:
                     yield Rows(page)
-                    page, room = [], size
+                    page, room, value_bytes = [], room or size, 0
         if page:
             yield Rows(page)
 

@@ -76,10 +76,10 @@ def build_app(wanted: str = "") -> typer.Typer:
 
 def _all_commands() -> Commands:
     """Returns every command by name, in the order of the help."""
-    from dagrun.cli.commands import approving, backfill, debug, logs, operator, reading, steering, ui
+    from dagrun.cli.commands import approving, artifacts, backfill, debug, logs, operator, reading, steering, ui
     from dagrun.cli.commands.submit import command
 
-    modules = (command, reading, logs, debug, steering, approving, backfill, ui, offline, operator)
+    modules = (command, reading, logs, artifacts, debug, steering, approving, backfill, ui, offline, operator)
     return {name: command for module in modules for name, command in module.COMMANDS.items()}
 
 

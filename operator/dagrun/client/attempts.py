@@ -1,13 +1,16 @@
-"""Reads the attempts of a run's nodes from the pods that still exist."""
+"""Reads the attempts of a run's nodes from the pods that still exist, or that are archived."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
 from dagrun.api.base import JsonObject
 from dagrun.api.names import (
+    ANNOTATION_ARCHIVED,
     ANNOTATION_NODE,
+    FINALIZER_ARCHIVE,
     LABEL_ATTEMPT,
     LABEL_NODE,
     MAIN_CONTAINER,
@@ -15,9 +18,13 @@ from dagrun.api.names import (
     job_name,
     label_value,
 )
+from dagrun.api.status import NodeStatus
+from dagrun.client.archive import ArchivedPod, archived_pods
+from dagrun.client.errors import ClientError
 from dagrun.client.runs import Run
 from dagrun.client.session import Client
 from dagrun.kube.kinds import POD
+from dagrun.store.bucket import Bucket
 
 
 def _time(text: str | None) -> float | None:
@@ -54,6 +61,8 @@ class Attempt:
     """The names of the pod's containers, in the order in which they start."""
     interrupted: bool = False
     """Whether the pod was stopped, evicted or deleted. Its exit code then says nothing of its work."""
+    archived_logs: tuple[Bucket, str] | None = field(default=None, compare=False)
+    """For a pod that is gone: the store and the folder that have its logs."""
 
     @classmethod
     def parse(cls, pod: JsonObject) -> Self:
@@ -74,6 +83,7 @@ class Attempt:
             reason=details.get("reason"),
             containers=tuple(each["name"] for key in ("initContainers", "containers") for each in spec.get(key, ())),
             interrupted=_is_interrupted(pod),
+            archived_logs=pod.logs if isinstance(pod, ArchivedPod) else None,
         )
 
     @property
@@ -94,11 +104,38 @@ def attempts_of(run: Run, pods: Iterable[Attempt]) -> list[Attempt]:
     return sorted(own, key=lambda each: (each.started_at or each.created_at, each.number, each.node))
 
 
-async def list_attempts(client: Client, run: Run, node: str | None = None) -> list[Attempt]:
-    """Lists the attempts of a run, or of one node, that still have a pod.
+async def pods_of(
+    client: Client, run: Run, rows: Sequence[NodeStatus], node: str | None
+) -> AsyncGenerator[JsonObject, None]:
+    """Yields the pods of a run, or of one node. Those that the rows' attempts have lost come from the archive."""
+    metadata, has_pods = run.manifest["metadata"], False
+    is_kept = ANNOTATION_ARCHIVED in (metadata.get("annotations") or ()) or FINALIZER_ARCHIVE in metadata.get(
+        "finalizers", ()
+    )
+    numbered = ((row.name, number + 1) for row in rows for number in range(row.attempt or 0) if is_kept and row.has_pod)
+    lost = {job_name(run.name, run.uid, name, number) for name, number in numbered}
+    labels = run.owner.selector + ("" if node is None else f",{LABEL_NODE}={label_value(node)}")
+    if not run.archived:  # What a deleted run still has is about to go.
+        async for page in client.api.pages(POD, run.namespace, labels=labels):
+            for pod in page["items"]:
+                has_pods = True
+                lost.discard(pod["metadata"]["name"].rpartition("-")[0])
+                yield pod
+    try:
+        for pod in await archived_pods(client, run, lost) if lost else ():
+            yield pod
+    except ClientError:
+        if run.ended and not has_pods:
+            raise
+
+
+async def list_attempts(client: Client, run: Run, row: NodeStatus) -> list[Attempt]:
+    """Lists the attempts of a node that have a pod, in the cluster or in the archive.
 
     For a run that reuses another, pass the view's `origin`.
     """
-    labels = run.owner.selector + ("" if node is None else f",{LABEL_NODE}={label_value(node)}")
-    listing = client.api.pages(POD, run.namespace, labels=labels)
-    return attempts_of(run, [Attempt.parse(pod) async for page in listing for pod in page["items"]])
+    pods = []
+    with suppress(ClientError):  # The status tells enough without a store that fails.
+        async for pod in pods_of(client, run, [row], row.name):
+            pods.append(Attempt.parse(pod))
+    return attempts_of(run, pods)

@@ -109,7 +109,7 @@ class OperatorMonitor:
 
     async def check(self, runs: Iterable[Run]) -> dict[str, Liveness]:
         """Returns a verdict for each run that needs an operator, by its uid."""
-        waiting = [run for run in runs if not (run.settled or run.deleting)]
+        waiting = [run for run in runs if not (run.settled or run.deleting or run.archived)]
         self._unanswered_since = {
             run.uid: self._unanswered_since.get(run.uid, time.time()) for run in waiting if not run.seen
         }

@@ -7,7 +7,7 @@ at a whole second and piece by piece, so a resumed log can start with the unstam
 import asyncio
 import re
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -19,6 +19,9 @@ from dagrun.client.session import Client
 from dagrun.client.watching import lines
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import POD
+from dagrun.store import documents, layout
+from dagrun.store.bucket import Bucket
+from dagrun.store.errors import MissingError, StoreError
 
 _PAUSE = 1.0
 _STAMP = re.compile(r"(?P<second>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(?P<fraction>\d+))?(?P<zone>Z|[+-]\d\d:\d\d) ")
@@ -106,6 +109,21 @@ def _parse(attempt: Attempt, raw: bytes) -> LogLine:
     return LogLine(attempt, f"{moment:%Y-%m-%dT%H:%M:%S}.{stamp['fraction'] or '':0<9}Z", whole[stamp.end() :])
 
 
+async def _archived(
+    attempt: Attempt, bucket: Bucket, folder: str, container: str, tail: int | None, previous: bool
+) -> Iterable[LogLine | Notice]:
+    try:
+        if previous:
+            raise MissingError("the archive has only the log since the container's last start")
+        content = documents.decode_log(
+            await bucket.read(key := f"{folder}/{container}{layout.LOG_SUFFIX}"), bucket.url(key)
+        )
+    except StoreError as error:
+        return [Notice(f"cannot read the log of {attempt.node}: {error}", lost=True)]
+    found = content.removesuffix(b"\n").split(b"\n") if content else []
+    return (_parse(attempt, raw) for raw in found[0 if tail is None else max(len(found) - tail, 0) :])
+
+
 async def read_log(
     client: Client,
     attempt: Attempt,
@@ -119,6 +137,10 @@ async def read_log(
 
     With `previous`, it is the log of the instance before the container's latest restart.
     """
+    if attempt.archived_logs:
+        for each in await _archived(attempt, *attempt.archived_logs, container, tail, previous):
+            yield each
+        return
     path, position = POD.path(client.namespace, attempt.pod, "log"), _Position(attempt)
     last_read = not follow or attempt.ended or previous
     # To follow from the end, the last line is read and dropped: that gives a position at which to resume.

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import some
-from dagrun.api.names import LABEL_NODE, MAIN_CONTAINER, label_value
+from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.node_paths import parse_item, possible_containers
-from dagrun.api.phases import NodeKind, NodePhase
+from dagrun.api.phases import NodeKind, NodePhase, NodeReason
 from dagrun.api.status import NodeStatus
-from dagrun.client.attempts import Attempt, attempts_of
+from dagrun.client.attempts import Attempt, attempts_of, pods_of
 from dagrun.client.containers import attempt_by_container, containers_of
 from dagrun.client.errors import ClientError, Trouble
 from dagrun.client.history import AttemptHistory, AttemptRecord
@@ -21,7 +21,6 @@ from dagrun.client.session import Client
 from dagrun.client.views import RunView
 from dagrun.client.why import why_run
 from dagrun.definition.problems import quote
-from dagrun.kube.kinds import POD
 
 __all__ = ["LogLine", "Notice", "Selection", "explain_nothing", "read_log", "read_logs", "selected_attempts"]
 
@@ -110,11 +109,13 @@ class Selection:
         rows = self.rows(view)
         tried = max((row.attempt or 0 for row in rows), default=0)
         subject = f"DagRun {view.run.name}" if self.node is None else self.node
-        ran = any(row.started_at is not None and row.has_pod for row in rows)
+        ran = any(row.started_at is not None and row.has_pod and row.reason is not NodeReason.CACHED for row in rows)
         records = [record for _, record in self._records(view)]
         if self.node is not None and rows and not any(row.has_pod or row.is_container for row in rows):
             kind = "a wait" if rows[0].kind is NodeKind.WAIT else "an approval"
             return f"{subject} is {kind}, which has no pod and no log"
+        if rows and rows[0].reason is NodeReason.CACHED and self.node is not None and self.attempt is None:
+            return f"{subject} has no log of its own; it was {rows[0].message}"
         if self.attempt is not None and self.attempt > tried > 0:
             return f"{subject} has no attempt {self.attempt}; its latest is {tried}"
         if self.attempt is not None and records and all(each.phase is None or each.phase.ended for each in records):
@@ -143,7 +144,7 @@ def _is_set_aside(attempt: Attempt, rows: Mapping[str, NodeStatus], *, is_whole:
     row = rows.get(attempt.node)
     if row is None:
         return is_whole and not _may_come(attempt.node, rows)
-    if not row.has_pod or row.phase is NodePhase.SKIPPED:
+    if not row.has_pod or row.phase is NodePhase.SKIPPED or row.reason is NodeReason.CACHED:
         return True
     # Nothing else runs a node again once it has succeeded.
     return any(each.attempt >= attempt.number and each.reason is None for each in row.earlier_attempts or ())
@@ -157,13 +158,9 @@ def _may_come(name: str, rows: Mapping[str, NodeStatus]) -> bool:
     return nearest.kind is NodeKind.SUB_GRAPH or parse_item(name) is not None
 
 
-async def _pods(client: Client, view: RunView, selection: Selection) -> AsyncGenerator[JsonObject, None]:
-    labels = view.origin.owner.selector
-    if selection.node is not None and len(selection.rows(view)) == 1:
-        labels += f",{LABEL_NODE}={label_value(selection.node)}"
-    async for page in client.api.pages(POD, view.origin.namespace, labels=labels):
-        for pod in page["items"]:
-            yield pod
+def _pods(client: Client, view: RunView, selection: Selection) -> AsyncGenerator[JsonObject, None]:
+    rows = selection.rows(view)
+    return pods_of(client, view.origin, rows, selection.node if len(rows) == 1 else None)
 
 
 async def _attempts(client: Client, view: RunView, selection: Selection) -> list[Attempt]:

@@ -25,7 +25,8 @@ async def read_table(client: Client, run: Run) -> tuple[Run, list[NodeStatus], C
     while run.status.state and run.status.state.pages:
         read = partial(storage.read_page, client.api, run.namespace, embedded=run.status.state.embedded)
         try:
-            pages = [await client.pages.get(name, partial(read, name)) for name in run.status.state.pages]
+            joiner, names = storage.PageJoiner(), run.status.state.pages
+            pages = [joiner.rows(name, await client.pages.get(name, partial(read, name))) for name in names]
         except storage.StateLostError as error:
             found = await find(client.within(run.namespace), RUN, run.name)
             newer = found and Run.parse(found)

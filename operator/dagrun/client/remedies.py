@@ -15,8 +15,11 @@ _BEFORE_RETRY = {
 }
 _INSTEAD_OF_RETRY = {
     NodeReason.EXPRESSION_ERROR: "correct the expression",
-    NodeReason.INPUT_TOO_LARGE: "pass the large input through the workspace",
-    NodeReason.RESULT_TOO_LARGE: "write the large result to the workspace",
+    NodeReason.INPUT_TOO_LARGE: "pass the large input as an artifact, or through the workspace",
+    NodeReason.RESULT_TOO_LARGE: "use resultFrom for up to 1 MiB, and an artifact beyond that",
+    NodeReason.RESULT_INVALID: "correct what it writes, or set the format to text",
+    NodeReason.OUTPUT_MISSING: "write the file, or give the output a default, or make the artifact optional",
+    NodeReason.ARTIFACT_LOST: "retry the node that produces it, or correct the URL",
     NodeReason.LIMIT_EXCEEDED: "make the run smaller",
 }
 # The API server's words for a Job that is wrong in itself, whatever the cluster's policies, and for each such field.

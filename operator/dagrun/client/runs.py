@@ -33,6 +33,8 @@ class Run:
     """The status as stored, in which `nodes` may be cut. A `RunView` has them all."""
     manifest: JsonObject = field(repr=False)
     """The object, to be printed."""
+    archived: bool = False
+    """It was read from the DagStore, and the cluster may no longer have it."""
 
     @classmethod
     def parse(cls, manifest: JsonObject) -> Self:
@@ -54,6 +56,11 @@ class Run:
     @property
     def owner(self) -> Owner:
         return Owner(self.namespace, self.name, self.uid)
+
+    @property
+    def address(self) -> str:
+        """The name by which commands find it. Many archived runs may have had one name."""
+        return f"{self.name}@{self.uid[:8]}" if self.archived else self.name
 
     @property
     def deleting(self) -> bool:

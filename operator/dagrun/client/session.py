@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Generic, Self, TypeVar
 
-from dagrun.api.status import NodeStatus
 from dagrun.client.errors import ClientError, Trouble, explained
 from dagrun.client.graph import Graph
 from dagrun.definition.problems import namespace_fault
 from dagrun.kube.connection import Connection, connect
+from dagrun.kube.storage import Page
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Cache(Generic[T]):
 class Client:
     api: Connection
     namespace: str
-    pages: Cache[list[NodeStatus]] = field(default_factory=lambda: Cache(200))
+    pages: Cache[Page] = field(default_factory=lambda: Cache(200))
     graphs: Cache[Graph] = field(default_factory=lambda: Cache(16))
 
     def __post_init__(self) -> None:

@@ -8,10 +8,10 @@ from dagrun.api.spec import CONTROL_FIELDS
 from dagrun.client.runs import edit, find
 from dagrun.client.session import Client
 from dagrun.kube.api import ApiError
-from dagrun.kube.kinds import CLUSTER_TEMPLATE, CRON, QUOTA, RUN, TEMPLATE
+from dagrun.kube.kinds import CLUSTER_TEMPLATE, CRON, QUOTA, RUN, STORE, TEMPLATE
 
 # In the order of applying, since a quota or a template binds only the runs that come after it.
-KINDS = {kind.name: kind for kind in (QUOTA, CLUSTER_TEMPLATE, TEMPLATE, CRON, RUN)}
+KINDS = {kind.name: kind for kind in (QUOTA, STORE, CLUSTER_TEMPLATE, TEMPLATE, CRON, RUN)}
 # What `get -o yaml` printed can be submitted again.
 _SET_BY_THE_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from dagrun.api.base import JsonObject
 from dagrun.api.status import NodeStatus
+from dagrun.client.archive import get_any_run
 from dagrun.client.errors import ClientError, Trouble, explain, unless_denied
 from dagrun.client.graph import Graph
 from dagrun.client.liveness import CHECK_INTERVAL, Liveness, OperatorMonitor, worst
@@ -19,7 +20,7 @@ from dagrun.client.watching import Mirror, watch
 from dagrun.client.why import Why, why_nodes, why_run, why_stale
 from dagrun.definition.cel.numbers import plain
 from dagrun.definition.problems import Hints, quote
-from dagrun.definition.results import result_of
+from dagrun.definition.results import outputs_of, result_of
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import QUOTA, RUN, Kind
 
@@ -79,14 +80,15 @@ class RunView:
 
 
 def whole_row(row: NodeStatus) -> JsonObject:
-    """Returns the row as JSON, with its result taken from `resultText` where it has one."""
-    return row.dump() | ({"result": plain(result_of(row))} if row.result_text else {})
+    """Returns the row as JSON, with its result and its outputs taken from their texts where it has those."""
+    exact = {"result": plain(result_of(row))} if row.result_text else {}
+    return row.dump() | exact | ({"outputs": plain(outputs_of(row))} if row.outputs_text else {})
 
 
 async def view_run(client: Client, name: str) -> RunView:
     """Reads the named run with its nodes, its graph, the operator's liveness and, if a node waits, the queue."""
-    view = await _judged(await view_of(client, await get_run(client, name)), OperatorMonitor(client))
-    if _waits(view.origin):
+    view = await _judged(await view_of(client, await get_any_run(client, name)), OperatorMonitor(client))
+    if _waits(view.origin) and not view.run.archived:
         with unless_denied():
             return replace(view, queue=await read_queue(client))
     return view

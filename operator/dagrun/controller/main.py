@@ -19,7 +19,7 @@ from dagrun.api.base import JsonObject
 from dagrun.controller.cron.reconciler import Schedules
 from dagrun.controller.leader.lease import LeaderApi, Lease, lease_name
 from dagrun.controller.leader.session import WATCHED, LeaderSession, scopes
-from dagrun.controller.runs.services import Leadership
+from dagrun.controller.runs.services import DEFAULT_HELPER_IMAGE, Leadership
 from dagrun.controller.runtime.health import Health
 from dagrun.controller.runtime.metrics import Gauges
 from dagrun.controller.runtime.python_gc import keep_pauses_short
@@ -30,7 +30,7 @@ from dagrun.controller.webhook.validation import Webhook
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import FROM_CACHE, ApiError
 from dagrun.kube.connection import Connection, authenticate
-from dagrun.kube.kinds import CRON, Kind
+from dagrun.kube.kinds import CRON, STORE, Kind
 
 _KINDS = (*WATCHED, CRON)
 _AFTER_FAULT = 2.0
@@ -54,6 +54,7 @@ class Options:
     webhook_address: Address | None = None
     webhook_name: str = "dagrun"
     kubeconfig: str | None = None
+    helper_image: str | None = None
 
 
 class Operator:
@@ -70,6 +71,8 @@ class Operator:
         self._connection = connection
         self._unlimited = unlimited
         self._health = Health()
+        self._missing: set[Kind] = set()
+        """It has DagStore if the CRD or the rights for that are not installed. All else works without."""
         self._watching = asyncio.Event()
         self._stopping = asyncio.Event()
         self._home = options.lease_namespace or connection.namespace
@@ -123,7 +126,12 @@ class Operator:
         await self._check_access_when_admitted()
         while True:
             watches = await start_watching(
-                self._unlimited, _KINDS, self._options.namespaces, self._report, self._watches_begun, self._health
+                self._unlimited,
+                [each for each in _KINDS if each not in self._missing],
+                self._options.namespaces,
+                self._report,
+                self._watches_begun,
+                self._health,
             )
             # In place of Kopf's own handlers: the Lease must be released before the watches end.
             self._catch_signals()
@@ -147,8 +155,14 @@ class Operator:
             # By a name that nothing has, and from the server's cache, so that it is cheap however much there is.
             query = {"fieldSelector": "metadata.name=dagrun-checks-its-access", **FROM_CACHE}
             calls = [self._connection.request("GET", kind.path(scope), query=query) for kind in _KINDS]
-            for answer in await asyncio.gather(*calls, return_exceptions=True):
-                if isinstance(answer, BaseException):
+            for kind, answer in zip(_KINDS, await asyncio.gather(*calls, return_exceptions=True), strict=True):
+                if kind is STORE and isinstance(answer, ApiError) and answer.status in (403, 404):
+                    log.warning(
+                        "ignoring DagStores; install this release's CRDs and rights, and restart: %s",
+                        answer,
+                    )
+                    self._missing.add(kind)
+                elif isinstance(answer, BaseException):
                     raise answer
 
     async def _check_access_when_admitted(self) -> None:
@@ -209,8 +223,9 @@ class Operator:
 
     async def _serve_session(self, identity: str) -> BaseException | None:
         """Runs one leader session. Returns None when the Lease is lost, or the fault that a loop died of."""
-        leadership = Leadership(LeaderApi(self._connection, self._lease), identity, time.time, self._lease.reference)
-        self.session = LeaderSession(leadership, self._options.namespaces)
+        api, image = LeaderApi(self._connection, self._lease), self._options.helper_image or DEFAULT_HELPER_IMAGE
+        leadership = Leadership(api, identity, time.time, self._lease.reference, image)
+        self.session = LeaderSession(leadership, self._options.namespaces, self._missing)
         self._schedules = Schedules(leadership, self._options.namespaces)
         tasks = list(map(asyncio.create_task, [self.session.run(), self._schedules.run(), self._lease.hold()]))
         try:

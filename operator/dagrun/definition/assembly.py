@@ -13,6 +13,7 @@ from dagrun.definition.computed_field import Sees
 from dagrun.definition.fingerprint import Digests, body_identity, group_hash, node_identity, sha256
 from dagrun.definition.model import Arguments, Computed, Graph, NodeDefinition
 from dagrun.definition.rules.bodies import Body
+from dagrun.definition.rules.data_bodies import declared_names, may_cache
 from dagrun.definition.rules.graphs import GraphDraft
 from dagrun.definition.rules.kinds import has_pod
 from dagrun.definition.rules.layers import RETRY_CONDITION, Use
@@ -148,12 +149,17 @@ def _fields(body: Body) -> JsonObject:
             replace(each, sees=Sees.ARGUMENTS if each.depth == top else on_callee) for each in stack.computed
         )
         computed = Computed(stack.layers, fields, has_pod(body.kind), any(each.name in per_item for each in fields))
+    consumes = {place[1]: use.expression for place, use in sorted(stack.uses.items()) if place[0] == "consumes"}
     return settings | {
         "kind": body.kind,
         "condition": expression("condition"),
         "has_item_condition": body.is_fan_out and "condition" in per_item,
         "for_each": expression("forEach"),
         "inputs": {place[1]: use.expression for place, use in sorted(stack.uses.items()) if place[0] == "inputs"},
+        "consumes": consumes if consumes and not stack.has("resource") else None,
+        "output_names": declared_names(body, "outputs")[0],
+        "artifact_names": declared_names(body, "produces")[0],
+        "may_cache": may_cache(body),
         "retry_condition": expression(*RETRY_CONDITION),
         "work": work_of(body.pod, stack.fields),
         "arguments": arguments,

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from functools import cache
 
 from dagrun.api.base import Json, JsonObject
+from dagrun.api.data import STDOUT
 from dagrun.api.node_paths import inner_prefix
 from dagrun.api.phases import NodeKind
+from dagrun.definition.data import Data
 from dagrun.definition.differences import MOST_PATHS, Comparison, Differences
 from dagrun.definition.fingerprint import untuned_pod
 from dagrun.definition.model import Definition, Graph, NodeDefinition, Source
@@ -152,7 +154,7 @@ def _body_steps(node: NodeDefinition) -> int:
 def _body_fields(node: NodeDefinition) -> JsonObject:
     """Returns the fields of a node's merged body that count as its definition. Nodes with one `work` share them."""
     pod, computed = untuned_pod(node.work.pod), node.computed.fields if node.computed else ()
-    main = pod["spec"]["containers"][0]
+    main, data = pod["spec"]["containers"][0], node.work.data or Data()
     own = {name: main.pop(name, None) for name in _CONTAINER_FIELDS}
     later = {
         "approval": node.approval,
@@ -160,6 +162,12 @@ def _body_fields(node: NodeDefinition) -> JsonObject:
         "service": node.kind is NodeKind.SERVICE,
         "with": node.arguments and {name: each.text for name, each in node.arguments.given.items()},
         "params": node.arguments and node.arguments.defaults,
+        "consumes": {path: each.text for path, each in (node.consumes or {}).items()} or None,
+        "resultFrom": data.result_from or (STDOUT if data.reads_stdout else None),
+        "resultFormat": data.result_format,
+        "outputs": data.outputs or None,
+        "produces": data.produces or None,
+        "resource": data.resource,
     }
     return own | {
         "script": node.work.script,

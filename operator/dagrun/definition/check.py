@@ -15,7 +15,7 @@ from dagrun.definition.rules.schedule import cron_expression, schedule_fault, ti
 
 __all__ = ["check_object", "cron_expression", "field_problems", "object_name_fault"]
 
-_KINDS = ("DagRun", "DagQuota", "DagTemplate", "ClusterDagTemplate", "CronDagRun")
+_KINDS = ("DagRun", "DagQuota", "DagStore", "DagTemplate", "ClusterDagTemplate", "CronDagRun")
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status")
 _RUN_SPEC = (*SPEC, "runTemplate", "spec")
 
@@ -29,12 +29,13 @@ def check_object(document: JsonObject, find_template: FindTemplate) -> list[Prob
             problems += _run_problems(spec, find_template, is_scheduled=_is_scheduled(document))
         case "DagTemplate" | "ClusterDagTemplate":
             problems += _definition_problems(spec, None, find_template, DagTemplateSpec, is_partial=True)
-        case "DagQuota":
+        case "DagQuota" | "DagStore" as kind:
             # Like the schedule's model, it brings the status models, which checking a run need not wait for.
             from dagrun.api.quota import DagQuotaSpec
+            from dagrun.api.store import DagStoreSpec
 
             spec, faults = as_stored({} if spec is None else spec, SPEC)
-            problems += faults or field_problems(DagQuotaSpec, spec, SPEC)
+            problems += faults or field_problems(DagQuotaSpec if kind == "DagQuota" else DagStoreSpec, spec, SPEC)
         case "CronDagRun":
             spec, faults = as_stored({} if spec is None else spec, SPEC)
             problems += faults or _cron_problems(spec, find_template)

@@ -43,7 +43,7 @@ def evaluate(
     stored = {name: fields[name] for name in SETTING_FIELDS if name in fields and name in names}
     if "image" in names and computed.has_pod:
         stored.pop("jobMetadata", None)
-        if not pod["spec"]["containers"][0].get("image"):
+        if not pod["spec"]["containers"][0].get("image") and "resource" not in fields:
             raise InvalidDefinitionError([Problem(("image",), "is empty")])
         stored["pod"] = _resources_only(pod["spec"])
     return work_of(pod, fields), stored

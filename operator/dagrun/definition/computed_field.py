@@ -71,6 +71,8 @@ def _escaped(value: Json, place: Path) -> Json:
     if isinstance(value, list):
         return [_escaped(each, (*place, index)) for index, each in enumerate(value)]
     match place:
+        case ["resource" | "cache" | "outputs", *_]:
+            pass  # These are no container's.
         case [*_, "command" | "args", int()] | [*_, "env", int(), "value"] if "lifecycle" not in place:
             return value.replace("$", "$$") if isinstance(value, str) else value
     return value

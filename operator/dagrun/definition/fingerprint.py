@@ -11,8 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dagrun.api.base import Json, JsonObject
 from dagrun.api.node import Trigger
 from dagrun.api.spec import FailurePolicy
+from dagrun.definition.data import DATA_FIELDS
 from dagrun.definition.rules.pods import CONTAINER_LISTS
 
+_DEFINING_DATA = tuple(name for name in DATA_FIELDS if name != "cache")
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
@@ -53,7 +55,7 @@ def body_identity(pod: JsonObject, script_hash: str | None, fields: Mapping[str,
                 "condition": fields.get("condition"),
                 "trigger": None if fields.get("trigger") == Trigger.ALL_SUCCEEDED else fields.get("trigger"),
                 "allowFailure": fields.get("allowFailure") or None,
-                **{name: fields.get(name) for name in ("with", "params", "approval", "wait")},
+                **{name: fields.get(name) for name in ("with", "params", "approval", "wait", *_DEFINING_DATA)},
                 **more,
             }
         )

@@ -9,6 +9,7 @@ from dagrun.api.node import Trigger
 from dagrun.api.phases import NodeKind
 from dagrun.api.spec import FailurePolicy, KeepJobs, OnChange, Workspace
 from dagrun.definition.computed_field import ComputedField, Sees
+from dagrun.definition.data import Data
 from dagrun.definition.locks import LockSpec
 from dagrun.definition.problems import Problem
 
@@ -39,6 +40,7 @@ class Work:
     script: str | None
     interpreter: tuple[str, ...] | None
     job_metadata: JsonObject | None = None
+    data: Data | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +131,11 @@ class NodeDefinition:
     """Its lock may differ from item to item."""
     job_metadata: JsonObject | None = None
     """What a sub-graph passes on to its Jobs. A Job's own is in `work`."""
+    consumes: Mapping[str, "Expression"] | None = None
+    output_names: tuple[str, ...] = ()
+    artifact_names: tuple[str, ...] = ()
+    may_cache: bool = False
+    """It has a `cache`, which may be computed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +183,7 @@ class Definition:
     has_locks: bool = False
     """The run or one of its nodes has a `lock`."""
     job_metadata: JsonObject | None = None
+    no_cache: bool = False
 
     @property
     def nodes(self) -> Mapping[str, NodeDefinition]:

@@ -4,12 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from dagrun.api.base import Json, JsonObject, stored_size
+from dagrun.api.helper import MAX_VALUE_BYTES
 from dagrun.api.phases import NodeReason
-from dagrun.api.spec import MAX_TEXT_BYTES
+from dagrun.api.spec import MAX_RESULT_BYTES, MAX_TEXT_BYTES
 from dagrun.definition import computed
 from dagrun.definition.cel.expressions import Expression, Tally, UnfinishedError
 from dagrun.definition.cel.numbers import write_json
 from dagrun.definition.computed_field import ComputedField
+from dagrun.definition.consuming import as_consumed
+from dagrun.definition.data import Consumed, Data, entries
 from dagrun.definition.model import NodeDefinition, Work
 from dagrun.definition.problems import InvalidDefinitionError, Path, format_path
 from dagrun.definition.results import value_fields
@@ -62,7 +65,11 @@ class Evaluation:
         """Answers the question: for a range, for as many items as fare alike and are quick to decide."""
         try:
             if self.returns:
-                return Decision(result=_result(self.variables.evaluate(tally, "returns", self.returns)))
+                value = self.variables.evaluate(tally, "returns", self.returns)
+                # A run's own result stands whole in its status.
+                return Decision(
+                    result=_result(value, MAX_VALUE_BYTES if self.variables.scope.caller else MAX_RESULT_BYTES)
+                )
             if self.failed:
                 settings = self._computed(tally, self.variables)[1]
                 runs = _holds(tally, self.failed, "retryPolicy.condition", self._node.retry_condition)
@@ -81,13 +88,29 @@ class Evaluation:
                 self.variables.scope.too_expensive[f"inputs.{next(iter(texts))}"] = problem
                 raise NodeError(NodeReason.EXPRESSION_ERROR, problem)
             if (size := size + len(texts[name])) > _MOST_INPUT_BYTES:
-                problem = "its inputs together have more than 3 MiB; pass large data through the workspace"
+                problem = "its inputs together have more than 3 MiB; pass large data as an artifact"
                 raise NodeError(NodeReason.INPUT_TOO_LARGE, problem)
         return texts
 
     def job(self, tally: Tally) -> tuple[Work, dict[str, str]]:
         """Returns what the attempt's Job runs, and its inputs."""
-        return self._computed(tally, self.variables)[0], self.inputs(tally)
+        work = self._computed(tally, self.variables)[0]
+        if consumed := self._consumed(tally):
+            work = replace(work, data=replace(work.data or Data(), consumes=consumed))
+        return work, self.inputs(tally)
+
+    def _consumed(self, tally: Tally) -> dict[str, Consumed]:
+        found, limit = {}, tally.spent + _BUDGETS_FOR_INPUTS
+        for path, expression in (self._node.consumes or {}).items():
+            value = self.variables.evaluate(tally, f"consumes.{path}", expression)
+            tally.reserve_parsing(1000 * sum(1 for _ in entries(path, value)))
+            try:
+                if tally.spent > limit:
+                    raise ValueError("and those before it are too expensive to evaluate")
+                found[path] = as_consumed(value)
+            except ValueError as error:
+                raise NodeError(NodeReason.EXPRESSION_ERROR, f"consumes.{path} {error}") from None
+        return found
 
     @property
     def _node(self) -> NodeDefinition:
@@ -113,12 +136,13 @@ class Evaluation:
         # A bad input fails before the node waits for a slot. For items that would double a large fan-out's cost.
         variables.arguments(tally)
         self.inputs(tally)
+        self._consumed(tally)
         return Decision(computed=self._computed(tally, variables)[1])
 
     def _decide_items(self, tally: Tally) -> Decision:
         node, first = self._node, self.variables.item or 0
         decision, alike = self._decide_item(tally, self.variables), 1
-        if node.kind or node.may_lock:
+        if node.kind or node.may_lock or node.may_cache:
             return decision
         if not (node.has_item_condition or (node.computed and node.computed.per_item)):
             return replace(decision, length=self.length)
@@ -175,18 +199,18 @@ def _holds(tally: Tally, variables: Variables, label: str, condition: Expression
     return value
 
 
-def _result(value: Json) -> JsonObject:
+def _result(value: Json, most_bytes: int) -> JsonObject:
     try:
-        return value_fields(value)
+        return value_fields(value, most_bytes)
     except ValueError as error:
-        problem = f"what returns gave {error}; pass larger data through the workspace"
+        problem = f"what returns gave {error}; pass larger data as an artifact"
         raise NodeError(NodeReason.RESULT_TOO_LARGE, problem) from error
 
 
 def _as_text(name: str, value: Json) -> str:
     text = value if isinstance(value, str) else write_json(value)
     if (size := len(text.encode())) > MAX_TEXT_BYTES:
-        problem = f"inputs.{name} has {size} bytes, more than 120 KiB; pass large data through the workspace"
+        problem = f"inputs.{name} has {size} bytes, more than 120 KiB; pass large data as an artifact"
         raise NodeError(NodeReason.INPUT_TOO_LARGE, problem)
     if "\0" in text:
         raise NodeError(NodeReason.EXPRESSION_ERROR, f"inputs.{name} has a NUL, which no environment variable can hold")

@@ -69,4 +69,5 @@ def _resolve(draft: Draft) -> Definition:
         locks=locks_of(draft.get("lock")),
         has_locks=assembly.has_locks or bool(draft.get("lock")),
         job_metadata=draft.get("jobMetadata"),
+        no_cache=bool(draft.get("noCache")),
     )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from dagrun.api.base import Json, JsonObject
+from dagrun.api.data import ValueFormat
 from dagrun.api.node_paths import item_path
 from dagrun.api.phases import NodePhase
 from dagrun.api.rows import unpack_result
@@ -34,16 +35,30 @@ def _survives_storage(value: Json, depth: int = 0) -> bool:
     return not isinstance(value, int) or abs(value) < 2**63
 
 
-def result_fields(text: str, *, keep_text: bool = False) -> JsonObject:
-    """Returns the status fields for the result that a container wrote: JSON if it parses, and otherwise text."""
-    if not text:
+def result_fields(text: str, *, keep_text: bool = False, wanted: str | None = None) -> JsonObject:
+    """Returns the status fields for the result that a container wrote: JSON if it parses, and otherwise text.
+
+    Raises ValueError if JSON is `wanted`, and it is none.
+    """
+    if not text and wanted != ValueFormat.JSON:
         return {}
     try:
-        value = read_json(text)
-        is_enough = _survives_storage(value) and not keep_text
-        return {"result": value} if is_enough else {"result": plain(value), "result_text": text}
-    except (ValueError, RecursionError):
-        return {"result": text.removesuffix("\n")}
+        if wanted != ValueFormat.TEXT:
+            value = read_json(text)
+            is_enough = _survives_storage(value) and not keep_text
+            return {"result": value} if is_enough else {"result": plain(value), "result_text": text}
+    except (ValueError, RecursionError) as error:
+        if wanted == ValueFormat.JSON:
+            raise ValueError(str(error)) from None
+    return {"result": text.removesuffix("\n")}
+
+
+def outputs_of(row: NodeStatus) -> JsonObject:
+    """Returns the outputs in a node's status row, with each number as it was written."""
+    outputs: JsonObject = (
+        unpack_result(row.outputs) if row.outputs_text is None else read_json(row.outputs_text)
+    ) or {}
+    return outputs
 
 
 def result_of(row: NodeStatus) -> Json:
@@ -58,11 +73,11 @@ def text_of(row: NodeStatus) -> str:
     return row.result if isinstance(row.result, str) else "" if row.result is None else write_json(result_of(row))
 
 
-def value_fields(value: Json) -> JsonObject:
+def value_fields(value: Json, most_bytes: int = MAX_RESULT_BYTES) -> JsonObject:
     """Returns the status fields for a result that is a value already. Raises ValueError if it is too large."""
     text = value if isinstance(value, str) else write_json(value)
-    if (size := len(text.encode())) > MAX_RESULT_BYTES:
-        raise ValueError(f"has {size:,} bytes, and a result must stay under {MAX_RESULT_BYTES + 1:,}")
+    if (size := len(text.encode())) > most_bytes:
+        raise ValueError(f"has {size:,} bytes, and a result must stay under {most_bytes + 1:,}")
     return {"result": value} if isinstance(value, str) else result_fields(text)
 
 

@@ -1,6 +1,7 @@
 """Converts the merged fields of a node body to the values that the engine works with."""
 
 from dagrun.api.base import JsonObject, parse_duration
+from dagrun.definition.data import data_of
 from dagrun.definition.locks import locks_of
 from dagrun.definition.model import DEFAULT_START_TIMEOUT, Retries, Work
 
@@ -9,7 +10,7 @@ FAN_OUT_FIELDS = frozenset({"maxParallel", "allowFailure"})
 QUEUE_FIELDS = ("queueTimeout", "priority", "lock", "jobMetadata")
 _OF_ATTEMPTS = ("timeout", "startTimeout", "retries", "retryPolicy")
 SETTING_FIELDS = (*_OF_ATTEMPTS, "approval", "wait", *sorted(FAN_OUT_FIELDS), *QUEUE_FIELDS)
-TUNING_FIELDS = frozenset({*_OF_ATTEMPTS, "resources", "maxParallel", *QUEUE_FIELDS})
+TUNING_FIELDS = frozenset({*_OF_ATTEMPTS, "resources", "maxParallel", "cache", *QUEUE_FIELDS})
 
 
 def seconds(duration: int | str | None) -> float | None:
@@ -19,7 +20,7 @@ def seconds(duration: int | str | None) -> float | None:
 def work_of(pod: JsonObject, fields: JsonObject) -> Work:
     script = fields.get("script")
     interpreter = tuple(fields["interpreter"]) if script is not None and "interpreter" in fields else None
-    return Work(pod, script, interpreter, fields.get("jobMetadata"))
+    return Work(pod, script, interpreter, fields.get("jobMetadata"), data_of(fields))
 
 
 def settings_of(fields: JsonObject) -> JsonObject:

@@ -5,12 +5,13 @@ An operator leaves a run of a newer format alone. So one that uses nothing new c
 
 from dagrun.api.base import JsonObject
 from dagrun.api.names import CLUSTER_PREFIX
+from dagrun.definition.data import DATA_FIELDS
 from dagrun.definition.model import Graph, Source
 from dagrun.definition.rules.computed_text import COMPUTABLE_RUN_FIELDS, computed_places
 from dagrun.definition.settings import QUEUE_FIELDS
 
-_OF_A_SPEC = frozenset({"finally", "returns", "paramSpecs", *QUEUE_FIELDS})
-_OF_A_BODY = _OF_A_SPEC | {"nodes", "from", "with", "params", "approval", "wait", "service"}
+_OF_A_SPEC = frozenset({"finally", "returns", "paramSpecs", "noCache", *QUEUE_FIELDS})
+_OF_A_BODY = _OF_A_SPEC | {"nodes", "from", "with", "params", "approval", "wait", "service", *DATA_FIELDS}
 _OF_A_RETRY_POLICY = frozenset({"condition", "onOOM"})
 _VARIABLES = frozenset({"run", "attempt", "previous"})
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from dagrun.api.base import Json, JsonObject, format_time
 from dagrun.api.messages import first_line
 from dagrun.api.phases import NodePhase, NodeReason
-from dagrun.api.rows import PackedResult, RowRange
+from dagrun.api.rows import PackedResult, RowRange, text_size
 from dagrun.api.status import NodeStatus, PreviousAttempt
 from dagrun.definition.cel.expressions import PER_ITEM, Expression, ExpressionError, LazyList, OverBudgetError, Tally
 from dagrun.definition.cel.numbers import plain
 from dagrun.definition.computed_field import Sees
 from dagrun.definition.model import Arguments, NodeDefinition
-from dagrun.definition.results import result_of, text_of
+from dagrun.definition.results import outputs_of, result_of, text_of
 from dagrun.definition.rules.param_specs import param_fault
 
 _JSON_TYPES = {bool: "a boolean", int: "a number", float: "a number", str: "a string", list: "a list", dict: "a map"}
@@ -44,9 +44,13 @@ def _item_list(items: Sequence[NodeStatus], read: Callable[[NodeStatus], Json]) 
     return LazyList(len(items), lambda at: read(items[at]), lambda at: _text_size(items[at]))
 
 
+def _artifacts_of(row: NodeStatus) -> JsonObject:
+    return {name: each.dump() for name, each in (row.artifacts or {}).items()}
+
+
 def failure_fields(row: NodeStatus) -> JsonObject:
     """Returns how a node ended, as expressions see it. The log's lines come later than that, and are left out."""
-    exited = row.phase is NodePhase.SUCCEEDED and row.job is not None
+    exited = row.phase is NodePhase.SUCCEEDED and (row.job is not None or row.reason is NodeReason.CACHED)
     message = first_line(row.message, 1024)
     return {"reason": row.reason and row.reason.value, "message": message, "exitCode": 0 if exited else row.exit_code}
 
@@ -71,6 +75,8 @@ class NodeOutcome:
     """A fan-out's items. Only their results count."""
     lost: bool
     """Its result, or that of one of its items, vanished with the pod."""
+    output_names: tuple[str, ...] = ()
+    artifact_names: tuple[str, ...] = ()
 
     def view(self, tally: Tally, later_fields: frozenset[str]) -> JsonObject:
         """Returns the node as expressions see it. A lost result is left out, so that reading it fails."""
@@ -89,7 +95,23 @@ class NodeOutcome:
                 view[name] = None
             else:
                 view[name] = _item_list(items, read)
+        if "outputs" in later_fields and not self.lost:
+            tally.reserve_parsing(
+                sum(len(each.outputs_text or "") + text_size(each.outputs) for each in items or [row])
+            )
+            view["outputs"] = self._by_name(self.output_names, outputs_of)
+        if "artifacts" in later_fields and not self.lost:
+            tally.reserve_parsing(sum(500 * len(each.artifacts or ()) for each in items or [row]))
+            view["artifacts"] = self._by_name(self.artifact_names, _artifacts_of)
         return view
+
+    def _by_name(self, declared: tuple[str, ...], read: Callable[[NodeStatus], JsonObject]) -> JsonObject:
+        """Returns the node's values, or for a fan-out a list under each name. One that is missing is null."""
+        if self.items is None:
+            return dict.fromkeys(declared) | read(self.row)
+        values = [read(item) for item in self.items]
+        names = dict.fromkeys([*declared, *(name for each in values for name in each)])
+        return {name: [each.get(name) for each in values] for name in names}
 
 
 @dataclass(slots=True, eq=False)

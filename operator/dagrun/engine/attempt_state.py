@@ -6,6 +6,7 @@ A watch may lag, so a missing report proves nothing: any conclusion that depends
 from enum import Enum, auto
 
 from dagrun.api.phases import NodeReason
+from dagrun.definition.reports import Reported
 from dagrun.engine.effects import Launch, Stop
 from dagrun.engine.facts import AttemptId, Ending, HeldLock, JobFact, Limits, PodFact, StopCause
 from dagrun.engine.queueing.resources import PodRequests
@@ -65,6 +66,8 @@ class AttemptState:
         "pods",
         "read_at",
         "reading",
+        "reading_report",
+        "reported",
         "requests",
         "resumed_at",
         "spent_since",
@@ -109,6 +112,9 @@ class AttemptState:
         """Why the cluster does not let it be stopped."""
         self.read_at = _NEVER
         self.reading = False
+        self.reading_report = False
+        self.reported: Reported | None = None
+        """What was read from its logs, until its node has taken that over."""
         self.checked_after: float | None = None
         """A deadline that has passed, and counts only once a direct read has confirmed that the attempt still runs."""
 
@@ -186,6 +192,10 @@ class AttemptState:
     def exists(self) -> bool:
         """Returns whether the attempt has, or had, a Job."""
         return self.job is not None or any(pod.job_uid for pod in self.pods.values())
+
+    @property
+    def cache_key(self) -> str | None:
+        return self.job.cache_key if self.job else self.launch.cache_key if self.launch else None
 
     @property
     def job_present(self) -> bool:

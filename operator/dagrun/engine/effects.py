@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from dagrun.api.base import JsonObject
 from dagrun.api.rows import Rows
-from dagrun.api.status import RunStatus
+from dagrun.api.status import NodeStatus, RunStatus
 from dagrun.definition.model import Definition, Work
 from dagrun.definition.node_expressions import Evaluation
-from dagrun.engine.facts import AttemptId, HeldLock, Limits, RunEnding, RunId, StopCause
+from dagrun.definition.reports import ReportReader
+from dagrun.engine.facts import AttemptId, HeldLock, Limits, Report, RunEnding, RunId, StopCause
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,6 +35,8 @@ class Launch:
     locks: tuple[HeldLock, ...] = ()
     job_metadata: Sequence[JsonObject] = ()
     """The `jobMetadata` of the run and of the sub-graphs around the node, from the outside in."""
+    cache_key: str | None = None
+    """The key that the node has missed in the cache."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +74,36 @@ class ReadLog:
     attempt: AttemptId
     pod: str
     container: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReadReport:
+    """Reads the values of an attempt that are too large for a termination message from its pod's logs."""
+
+    attempt: AttemptId
+    pod: str
+    report: Report
+    result: str
+    """What the main container's termination message had."""
+    reader: ReportReader
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LookUp:
+    """Looks in the cache for the outcome of an attempt that is yet to begin."""
+
+    attempt: AttemptId
+    evaluation: Evaluation
+    ignores_hits: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SaveOutcome:
+    """Puts the outcome of a node that has succeeded in the cache."""
+
+    run: RunId
+    key: str
+    row: NodeStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +155,22 @@ class LocksGranted:
     waits: Sequence[float]
 
 
-Effect = Launch | Abandon | Stop | Read | ReadLog | Evaluate | Store | Purge | Load | Crashed | LocksGranted
+Effect = (
+    Launch
+    | Abandon
+    | Stop
+    | Read
+    | ReadLog
+    | Evaluate
+    | Store
+    | Purge
+    | Load
+    | Crashed
+    | LocksGranted
+    | ReadReport
+    | LookUp
+    | SaveOutcome
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from dagrun.api.base import Json, JsonObject
+from dagrun.api.helper import IN_LOG
 from dagrun.api.phases import NodeReason, RunPhase, RunReason
 from dagrun.api.quota import QueuePolicy
 from dagrun.api.rows import Rows
 from dagrun.api.spec import Request
-from dagrun.api.status import Answer, Counts, Failure, RunStatus
+from dagrun.api.status import Answer, CacheStatus, Counts, Failure, RunStatus
 from dagrun.definition.model import CleanUp, Definition
 from dagrun.engine.queueing.resources import Amounts, PodRequests
 
@@ -51,6 +52,33 @@ class AttemptId:
 
 
 @dataclass(frozen=True, slots=True)
+class Report:
+    """Says where the values of an attempt are, beyond the main container's termination message."""
+
+    container: str | None = None
+    """The helper that has reported."""
+    line: str | None = None
+    """Its report, or the word that this is the last line of its log."""
+    result_in_log: bool = False
+    """The result is the main container's log."""
+
+    @property
+    def needs_log(self) -> bool:
+        return self.result_in_log or self.line == IN_LOG
+
+
+@dataclass(frozen=True, slots=True)
+class CacheAnswer:
+    """Holds what a look into the cache has found."""
+
+    status: CacheStatus | None = None
+    outcome: JsonObject | None = None
+    """On a hit, the fields of the node's row."""
+    failure: tuple[NodeReason, str] | None = None
+    """Why its expressions fail the node."""
+
+
+@dataclass(frozen=True, slots=True)
 class Ending:
     """Says how an attempt ended. Without a reason, it succeeded."""
 
@@ -62,6 +90,7 @@ class Ending:
     at: float | None = None
     container: str | None = None
     """The container whose log explains a failure."""
+    report: Report | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +130,7 @@ class JobFact:
     resumed_at: float | None = None
     """When it was last resumed; infinite until the Job controller has dated that."""
     locks: tuple[HeldLock, ...] = ()
+    cache_key: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from dagrun.engine.attempt_state import AttemptState
+from dagrun.engine.cache_keys import CacheKeys
 from dagrun.engine.effects import Abandon, Effect, Read, Stop
 from dagrun.engine.facts import StopCause
 from dagrun.engine.locks.table import LockTable
@@ -24,6 +25,7 @@ class NamespaceState:
     usage: Usage = field(default_factory=Usage)
     keys: Keys = field(default_factory=Keys)
     locks: LockTable = field(default_factory=LockTable)
+    cache_keys: CacheKeys = field(default_factory=CacheKeys)
     timers: Timers = field(default_factory=Timers)
     budget: Budget = field(default_factory=Budget)
     effects: list[Effect] = field(default_factory=list)
@@ -35,6 +37,10 @@ class NamespaceState:
     """The runs whose claims on slots are not all in the queue or the usage yet. Until then, no capped slot is given."""
     unread_lock_claims: set[str] = field(default_factory=set)
     """The further runs that are yet to be restored, and that may hold a lock or wait for one."""
+    archives: bool = False
+    """A run is cleaned up only once it is in the DagStore's archive."""
+    archived: dict[str, int] = field(default_factory=dict)
+    """For each archived run, how many events it had then."""
 
     @property
     def locks_are_known(self) -> bool:
@@ -62,6 +68,7 @@ class NamespaceState:
             self.queue.shares.charge(attempt.id, self.usage.charge_of(attempt))
         if attempt.locks:
             self.locks.account(attempt)
+        self.cache_keys.account(attempt)
         due = None if attempt.reading else attempt.read_due
         if due is not None and due <= self.now:
             attempt.reading, due = True, None

@@ -10,9 +10,20 @@ from dagrun.api.quota import NODES, QuotaStatus
 from dagrun.api.status import RunStatus
 from dagrun.definition.model import Definition
 from dagrun.definition.node_expressions import Decision
+from dagrun.definition.reports import Reported
 from dagrun.engine.attempt_state import AttemptPhase, AttemptState
-from dagrun.engine.effects import Effect, Evaluate, Launch, Snapshot, Stop
-from dagrun.engine.facts import AttemptId, Checkpoint, DesiredRun, Ending, JobFact, PodFact, QuotaFact, RunId
+from dagrun.engine.effects import Effect, Evaluate, Launch, LookUp, SaveOutcome, Snapshot, Stop
+from dagrun.engine.facts import (
+    AttemptId,
+    CacheAnswer,
+    Checkpoint,
+    DesiredRun,
+    Ending,
+    JobFact,
+    PodFact,
+    QuotaFact,
+    RunId,
+)
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.queueing.caps import Caps
 from dagrun.engine.run.lifecycle import RunLifecycle
@@ -64,7 +75,11 @@ class Scheduler:
         """Returns whether another pass has work to do at once."""
         state = self._state
         may_grant = state.locks.has_work and not (state.unsettled_claims or state.unread_lock_claims)
-        return bool(state.awake or state.changed or state.locks.changed) or may_grant or not self._admitted_all
+        return (
+            bool(state.awake or state.changed or state.locks.changed or state.cache_keys.freed)
+            or may_grant
+            or not self._admitted_all
+        )
 
     def next_timer(self) -> float | None:
         """Returns when a pass is due if no further fact arrives."""
@@ -147,6 +162,7 @@ class Scheduler:
         self.unload(run_uid)
         self._unloaded.pop(run_uid, None)
         self._state.locks.release_all(run_uid)
+        self._state.archived.pop(run_uid, None)
         self._state.wake(*self._state.keys.release(run_uid))
 
     def set_quotas(self, quotas: Iterable[QuotaFact], default_requests: Iterable[tuple[str, int]] = ()) -> None:
@@ -214,6 +230,35 @@ class Scheduler:
         if run := self._runs.get(attempt_id.run.uid):
             run.add_log(attempt_id, tail)
 
+    def add_report(self, attempt_id: AttemptId, reported: Reported) -> None:
+        if attempt := self._state.usage.find(attempt_id.job):
+            attempt.reading_report, attempt.reported = False, reported if attempt.followed else None
+            self._state.changed[attempt] = None
+
+    # Facts about the DagStore.
+
+    def looked_up(self, look_up: LookUp, answer: CacheAnswer) -> None:
+        if run := self._runs.get(look_up.attempt.run.uid):
+            run.add_cache_answer(look_up, answer)
+
+    def note_cache_trouble(self, run_uid: str, trouble: str | None) -> None:
+        """Records why the cache cannot be read, for the status of a run that waits for it."""
+        self._state.cache_keys.trouble = trouble
+        self._state.wake(run_uid)
+
+    def saved(self, save: SaveOutcome) -> None:
+        """Records that an outcome is in the cache, or that this was given up."""
+        self._state.cache_keys.end_save(save.key)
+
+    def set_archiving(self, archives: bool) -> None:
+        self._state.archives = archives
+        self._state.wake(*(uid for uid, run in self._runs.items() if run.state.ending))
+
+    def note_archived(self, run_uid: str, event_count: int) -> None:
+        """Records that the run is archived as it was with this many events."""
+        self._state.archived[run_uid] = event_count
+        self._state.wake(*[run_uid] * (run_uid in self._runs))
+
     # Questions.
 
     def snapshot(self, run_uid: str, previous: RunStatus, room: int) -> Snapshot | None:
@@ -268,7 +313,16 @@ class Scheduler:
         """Returns whether the run's ending is stored and it has nothing left to do, so that it may be unloaded."""
         run = self._runs.get(run_uid)
         stored = run is not None and run.state.stage in (RunStage.STORED, RunStage.EXPIRED)
+        if run and stored and run.state.awaits_archive and run.state.has_clean_up_due:
+            return False
         return bool(run and stored and not run.state.awaits_template and run_uid not in self._state.awake)
+
+    def awaits_archive(self, run_uid: str) -> bool:
+        return run_uid in self._runs and self._runs[run_uid].state.awaits_archive
+
+    def awaits_look_up(self, look_up: LookUp) -> bool:
+        run = self._runs.get(look_up.attempt.run.uid)
+        return bool(run and run.state.controls and run.state.controls.frontier.cache.awaits(look_up))
 
     def jobs_of(self, run_uid: str) -> list[JobFact]:
         """Returns the latest report of each Job that the run has or had."""

@@ -48,6 +48,7 @@ class SchedulingPass:
         if not self._review_attempts():
             return False  # The usage is not known yet.
         self._settle_locks()
+        self._tell_cache_waiters()
         self._advance_runs()
         self._settle_locks()
         admitted_all = not self._namespace_state.changed and self._admit()
@@ -111,6 +112,12 @@ class SchedulingPass:
         if locks.waits:
             namespace_state.effects.append(LocksGranted(locks.waits))
             locks.waits = []
+
+    def _tell_cache_waiters(self) -> None:
+        keys = self._namespace_state.cache_keys
+        freed, keys.freed = keys.freed, {}
+        for run_uid, path in freed:
+            self._notice(run_uid, path)
 
     def _admit(self) -> bool:
         """Admits what fits from the queue, and returns whether nothing more does."""

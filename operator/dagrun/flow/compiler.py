@@ -33,7 +33,7 @@ _PROPERTIES = {
 }
 # The keys under these fields are the user's own, so they keep their spelling.
 _DATA = {"inputs", "forEach", "labels", "annotations", "nodeSelector", "matchLabels", "limits", "overhead"}
-_DATA |= {"volumeAttributes", "options", "userAnnotations"}
+_DATA |= {"volumeAttributes", "options", "userAnnotations", "consumes", "manifest"}
 _DATA_FIELDS = {*_DATA, "with", "params", "paramSpecs", "approval"}
 _ACRONYMS = {"api", "fqdn", "id", "ip", "ipc", "oom", "pid"}
 _OBJECT_NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")

@@ -20,7 +20,7 @@ from dagrun.flow.size import check_size
 __all__ = ["Document", "InputError", "load", "read"]
 
 STANDARD_INPUT = "-"
-_KINDS = {"dagrun", "dagtemplate", "clusterdagtemplate", "dagquota", "crondagrun"}
+_KINDS = {"dagrun", "dagtemplate", "clusterdagtemplate", "dagquota", "dagstore", "crondagrun"}
 _STARTS_AS_FLOW = re.compile(r"""(?:\s|(?:#|//).*)*+(?:workflow|type|param)\b(?!\s*:)""")
 _STARTS_AS_JSON = re.compile(r"""\s*[\[{]""")
 _STARTS_AS_LIST = re.compile(r"(?:\s|#.*|---)*+(?:-\s|\[)")

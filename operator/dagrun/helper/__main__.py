@@ -1,13 +1,14 @@
 """`python -m dagrun.helper fetch|collect|resource` carries out the plan in its environment, and reports."""
 
 import importlib
+import json
 import os
 import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from dagrun.api.helper import IN_LOG, Document, read_plan, report_line
+from dagrun.api.helper import IN_LOG, MAX_SHORT_REPORT_BYTES, Document, read_plan, report_line
 from dagrun.helper.failures import TRANSFER_FAILED, HelperError
 
 _TERMINATION_MESSAGE = Path("/dev/termination-log")
@@ -36,7 +37,7 @@ def main(command: str) -> int:
     else:
         report = carry_out(command, plan)
     line = report_line(report)
-    if len(line) >= plan.get("messageBytes", 1000):
+    if len(line) >= plan.get("messageBytes", 1000) or len(json.dumps(report)) > MAX_SHORT_REPORT_BYTES - 100:
         print(line, flush=True)
         line = IN_LOG
     with suppress(OSError):  # On a full disk the exit code is all that is left.

@@ -104,7 +104,7 @@ class _Step:
             raise HelperError(RESOURCE_FAILED, f"{field} gave {json.dumps(value, default=str)[:100]}, not a boolean")
         if field == "until" and not value:
             self._say(f"waiting until {self._wanted[field]}{note}")
-        return value
+        return bool(value)
 
     async def _find_kind(self) -> Kind:
         version, name = self._manifest["apiVersion"], self._manifest["kind"]
@@ -121,7 +121,6 @@ class _Step:
 
     async def _act(self, kind: Kind) -> JsonObject | None:
         path, strict = kind.path(self._namespace, self._name), {"fieldValidation": "Strict", "fieldManager": "dagrun"}
-        answer: JsonObject
         match self._action:
             case ResourceAction.GET:
                 return await self._get(kind)
@@ -133,6 +132,7 @@ class _Step:
                 query, content_type = strict | {"force": "true"}, "application/apply-patch+yaml"
             case ResourceAction.PATCH:
                 query, content_type = strict, "application/strategic-merge-patch+json"
+        answer: JsonObject
         try:
             answer = await self._call("PATCH", path, query=query, body=self._manifest, content_type=content_type)
         except ApiError as error:

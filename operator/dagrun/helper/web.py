@@ -1,6 +1,5 @@
 """Fetches a file over HTTP, and a commit of a Git repository. Logins come from the Secret's NETRC, by host."""
 
-import io
 import netrc
 import os
 import re
@@ -99,7 +98,7 @@ def clone(url: str, target: Path, seconds: float, ca_bundle: str | None) -> None
             wanted.append(found or revision.encode())
             return wanted
 
-        client.fetch(path, repo, choose, io.BytesIO().write, depth=1)
+        client.fetch(path, repo, choose, lambda progress: None, depth=1)
         commit = repo[wanted[0]]
         while isinstance(commit, Tag):
             commit = repo[commit.object[1]]

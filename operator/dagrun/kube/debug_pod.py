@@ -4,7 +4,7 @@ import copy
 import secrets
 import shlex
 
-from dagrun.api import names
+from dagrun.api import helper, names
 from dagrun.api.base import JsonObject
 from dagrun.kube.kinds import POD
 from dagrun.kube.owner import Owner
@@ -28,8 +28,13 @@ def debug_pod(
     template = copy.deepcopy(job["spec"]["template"])
     labels, spec = template["metadata"].get("labels") or {}, template["spec"]
     main = next(each for each in spec["containers"] if each["name"] == names.MAIN_CONTAINER)
+    # What the node consumes is fetched as ever. Nothing is uploaded.
+    spec["containers"] = [each for each in spec["containers"] if each["name"] != helper.COLLECT_CONTAINER]
+    if tuple(main.get("command") or ())[: len(helper.WRAPPER)] == helper.WRAPPER:
+        main["command"] = main["command"][len(helper.WRAPPER) :]
     if main_only:
-        spec |= {"containers": [main], "initContainers": []}
+        fetching = [each for each in spec.get("initContainers") or () if each["name"] == helper.FETCH_CONTAINER]
+        spec |= {"containers": [main], "initContainers": fetching}
     _make_wait(main, image)
     for container in [*spec["containers"], *(spec.get("initContainers") or ())]:
         _fix_label_variables(container, labels)

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -78,9 +79,14 @@ def definition_blob(owner: Owner, source: Source) -> Blob:
 def page_blobs(owner: Owner, rows: Sequence[NodeStatus]) -> list[Blob]:
     """Splits the rows into as many pages as it takes for each to fit in a ControllerRevision."""
     content = _rows().dump_json(list(rows), exclude_none=True)
-    if len(content) <= _PAGE_BYTES or len(rows) == 1:
-        return [_blob(owner, Role.NODES, content, is_new=any(row.kind or row.computed for row in rows))]
-    return page_blobs(owner, rows[: len(rows) // 2]) + page_blobs(owner, rows[len(rows) // 2 :])
+    if len(content) <= _PAGE_BYTES:
+        is_new = any(row.kind or row.computed or row.outputs or row.artifacts or row.cache for row in rows)
+        return [_blob(owner, Role.NODES, content, is_new=is_new)]
+    if len(rows) > 1:
+        return page_blobs(owner, rows[: len(rows) // 2]) + page_blobs(owner, rows[len(rows) // 2 :])
+    text, starts = content.decode("latin-1"), range(0, len(content), _PAGE_BYTES)
+    parts = [{"part": text[start : start + _PAGE_BYTES], "isLast": start == starts[-1]} for start in starts]
+    return [_blob(owner, Role.NODES, json.dumps(each).encode(), is_new=True) for each in parts]
 
 
 async def put(api: Api, owner: Owner, blob: Blob) -> None:
@@ -122,7 +128,7 @@ async def fetch(api: Api, namespace: str, name: str, embedded: Embedded = None) 
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, ValueError, zlib.error) as error:
+    except (KeyError, AttributeError, TypeError, ValueError, zlib.error) as error:
         raise StateLostError(f"ControllerRevision {name} is unreadable: {error}") from error
 
 
@@ -137,21 +143,52 @@ def parse_source(name: str, packed: str) -> Source:
         return Source(stored["spec"], stored["template"], stored.get("called", {}))
 
 
-def parse_page(name: str, packed: str) -> list[NodeStatus]:
-    """Returns the rows of one page of the node table, or raises StateLostError."""
+class RowPart(NamedTuple):
+    """Holds a piece of a row that is larger than a page."""
+
+    content: bytes
+    is_last: bool
+
+
+Page = list[NodeStatus] | RowPart
+
+
+def parse_page(name: str, packed: str) -> Page:
+    """Returns one page of the node table, or raises StateLostError."""
     with _reading(name):
-        return _rows().validate_python(_unpack(packed))
+        if isinstance(stored := _unpack(packed), dict):
+            return RowPart(stored["part"].encode("latin-1"), stored["isLast"])
+        return _rows().validate_python(stored)
+
+
+class PageJoiner:
+    """Takes the pages of a node table in order, and puts large rows together again."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def rows(self, name: str, page: Page) -> list[NodeStatus]:
+        """Returns the rows that end on this page, or raises StateLostError."""
+        if not isinstance(page, RowPart):
+            return page
+        self._parts.append(page.content)
+        if not page.is_last:
+            return []
+        content, self._parts = b"".join(self._parts), []
+        with _reading(name):
+            return _rows().validate_python(json.loads(content))
 
 
 async def read_source(api: Api, namespace: str, name: str, embedded: Embedded = None) -> Source:
     return parse_source(name, await fetch(api, namespace, name, embedded))
 
 
-async def read_page(api: Api, namespace: str, name: str, embedded: Embedded = None) -> list[NodeStatus]:
+async def read_page(api: Api, namespace: str, name: str, embedded: Embedded = None) -> Page:
     return parse_page(name, await fetch(api, namespace, name, embedded))
 
 
 async def read_pages(
     api: Api, namespace: str, names: Sequence[str] | None, embedded: Embedded = None
 ) -> list[NodeStatus]:
-    return [row for name in names or () for row in await read_page(api, namespace, name, embedded)]
+    joiner = PageJoiner()
+    return [row for name in names or () for row in joiner.rows(name, await read_page(api, namespace, name, embedded))]

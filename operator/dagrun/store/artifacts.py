@@ -123,7 +123,9 @@ def download(source: Bucket, reference: Reference, target: Path, *, with_owners:
     """Puts the artifact at `source` in the place of `target`, which must not exist."""
     found = source.stat()
     if found.size != reference["size"]:
-        raise DamagedError(f"its content has changed: it has {found.size:,} bytes, and should have {reference['size']:,}")
+        raise DamagedError(
+            f"its content has changed: it has {found.size:,} bytes, and should have {reference['size']:,}"
+        )
     with whole_or_absent(target) as draft:
         if reference["type"] == "File":
             write_file(draft, _parts(source, found), reference["digest"])

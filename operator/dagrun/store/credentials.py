@@ -43,7 +43,9 @@ def provider_config(
         return config
     # Without credentials the library asks the cloud's metadata service, whose answer is of no use to another server.
     if endpoint and not given and not any(map(environment.get, _S3_IDENTITIES)):
-        raise StoreError("there are no credentials; put AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the Secret dagrun-store")
+        raise StoreError(
+            "there are no credentials; put AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the Secret dagrun-store"
+        )
     # Artifacts are checked against their digest, so a second hash for the signature would only cost time.
     return config | {"unsigned_payload": True} | ({"region": region} if region else {})
 

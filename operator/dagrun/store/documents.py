@@ -26,3 +26,14 @@ def decode(content: bytes, url: str) -> dict[str, Any]:
     if stored_format != FORMAT:
         raise DamagedError(f"{url} is in format {stored_format!r}, which needs a newer dagrun")
     return document
+
+
+def encode_log(log: str) -> bytes:
+    return gzip.compress(log.encode(), 1, mtime=0)
+
+
+def decode_log(content: bytes, url: str) -> bytes:
+    try:
+        return zlib.decompressobj(_GZIP).decompress(content, _MOST_BYTES)
+    except zlib.error as error:
+        raise DamagedError(f"{url} is damaged") from error

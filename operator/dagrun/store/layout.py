@@ -4,6 +4,7 @@
     cache/entries/<hash>                        an outcome
     cache/latest/<hash>                         what the last cached node of some name was, to explain a miss
     uses/<run uid>/<other run uid>              empty: the first run took artifacts of the other from the cache
+    uses/cache/<run uid>                        empty: when a cache entry last named artifacts of the run
     logs/<run uid>/<pod>/                       a log for each container, and the pod as ended.json or running.json
     runs/<name>/<created>_<run uid>             a run with its definition and all its nodes
     index/<day>/<created>_<run uid>_<name>      as much of it as a list shows
@@ -12,6 +13,8 @@
 """
 
 import time
+
+from dagrun.api.urls import ObjectUrl
 
 VERSION = "v1"
 ARTIFACTS = "artifacts"
@@ -22,10 +25,19 @@ RUNS = "runs"
 INDEX = "index"
 ENDED_POD = "ended.json"
 RUNNING_POD = "running.json"
+LOG_SUFFIX = ".log.gz"
 
 
 def namespace_url(store_url: str, namespace: str) -> str:
     return f"{store_url}/{namespace}/{VERSION}"
+
+
+def namespace_of(store_url: str, url: str) -> str | None:
+    """Returns the namespace among whose objects the URL points, if there is one."""
+    root, place = ObjectUrl.parse(store_url), ObjectUrl.parse(url)
+    namespace, version, folder, *_ = [*place.key.removeprefix(root.key).strip("/").split("/"), "", "", ""]
+    is_ours = version == VERSION and folder in ("", ARTIFACTS, CACHE, USES, LOGS, RUNS, INDEX)
+    return namespace if is_ours and place.is_within(root) else None
 
 
 def stamp(seconds: float) -> str:

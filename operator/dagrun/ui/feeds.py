@@ -12,12 +12,13 @@ from typing import TypeVar
 
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import clip
+from dagrun.client.archive import get_any_run, has_archive, list_archived
 from dagrun.client.errors import ClientError, Trouble
 from dagrun.client.following import follow_logs
 from dagrun.client.liveness import Liveness, OperatorMonitor, worst
-from dagrun.client.logs import LogLine, Notice, Selection
+from dagrun.client.logs import LogLine, Notice, Selection, read_logs
 from dagrun.client.queue import Quota, queue_of
-from dagrun.client.runs import Run, get_run, newest_first
+from dagrun.client.runs import Run, find, newest_first
 from dagrun.client.session import Client
 from dagrun.client.views import next_change, view_of, watch_run
 from dagrun.client.watching import Mirror, watch
@@ -31,6 +32,7 @@ Feed = AsyncGenerator[JsonObject, None]
 LOG_LINES = 2000
 _LINE_BYTES = 8192
 _PACE = 0.2
+_POLL_SECONDS = 2.0
 
 
 async def batches(source: AsyncGenerator[T, None], *, keep: int, tick: float | None) -> AsyncGenerator[list[T], None]:
@@ -67,6 +69,7 @@ async def batches(source: AsyncGenerator[T, None], *, keep: int, tick: float | N
 async def runs(client: Client) -> Feed:
     """Yields the changes to the namespace's list of runs."""
     changed, changes, monitor = asyncio.Event(), Changes(), OperatorMonitor(client)
+    archives = await has_archive(client)
     async with Mirror(watch(client, RUN), Run.parse, changed) as mirror:
         verdicts: dict[str, Liveness] = {}
         while True:
@@ -76,8 +79,16 @@ async def runs(client: Client) -> Feed:
             if has_changed or verdicts != before:
                 summaries = [shapes.run_summary(each, verdicts.get(each.uid)) for each in newest_first(found)]
                 operator = shapes.operator_state(worst(verdicts.values()))
-                yield changes.of({"runs": Table(summaries), "outage": mirror.outage, "operator": operator})
+                yield changes.of(
+                    {"runs": Table(summaries), "outage": mirror.outage, "operator": operator, "hasArchive": archives}
+                )
             await asyncio.sleep(_PACE)
+
+
+async def archive(client: Client, days: int) -> Feed:
+    """Yields once the archived runs that were created in the last days, or with 0 all."""
+    found, _ = await list_archived(client, since=time.time() - days * 86400 if days > 0 else 0)
+    yield Changes().of({"runs": Table([shapes.run_summary(each) for each in found]), "archived": True})
 
 
 async def queue(client: Client) -> Feed:
@@ -104,6 +115,10 @@ async def queue(client: Client) -> Feed:
 async def run(client: Client, name: str) -> Feed:
     """Yields the changes to one run and its nodes."""
     changes, view = Changes(), None
+    if (found := await get_any_run(client, name)).archived:
+        yield changes.of(shapes.run_state(await view_of(client, found), found.status.finished_at or time.time()))
+        while "@" in name or not await find(client, RUN, name):  # A new run may take the name.
+            await asyncio.sleep(_POLL_SECONDS)
     async with aclosing(batches(watch_run(client, name, with_liveness=True), keep=1, tick=1)) as views:
         async for latest in views:
             view = latest[0] if latest else view
@@ -115,8 +130,8 @@ async def run(client: Client, name: str) -> Feed:
 
 async def log(client: Client, name: str, uid: str | None, selection: Selection) -> Feed:
     """Yields the lines of the selected log in batches, as they are written."""
-    view = await view_of(client, await get_run(client, name, uid))
-    followed = follow_logs(client, view, selection, tail=LOG_LINES)
+    view = await view_of(client, await get_any_run(client, name, uid))
+    followed = (read_logs if view.run.archived else follow_logs)(client, view, selection, tail=LOG_LINES)
     try:
         async with aclosing(batches(followed, keep=LOG_LINES, tick=None)) as stream:
             async for batch in stream:

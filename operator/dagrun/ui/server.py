@@ -17,10 +17,11 @@ from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.phases import Outcome
 from dagrun.api.status import Answer
 from dagrun.client import control
+from dagrun.client.archive import get_any_run
 from dagrun.client.attempts import list_attempts
 from dagrun.client.errors import ClientError, Trouble, explained, unless_denied
 from dagrun.client.logs import Selection
-from dagrun.client.runs import get_run, list_runs
+from dagrun.client.runs import list_runs
 from dagrun.client.session import Client
 from dagrun.client.values import exact_json_or_text
 from dagrun.client.views import view_of
@@ -73,10 +74,10 @@ async def _namespaces(query: Query) -> JsonObject:
 
 
 async def _node(query: Query) -> JsonObject:
-    view = await view_of(query.client, await get_run(query.client, query.text("run"), query.uid))
+    view = await view_of(query.client, await get_any_run(query.client, query.text("run"), query.uid))
     row, attempts = view.node(query.text("node")), []
     with unless_denied():
-        attempts = await list_attempts(query.client, view.origin, row.name)
+        attempts = await list_attempts(query.client, view.origin, row)
     return shapes.node_details(view, row, attempts)
 
 
@@ -179,6 +180,7 @@ def build_app(client: Client, guard: Guard) -> web.Application:
     streams: dict[str, Callable[[Query], feeds.Feed]] = {
         "runs": lambda query: feeds.runs(query.client),
         "queue": lambda query: feeds.queue(query.client),
+        "archive": lambda query: feeds.archive(query.client, query.number("days")),
         "run": lambda query: feeds.run(query.client, query.text("run")),
         "log": _log,
     }

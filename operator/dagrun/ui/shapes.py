@@ -5,9 +5,10 @@ Times are seconds since the epoch, and what is unset is absent.
 
 from collections.abc import Sequence
 
-from dagrun.api.base import JsonObject
+from dagrun.api.base import Json, JsonObject
+from dagrun.api.messages import byte_size
 from dagrun.api.names import short_hash
-from dagrun.api.phases import NodePhase
+from dagrun.api.phases import NodePhase, NodeReason
 from dagrun.api.status import NodeStatus
 from dagrun.client.attempts import Attempt
 from dagrun.client.counts import count_work
@@ -23,7 +24,7 @@ from dagrun.client.views import RunView
 from dagrun.client.why import Cause, Why, why_run
 from dagrun.definition.cel.numbers import show_json
 from dagrun.definition.graph import waves
-from dagrun.definition.results import result_of
+from dagrun.definition.results import outputs_of, result_of
 from dagrun.ui.changes import Table
 from dagrun.ui.timeline import Mark, Timeline, summed
 
@@ -48,8 +49,9 @@ def run_summary(run: Run, liveness: Liveness | None = None) -> JsonObject:
     status, work, way = run.status, count_work(run.status), remedy(run)
     is_stale = liveness and liveness.absent and status.observed_generation >= 0
     return _present(
-        name=run.name,
+        name=run.address,
         uid=run.uid,
+        archived=run.archived or None,
         phase=status.phase or "Pending",
         reason=status.reason,
         why=f"no operator is at work; last recorded: {why_run(run)}" if is_stale else why_run(run),
@@ -118,6 +120,7 @@ def _node(row: NodeStatus, why: Why | None, stages: Sequence[Mark]) -> JsonObjec
         phase=row.phase,
         wave=row.wave,
         kind=row.kind,
+        cached=row.reason is NodeReason.CACHED or None,
         nodes=row.nodes,
         items=row.items,
         attempt=row.attempt if row.has_pod else None,
@@ -138,17 +141,25 @@ def node_details(view: RunView, row: NodeStatus, attempts: Sequence[Attempt]) ->
 
     The result goes as text, since JavaScript rounds large integers.
     """
-    result = result_of(row) if has_result(row) else None
-    if result is not None and not isinstance(result, str):
-        result = show_json(result, indent=2)
+    artifacts = [
+        {"name": name, "type": each.type, "size": byte_size(each.size), "url": each.url, "digest": each.digest}
+        for name, each in (row.artifacts or {}).items()
+    ]
     return _present(
         message=row.message,
         job=row.job,
-        result=result,
+        result=_as_text(result_of(row)) if has_result(row) else None,
+        outputs=[{"name": name, "text": _as_text(value)} for name, value in outputs_of(row).items()] or None,
+        artifacts=artifacts or None,
+        cacheMiss=row.cache and row.cache.miss,
         resultTruncated=row.result_truncated,
         resultLost=row.result_lost,
         attempts=_attempts(view.origin, row, attempts),
     )
+
+
+def _as_text(value: Json) -> str:
+    return value if isinstance(value, str) else show_json(value, indent=2)
 
 
 def _attempts(run: Run, row: NodeStatus, attempts: Sequence[Attempt]) -> list[JsonObject]:

@@ -33,6 +33,7 @@ def logs(
     """Print the logs of a node or of a whole run.
 
     Lines of several nodes get a prefix. The name of a fan-out or a sub-graph stands for all that it holds.
+    What the cluster no longer has is read from the DagStore's archive.
 
     \b
     Examples:
@@ -46,16 +47,16 @@ def logs(
     if previous and follow:
         fail("choose either --previous or --follow")
     from dagrun.cli.output.log_printer import LogPrinter
+    from dagrun.client.archive import get_any_run
     from dagrun.client.following import follow_logs
     from dagrun.client.logs import Selection, read_logs
-    from dagrun.client.runs import get_run
     from dagrun.client.views import view_of
 
     async def action(client: "Client") -> ExitCode:
-        view = await view_of(client, await get_run(client, run))
+        view = await view_of(client, await get_any_run(client, run))
         selection = Selection(node, attempt, all_attempts, container)
         printer = LogPrinter(view, selection, output, timestamps=timestamps)
-        if follow:
+        if follow and not view.run.archived:
             return await printer.print(follow_logs(client, view, selection, tail=tail))
         return await printer.print(read_logs(client, view, selection, tail=tail, previous=previous))
 

@@ -34,6 +34,14 @@ def operator(
     webhook_name: Annotated[
         str, typer.Option(metavar="NAME", help="Its ValidatingWebhookConfiguration, and its Secret beside the Lease.")
     ] = "dagrun",
+    helper_image: Annotated[
+        str | None,
+        typer.Option(
+            metavar="IMAGE",
+            envvar="DAGRUN_HELPER_IMAGE",
+            help="dagrun's own image, for the pods that move data. Default: dagrun:VERSION.",
+        ),
+    ] = None,
     log_format: Annotated[
         LogFormat, typer.Option(help="One line of text or one JSON object a record.")
     ] = LogFormat.TEXT,
@@ -78,6 +86,7 @@ def operator(
         metrics_address=address(metrics_address, "--metrics-address"),
         webhook_address=address(webhook_address, "--webhook-address"),
         webhook_name=webhook_name,
+        helper_image=helper_image,
     )
     log_records.configure(as_json=log_format is LogFormat.JSON, verbose=verbose)
     try:

@@ -32,6 +32,9 @@ def list_(
     since: Annotated[
         str | None, typer.Option("--since", metavar="WHEN", help="Only those created since: 2h, 7d, or a day or time.")
     ] = None,
+    archived: Annotated[
+        bool, typer.Option("--archived", help="Those in the DagStore's archive, deleted or not.")
+    ] = False,
     output: Output = Format.TEXT,
 ) -> None:
     """List runs, the newest first.
@@ -40,15 +43,22 @@ def list_(
     Examples:
       dagrun list
       dagrun list -A --phase failed --since 1d
+      dagrun list --archived --since 7d
     """
     from dagrun.cli.output import listings, terminal
+    from dagrun.client.archive import list_archived
     from dagrun.client.liveness import OperatorMonitor, worst
     from dagrun.client.runs import list_runs
 
     earliest = 0 if since is None else _earliest(since)
 
     async def action(client: "Client") -> None:
-        runs = await list_runs(client, all_namespaces=all_namespaces, labels=selector)
+        if archived:
+            runs, faults = await list_archived(client, since=earliest, all_namespaces=all_namespaces, labels=selector)
+            for fault in faults:
+                terminal.note(terminal.clean(f"warning: {fault}"))
+        else:
+            runs = await list_runs(client, all_namespaces=all_namespaces, labels=selector)
         runs = [run for run in runs if run.created_at >= earliest]
         runs = [run for run in runs if not phases or (run.status.phase or RunPhase.PENDING) in phases]
         verdicts = await OperatorMonitor(client).check(runs)
@@ -60,7 +70,9 @@ def list_(
             terminal.show(listings.run_table(runs, verdicts, now, width, with_namespace=all_namespaces))
         else:
             place = "any namespace" if all_namespaces else f"namespace {client.namespace}"
-            terminal.note(f"No {'such ' if phases or selector or since else ''}runs in {place}.")
+            terminal.note(
+                f"No {'such ' if phases or selector or since else ''}{'archived ' * archived}runs in {place}."
+            )
 
     target.run(action)
 
@@ -75,6 +87,7 @@ def get(
     """Show a run: what failed, and what each node waits for.
 
     With NODE, show that node's whole message, result and attempts. JSON and YAML have every node and every result.
+    A deleted run is read from the DagStore's archive; NAME@UID picks one of several.
 
     \b
     Examples:
@@ -98,7 +111,7 @@ def get(
         elif output is Format.TEXT:
             row, attempts = view.node(node), []
             with unless_denied():
-                attempts = await list_attempts(client, view.origin, node)
+                attempts = await list_attempts(client, view.origin, row)
             terminal.show(report.node_report(view, row, attempts, now, width))
         else:
             why = view.why(now).get(node)

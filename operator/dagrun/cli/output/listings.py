@@ -27,7 +27,7 @@ def _run_cells(run: Run, liveness: Liveness | None, now: float) -> list[Text]:
     warning = absence(liveness, now)
     return [
         words(run.namespace),
-        words(run.name),
+        words(run.address),
         phase_text(run.status.phase),
         Text(progress_of(run.status) or "-"),
         Text(elapsed(run, liveness.as_of(now) if liveness else now) or "-"),

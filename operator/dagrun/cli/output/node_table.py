@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.text import Text
 
 from dagrun.api.node_paths import parse_item
-from dagrun.api.phases import NodePhase, RunPhase
+from dagrun.api.phases import NodePhase, NodeReason, RunPhase
 from dagrun.api.status import NodeStatus
 from dagrun.cli.output.terminal import columns, heading, span, words
 from dagrun.client.nodes import has_result
@@ -53,6 +53,8 @@ def tally(counts: Mapping[NodePhase, int]) -> Text:
 
 def time_in_phase(row: NodeStatus, now: float) -> str:
     """Returns how long the node has been in its phase or, for an ended node, how long its container ran."""
+    if row.reason is NodeReason.CACHED:
+        return ""
     if row.phase.ended:
         return span(row.finished_at - row.started_at) if row.started_at and row.finished_at else ""
     since = {NodePhase.QUEUED: row.queued_at, NodePhase.STARTING: row.admitted_at, NodePhase.RUNNING: row.started_at}
@@ -63,7 +65,7 @@ def time_in_phase(row: NodeStatus, now: float) -> str:
 def detail(row: NodeStatus, why: Why | None) -> str:
     """Returns a node's DETAIL cell: its attempt, and its explanation or else its result."""
     parts = [f"attempt {row.attempt}"] if (row.attempt or 0) > 1 and _has_its_attempt(row) else []
-    told = ": ".join(filter(None, [*parts, why.text if why else None]))
+    told = "cached" if row.reason is NodeReason.CACHED else ": ".join(filter(None, [*parts, why.text if why else None]))
     if has_result(row) and (why is None or row.phase is NodePhase.SUCCEEDED):
         return f"{told} → {shorten(show_json(result_of(row)), _RESULT_LENGTH)}".lstrip()
     return told

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from dagrun.api.base import format_time
-from dagrun.api.phases import NodeKind, NodePhase, RunReason
-from dagrun.api.status import NodeStatus
+from dagrun.api.messages import byte_size
+from dagrun.api.phases import NodeKind, NodePhase, RunPhase, RunReason
+from dagrun.api.status import Artifact, NodeStatus
 from dagrun.cli.output.node_table import LOOKS, node_table, phase_text, tally
 from dagrun.cli.output.terminal import clean_lines, columns, heading, span, words, wrap
 from dagrun.cli.target import Target
@@ -20,11 +21,13 @@ from dagrun.client.runs import Run
 from dagrun.client.views import RunView
 from dagrun.client.why import why_run
 from dagrun.definition.cel.numbers import show_json
-from dagrun.definition.results import result_of
+from dagrun.definition.problems import shorten
+from dagrun.definition.results import outputs_of, result_of
 
 # A run of this many lines is still taken in at a glance.
 _REPORT_HEIGHT = 60
 _BAR_WIDTH = 20
+_OUTPUT_LENGTH = 2000
 
 
 def elapsed(run: Run, now: float) -> str:
@@ -69,13 +72,15 @@ def notices(view: RunView, now: float | None = None) -> list[str]:
     run, found = view.run, [absence(view.liveness, now)]
     if view.liveness and view.liveness.unseen:
         return found
+    if run.archived:
+        found.append(f"from the archive, where it is {run.address}")
     if view.origin is not run:
         found.append(f"reuses DagRun {view.origin.name}, which has the same key; the nodes are that run's")
     elif not view.nodes or run.deleting or _has_own_cause(run):
         found.append(why_run(run))
     if (lock := run.status.lock) and lock.held_at and not run.deleting:
         found.append(f"holds the lock{'s' * (len(lock.names) > 1)} {', '.join(lock.names)}")
-    if run.status.phase and not (run.seen or run.deleting or UNANSWERED_EDIT in found[0]):
+    if run.status.phase and not (run.seen or run.deleting or run.archived or UNANSWERED_EDIT in found[0]):
         found.append("no operator has answered the latest edit yet")
     if run.refusal and run.refusal.message not in found:
         found.append(f"the latest edit is not accepted: {run.refusal.message}")
@@ -87,6 +92,8 @@ def notices(view: RunView, now: float | None = None) -> list[str]:
 
 
 def _has_own_cause(run: Run) -> bool:
+    if run.archived and run.status.phase is RunPhase.CANCELLED:
+        return True
     if not run.ended:
         is_halted = run.status.state is not None and run.status.state.halt is not None
         return is_halted or run.status.reason is RunReason.WAITING_FOR_LOCK
@@ -104,13 +111,13 @@ def failure(view: RunView, target: Target) -> list[Text]:
     if view.deleted:
         return lines
     if any(row.name == failed.node and row.started_at and row.has_pod for row in view.nodes):
-        lines.append(words(f"  whole log:  {target.command('logs', view.origin.name, failed.node)}", "dim"))
+        lines.append(words(f"  whole log:  {target.command('logs', view.origin.address, failed.node)}", "dim"))
     return lines + [words(line, "dim") for line in _advice(view.origin, failed.node, target)]
 
 
 def _advice(run: Run, node: str, target: Target) -> list[str]:
     way = remedy(run)
-    if way is None:
+    if way is None or run.archived:
         return []
     names = [run.name] if run.ended else [run.name, node]
     retry = target.command("retry", *names, flags=["--uncancel"] if run.cancel else [])
@@ -133,7 +140,7 @@ def summary(view: RunView, target: Target, now: float) -> list[Text]:
 def _questions(view: RunView, target: Target) -> list[Text]:
     """Returns the lines that show the first approval which the run waits for, and how to answer it."""
     asking = [row for row in view.nodes if row.phase is NodePhase.WAITING and row.kind is NodeKind.APPROVAL]
-    if not asking or view.deleted:
+    if not asking or view.deleted or view.run.archived:
         return []
     row, others = asking[0], f" (and {len(asking) - 1} more)" if asking[1:] else ""
     lines = [Text.assemble(LOOKS[row.phase], " ", words(row.name, "bold"), f" waits for an approval{others}")]
@@ -161,7 +168,7 @@ def report(view: RunView, target: Target, now: float, width: int | None, *, fold
         return top
     lines = [*top, Text(), *table]
     if fold and len(view.nodes) >= len(table):
-        lines.append(words(f"every node:  {target.command('get', view.run.name, flags=['--all'])}", "dim"))
+        lines.append(words(f"every node:  {target.command('get', view.run.address, flags=['--all'])}", "dim"))
     return lines
 
 
@@ -199,6 +206,11 @@ def node_report(
         "Reason": row.reason,
         "Message": row.message if _has_more_to_say(row) else None,
         "Result": show_json(result_of(row)) if has_result(row) else None,
+        "Outputs": "\n".join(
+            f"{name}: {shorten(show_json(each), _OUTPUT_LENGTH)}" for name, each in outputs_of(row).items()
+        ),
+        "Artifacts": "\n".join(f"{name}: {_artifact(each)}" for name, each in (row.artifacts or {}).items()),
+        "Cache": row.cache and row.cache.miss and f"missed: {row.cache.miss}",
         "Kind": row.kind,
         "Address": row.ip,
         "Priority": row.priority,
@@ -225,6 +237,10 @@ def node_report(
     if row.holds_nodes:
         lines += [Text(), *node_table(contents_of(row, view.nodes), why, now, width, width and _REPORT_HEIGHT)]
     return lines
+
+
+def _artifact(artifact: Artifact) -> str:
+    return f"{artifact.type.lower()} of {byte_size(artifact.size)} at {artifact.url}"
 
 
 def _has_more_to_say(row: NodeStatus) -> bool:

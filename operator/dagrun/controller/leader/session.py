@@ -5,7 +5,7 @@ It lists everything now and then, because a watch that expires does not tell whi
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
 from functools import partial
 
 from dagrun.adapters.run_facts import run_summaries
@@ -18,10 +18,10 @@ from dagrun.controller.runs.services import Leadership
 from dagrun.controller.runtime.tasks import Tasks, persist, wait_for
 from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.kube.api import FROM_CACHE, PAGE_SIZE, TABLE, TOO_LONG, ApiError
-from dagrun.kube.kinds import EVENT, JOB, LIMIT_RANGE, POD, QUOTA, RUN, TEMPLATE, Kind
+from dagrun.kube.kinds import EVENT, JOB, LIMIT_RANGE, POD, QUOTA, RUN, STORE, TEMPLATE, Kind
 
 # Runs first and pods last: whatever an earlier listing refers to, a later one has.
-LISTED = (RUN, QUOTA, LIMIT_RANGE, JOB, POD)
+LISTED = (RUN, QUOTA, STORE, LIMIT_RANGE, JOB, POD)
 WATCHED = (*LISTED, TEMPLATE, EVENT)
 LABEL_SELECTORS = {JOB: LABEL_RUN_UID, POD: LABEL_RUN_UID}
 FIELD_SELECTORS = {EVENT: "type=Warning"}
@@ -55,8 +55,9 @@ async def _persist_timed(listing: Callable[[], Awaitable[object]]) -> float:
 class LeaderSession:
     """Lists the cluster, and routes listed and watched objects to one loop per namespace."""
 
-    def __init__(self, leadership: Leadership, namespaces: Sequence[str]) -> None:
-        """Serves the given namespaces, or all if none is given."""
+    def __init__(self, leadership: Leadership, namespaces: Sequence[str], without: Container[Kind] = ()) -> None:
+        """Serves the given namespaces, or all if none is given. The kinds in `without` are not listed."""
+        self._without = without
         self.loops: dict[str, NamespaceLoop] = {}
         self._leading = False
         self._leadership = leadership
@@ -125,7 +126,7 @@ class LeaderSession:
         """
         took = 0.0
         for scope in self._scopes:
-            took += await _persist_timed(partial(self._list, scope, (QUOTA, LIMIT_RANGE)))
+            took += await _persist_timed(partial(self._list, scope, (QUOTA, STORE, LIMIT_RANGE)))
             took += await _persist_timed(partial(self._list_cached_runs, scope))
         self._began_at_version = max(listed[QUOTA] for listed in self._listed.values())
         self._leading = True
@@ -154,7 +155,7 @@ class LeaderSession:
 
     async def _list(self, scope: str | None, kinds: Sequence[Kind]) -> None:
         """Lists these kinds in the scope, and tells the loops what is there and what is gone."""
-        for kind in kinds:
+        for kind in (each for each in kinds if each not in self._without):
             listings = [await self._report_listing(kind, scope, *each) for each in self._selectors(kind, scope)]
             self._listed[scope][kind] = version = min(version for version, _ in listings)
             uids = set[str]().union(*(uids for _, uids in listings))

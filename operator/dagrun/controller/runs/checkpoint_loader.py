@@ -60,10 +60,11 @@ def _lost(status: RunStatus, cause: str) -> Checkpoint:
 
 async def _read_rows(services: Services, document: RunDocument, pages: list[str] | None, state: StoredState) -> Rows:
     ranges: list[RowRange] = []
+    joiner = storage.PageJoiner()
     for name in pages or ():
         packed = await storage.fetch(services.api, services.namespace, name, state.embedded)
         await services.take_turn(loading(document.owner.uid))
-        ranges += Rows.of(storage.parse_page(name, packed)).ranges
+        ranges += Rows.of(joiner.rows(name, storage.parse_page(name, packed))).ranges
     return Rows(ranges)
 
 

@@ -4,24 +4,27 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from functools import partial
+from dataclasses import dataclass
 
+from dagrun.adapters.data_pod import DataSettings
 from dagrun.adapters.job_facts import job_fact
-from dagrun.adapters.jobs import JobRequest, job_manifest
+from dagrun.adapters.jobs import JobRequest, job_manifest, own_variables
 from dagrun.adapters.workspace import NotYetError, Volume, provide_workspace
 from dagrun.api.base import JsonObject
 from dagrun.api.phases import NodeReason
 from dagrun.api.spec import Workspace
+from dagrun.api.store import DagStoreSpec
+from dagrun.controller.data.stores import Stores
 from dagrun.controller.runs.backoff import SharedBackoff
+from dagrun.controller.runs.job_content import job_content
 from dagrun.controller.runs.pending_creates import AbandonedError
 from dagrun.controller.runs.services import Services
 from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.log_records import about_attempt
 from dagrun.controller.runtime.tasks import CALL_LIFETIME, persist, wait_for
-from dagrun.definition.cel.expressions import Tally, UnfinishedError
+from dagrun.definition.cache_identity import CacheIdentity
 from dagrun.definition.model import Work
-from dagrun.definition.node_expressions import QUICK
 from dagrun.definition.variables import NodeError
 from dagrun.engine.effects import Launch
 from dagrun.engine.facts import Ending
@@ -29,6 +32,7 @@ from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import JOB
 from dagrun.kube.owner import Owner
+from dagrun.store.errors import StoreError
 
 # This already makes Jobs faster than the Job controller makes pods. More would only slow the other runs' calls.
 _CREATES_AT_ONCE = 4
@@ -43,6 +47,20 @@ class _JobQuotaError(Exception):
     """A ResourceQuota has no room for another Job."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Content:
+    work: Work
+    inputs: dict[str, str]
+    store: DagStoreSpec | None
+
+    def cache_key(self, launch: Launch) -> str | None:
+        """Returns the key that the node has missed, unless what it reads has changed since."""
+        if launch.cache_key is None or launch.message is not None:
+            return None
+        identity = CacheIdentity.of(self.work, self.inputs, own_variables(launch.attempt))
+        return launch.cache_key if identity.has_key(launch.cache_key) else None
+
+
 def _may_clear(error: ApiError) -> bool:
     return error.transient or refusals.by_resource_quota(error)
 
@@ -50,11 +68,12 @@ def _may_clear(error: ApiError) -> bool:
 class JobCreator:
     """Carries out one run's `Launch` effects, within the limits on concurrent creates."""
 
-    def __init__(self, services: Services, owner: Owner, writer: StatusWriter) -> None:
+    def __init__(self, services: Services, owner: Owner, writer: StatusWriter, stores: Stores) -> None:
         self._services = services
         self._scheduler = services.scheduler
         self._owner = owner
         self._writer = writer
+        self._stores = stores
         self._turns = asyncio.Semaphore(_CREATES_AT_ONCE)
         self._backoff = SharedBackoff()
         self._write_barrier = 0
@@ -74,6 +93,7 @@ class JobCreator:
         It tries again until the Job exists, is refused for a cause that will not clear, or is no longer wanted.
         """
         services, scheduler, refusal = self._services, self._scheduler, None
+        store: DagStoreSpec | None = None
         while scheduler.wants(launch) and self._writer.stored_barrier < launch.write_barrier:
             self._writer.written.clear()
             await wait_for(self._writer.written, _LOOK_UP_EVERY)
@@ -84,7 +104,11 @@ class JobCreator:
         while scheduler.wants(launch) and refusal is None:
             try:
                 async with self._turn(launch, self._turns):
-                    await self._create_in_turn(launch, *await self._evaluate(launch))
+                    work, inputs = await self._evaluate(launch)
+                    if not (work.data and work.data.needs_store) or store:
+                        await self._create_in_turn(launch, _Content(work, inputs, store or self._stores.spec))
+                        continue
+                store = await self._wait_for_store(launch)
             except AbandonedError:
                 break
             except NodeError as error:
@@ -102,15 +126,21 @@ class JobCreator:
         """Returns what the Job runs, and its inputs."""
         if launch.evaluation is None:
             return launch.work, {}
-        leadership = self._services.leadership
-        await self._services.take_turn(self._owner.uid)
-        try:
-            return launch.evaluation.job(Tally(allowance=QUICK))
-        except UnfinishedError:
-            async with self._services.pending_creates.waiting(launch):
-                return await leadership.workers.run(self._services.namespace, partial(launch.evaluation.job, Tally()))
+        return await job_content(
+            self._services, self._owner.uid, launch.evaluation, self._services.pending_creates.waiting(launch)
+        )
 
-    async def _create_in_turn(self, launch: Launch, work: Work, inputs: dict[str, str]) -> None:
+    async def _wait_for_store(self, launch: Launch) -> DagStoreSpec:
+        """Waits until a pod could use the DagStore. The run's other Jobs are not held back by that."""
+        async with self._turn(launch), self._services.pending_creates.waiting(launch):
+            while True:
+                try:
+                    return await self._stores.for_pods()
+                except StoreError as error:
+                    self._note([launch], str(error))
+                await asyncio.sleep(_LOOK_UP_EVERY)
+
+    async def _create_in_turn(self, launch: Launch, content: _Content) -> None:
         """Creates the Job when the limits and backoffs allow it.
 
         A full ResourceQuota of Jobs holds back the whole namespace. Any other failure holds back this run alone.
@@ -120,7 +150,7 @@ class JobCreator:
             while True:
                 async with self._turn(launch, services.job_quota.turn()):
                     try:
-                        await self._create(launch, work, inputs)
+                        await self._create(launch, content)
                     except _JobQuotaError as error:
                         advice = _FINISHED_JOBS_COUNT if "count/jobs" in str(error) else ""
                         self._hold_back(services.job_quota, launch, refusals.cause_of(error) + advice)
@@ -160,7 +190,7 @@ class JobCreator:
             self._scheduler.note_delay(launch, _NOT_YET + cause)
         self._services.wake()
 
-    async def _create(self, launch: Launch, work: Work, inputs: dict[str, str]) -> None:
+    async def _create(self, launch: Launch, content: _Content) -> None:
         services, scheduler = self._services, self._scheduler
         if not scheduler.wants(launch) or (definition := scheduler.definition_of(self._owner.uid)) is None:
             return
@@ -174,13 +204,16 @@ class JobCreator:
             scheduler.not_launched(launch, None)
             return
         request = JobRequest(
-            *(launch.attempt, work, inputs, launch.message, volume, stored_definition),
+            *(launch.attempt, content.work, content.inputs, launch.message, volume, stored_definition),
             *(launch.limits, launch.locks, launch.job_metadata),
+            data_settings=DataSettings(services.leadership.helper_image, services.namespace, content.store),
+            cache_key=content.cache_key(launch),
         )
+        manifest = job_manifest(self._owner, request)
         sent_at = asyncio.get_running_loop().time()
         scheduler.note_create(launch, sent=True)
         try:
-            job = await services.api.create(JOB, services.namespace, job_manifest(self._owner, request))
+            job = await services.api.create(JOB, services.namespace, manifest)
         except ApiError as error:
             if error.reason == "AlreadyExists":
                 await self._find(launch)

@@ -16,6 +16,8 @@ from dagrun.adapters.run_facts import RunDocument, RunSummary
 from dagrun.adapters.stopping import stop_attempt
 from dagrun.api.base import JsonObject
 from dagrun.api.names import CLUSTER_PREFIX
+from dagrun.controller.data.namespace_data import NamespaceData
+from dagrun.controller.data.reports import read_report
 from dagrun.controller.runs.quotas import Quotas
 from dagrun.controller.runs.recovery import RECOVERY, Recovery
 from dagrun.controller.runs.run_controller import ANY_TEMPLATE, FreshReads, RunController
@@ -33,9 +35,12 @@ from dagrun.engine.effects import (
     Launch,
     Load,
     LocksGranted,
+    LookUp,
     Purge,
     Read,
     ReadLog,
+    ReadReport,
+    SaveOutcome,
     Stop,
     Store,
 )
@@ -43,7 +48,7 @@ from dagrun.engine.facts import AttemptId
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
-from dagrun.kube.kinds import JOB, LIMIT_RANGE, POD, QUOTA, RUN, Kind
+from dagrun.kube.kinds import JOB, LIMIT_RANGE, POD, QUOTA, RUN, STORE, Kind
 from dagrun.kube.templates import read_template
 
 # However many namespaces are busy, each pass gets this much of the budget.
@@ -65,6 +70,7 @@ class NamespaceLoop:
         self._services = Services(name, leadership, self.scheduler, self._tasks, self._woken.set, self.see)
         self._seen_versions = SeenVersions(listed)
         self._quotas = Quotas(self._services)
+        self._data = NamespaceData(self._services)
         self._run_controllers: dict[str, RunController] = {}
         self._attempts: dict[str, AttemptId] = {}
         """The attempt of each Job and pod, by the object's UID."""
@@ -88,6 +94,7 @@ class NamespaceLoop:
         """Starts the loop, and begins to load the runs. `began_at_version` is the cluster's when this leader began."""
         self._started, self._began_at_version = True, began_at_version
         found = sorted(self._run_controllers.values(), key=lambda each: (each.summary.created_at, each.summary.version))
+        self._data.start()
         self.recovery.begin([each.summary for each in found], self._see_listed_run)
         self._tasks.spawn(self._start_runs(found))
         self._tasks.spawn(self._run())
@@ -128,9 +135,12 @@ class NamespaceLoop:
     def _dispatch(self, kind: Kind, body: JsonObject) -> None:
         metadata = body["metadata"]
         uid, now = metadata["uid"], self._services.now()
+        if kind is RUN:
+            self._data.archive.see(body)
         if kind is POD and (pod := pod_fact(body)):
             self._attempts[uid] = pod.attempt
             self.scheduler.see_pod(pod, now)
+            self._data.see_pod(body)
         elif kind is JOB and (job := job_fact(body)):
             self._attempts[uid] = job.attempt
             self.scheduler.see_job(job, now)
@@ -138,6 +148,8 @@ class NamespaceLoop:
             self._see_run(body)
         elif kind is QUOTA:
             self._quotas.see_quota(body)
+        elif kind is STORE:
+            self._data.stores.see(body)
         elif kind is LIMIT_RANGE:
             self._quotas.see_limit_range(body)
         else:
@@ -183,7 +195,7 @@ class NamespaceLoop:
             run_controller.start()
 
     def _add_run(self, run: RunSummary, *, inherited: bool) -> RunController:
-        run_controller = RunController(self._services, self._reads, self.recovery, run, inherited=inherited)
+        run_controller = RunController(self._services, self._reads, self.recovery, self._data, run, inherited=inherited)
         self._run_controllers[run.owner.uid] = run_controller
         return run_controller
 
@@ -195,6 +207,7 @@ class NamespaceLoop:
                 run_controller.start()
 
     def _see_listed_run(self, body: JsonObject, listed_at: int) -> None:
+        self._data.archive.see(body)
         if body["metadata"]["uid"] not in self._run_controllers:
             self.see(RUN, body, listed_at)
         if run_controller := self._run_controllers.get(body["metadata"]["uid"]):
@@ -211,7 +224,10 @@ class NamespaceLoop:
             lose(attempt, uid, self._services.now())
         elif run_controller := self._run_controllers.pop(uid, None):
             self.scheduler.forget(uid)
+            self._data.archive.logs.forget(uid)
             run_controller.close()
+        elif kind is STORE:
+            self._data.stores.lose(uid)
         elif kind in (QUOTA, LIMIT_RANGE):
             self._quotas.lose(uid)
 
@@ -243,6 +259,12 @@ class NamespaceLoop:
                 self._services.pending_creates.abandon(launch)
             case ReadLog(attempt):
                 self._run_controllers[attempt.run.uid].read_log(effect)
+            case ReadReport():
+                self._tasks.spawn(read_report(self._services, effect))
+            case LookUp(attempt):
+                self._run_controllers[attempt.run.uid].look_up(effect)
+            case SaveOutcome():
+                self._tasks.spawn(self._data.cache.save(effect))
             case Stop():
                 self._tasks.spawn(persist(partial(self._stop, effect)))
             case Read(attempt):

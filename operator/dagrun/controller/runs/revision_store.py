@@ -39,8 +39,8 @@ class RevisionStore:
         # A former leader may have died between storing pages and naming them.
         self._has_leftovers = bool(state and state.pages)
         self._definition: tuple[Definition, str] | None = None
-        self._parts: dict[tuple[str, int], tuple[Rows, list[str]]] = {}
-        """Each part as it was last stored, and the pages that hold it, by its table and number."""
+        self._parts: dict[tuple[str, str], tuple[Rows, list[str]]] = {}
+        """Each part as it was last stored, and the pages that hold it, by its table and its first row."""
         self._retired: tuple[Mapping[str, int], Rows] = {}, Rows()
         self._embedded: dict[str, str] = {}
         self._lock = asyncio.Lock()
@@ -86,13 +86,16 @@ class RevisionStore:
         It cuts at fixed rows, so that a change encodes and stores only its own part. Other runs go on between parts.
         """
         pages = []
-        for number, part in enumerate(rows.pages(PAGE_ROWS)):
-            stored, names = self._parts.get((table, number), (Rows(), []))
+        parts = {key: each for key, each in self._parts.items() if key[0] != table}
+        for part in rows.pages(PAGE_ROWS):
+            key = table, part.ranges[0].first.name
+            stored, names = self._parts.get(key, (Rows(), []))
             if part != stored or not self._names.issuperset(names):
                 await self._take_turn()
                 names = await self._put(storage.page_blobs(self._owner, list(part)))
-            self._parts[table, number] = part, names
+            parts[key] = self._parts[key] = part, names
             pages += names
+        self._parts = parts
         return pages
 
     async def _retired_rows(self, retired: Mapping[str, int]) -> Rows:

@@ -16,6 +16,7 @@ from dagrun.api.base import JsonObject
 from dagrun.api.phases import RunReason
 from dagrun.api.spec import KeepJobs
 from dagrun.api.status import RunStatus
+from dagrun.controller.data.namespace_data import NamespaceData
 from dagrun.controller.runs.checkpoint_loader import read_stored, with_definition
 from dagrun.controller.runs.definitions import not_found, propose
 from dagrun.controller.runs.job_creator import JobCreator
@@ -28,7 +29,7 @@ from dagrun.controller.runtime.log_records import about_run
 from dagrun.controller.runtime.tasks import Tasks, persist
 from dagrun.definition.cel.expressions import Tally
 from dagrun.definition.model import Definition, Source
-from dagrun.engine.effects import Evaluate, Launch, ReadLog
+from dagrun.engine.effects import Evaluate, Launch, LookUp, ReadLog
 from dagrun.engine.facts import Checkpoint, DesiredRun, Rejection, RunId
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import RUN
@@ -64,7 +65,14 @@ class RunController:
     """Loads and unloads one DagRun, and owns the tasks that work for it."""
 
     def __init__(
-        self, services: Services, reads: FreshReads, recovery: Recovery, summary: RunSummary, *, inherited: bool
+        self,
+        services: Services,
+        reads: FreshReads,
+        recovery: Recovery,
+        data: NamespaceData,
+        summary: RunSummary,
+        *,
+        inherited: bool,
     ) -> None:
         self.summary = summary
         """The run as it was first seen."""
@@ -76,6 +84,7 @@ class RunController:
         self._services = services
         self._reads = reads
         self._recovery = recovery
+        self._data = data
         self._generation = 0
         self._unread: RunDocument | None = None
         self._outdated = False
@@ -147,6 +156,9 @@ class RunController:
 
     def evaluate(self, effect: Evaluate) -> None:
         self._tasks.spawn(self._evaluate(effect))
+
+    def look_up(self, effect: LookUp) -> None:
+        self._tasks.spawn(self._data.cache.look_up(effect))
 
     async def drain(self) -> None:
         """Waits for the creates that are under way, and then stores the status at once."""
@@ -265,8 +277,10 @@ class RunController:
         desired = await self._desired(document, checkpoint.definition)
         await services.take_turn(self._turn_user)
         services.scheduler.load(self._id, checkpoint, desired)
-        writer = StatusWriter(services, document, checkpoint.status, self._log_reads, self.warnings)
-        self.loaded = Loaded(writer, JobCreator(services, self.owner, writer))
+        writer = StatusWriter(
+            services, document, checkpoint.status, self._log_reads, self.warnings, self._data.may_delete
+        )
+        self.loaded = Loaded(writer, JobCreator(services, self.owner, writer, self._data.stores))
         self._tasks.spawn(self._keep(writer))
         if checkpoint.never_stored:
             services.hurry(self.owner.uid)

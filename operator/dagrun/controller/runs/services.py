@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib.metadata import version
 
 from dagrun.api.base import JsonObject
 from dagrun.controller.runs.backoff import SharedBackoff
@@ -14,12 +15,14 @@ from dagrun.controller.runtime.workers import Workers
 from dagrun.engine.scheduler import Scheduler
 from dagrun.kube.api import Api
 from dagrun.kube.kinds import Kind
+from dagrun.store.namespace_store import NamespaceStore
 
 PASSES = "passes"
 """Whose turns at the event loop the scheduler's passes take."""
 NEW_RUNS = "new runs"
 """Whose turns the loading of a run without a status takes. With one line for all, they start in the order they came."""
 
+DEFAULT_HELPER_IMAGE = f"dagrun:{version('dagrun')}"
 _HURRIED_PASSES = 10
 _CREATES_AT_ONCE = 32
 _WRITES_AT_ONCE = 4
@@ -40,6 +43,8 @@ class Leadership:
     clock: Callable[[], float]
     lease: str | None = None
     """The Lease that it holds, as `namespace/name`."""
+    helper_image: str = DEFAULT_HELPER_IMAGE
+    open_store: Callable[[JsonObject, dict[str, str]], NamespaceStore] = NamespaceStore.open
     draining: asyncio.Event = field(default_factory=asyncio.Event)
     """The session is about to end: decide nothing more, and store what is known."""
     turns: Turns = field(default_factory=Turns)

@@ -64,6 +64,7 @@ class StatusWriter:
         stored: RunStatus,
         log_reads: Tasks,
         warnings: WarningEvents,
+        may_delete_job: Callable[[str, str], bool],
     ) -> None:
         self.revisions = RevisionStore(
             services.api, document.owner, stored.state, partial(services.take_turn, document.owner.uid)
@@ -78,6 +79,7 @@ class StatusWriter:
         self._version = document.version
         self._log_reads = log_reads
         self._warnings = warnings
+        self._may_delete_job = may_delete_job
         self._changed = asyncio.Event()
         self._urgent = asyncio.Event()
         """The next write does not wait out the run's own pause."""
@@ -192,7 +194,10 @@ class StatusWriter:
             if state.keep_jobs is KeepJobs.FAILED:
                 await self._sweep(taken)
             delete_at = taken.status.delete_at
-            if delete_at is not None and delete_at <= services.now() and scheduler.has_ended_as(self._id.uid, taken):
+            is_due = (
+                delete_at is not None and delete_at <= services.now() and not scheduler.awaits_archive(self._id.uid)
+            )
+            if is_due and scheduler.has_ended_as(self._id.uid, taken):
                 await self._delete()
         return taken
 
@@ -252,6 +257,7 @@ class StatusWriter:
         services = self._services
         for row, _ in taken.rows.ranges:
             due = row.phase is NodePhase.SUCCEEDED and row.job not in self._swept
+            due = due and self._may_delete_job(self._id.uid, row.job or "")
             if due and row.job and (self._kept_all or services.scheduler.has_job(row.job)):
                 await services.api.delete(JOB, services.namespace, row.job)
                 self._swept.add(row.job)

@@ -27,6 +27,9 @@ FAULTS = Counter("dagrun_faults", "Times that a loop or a watch died and was sta
 UNREADABLE = Counter("dagrun_unreadable_objects", "Versions of objects that could not be read.", ["kind"])
 REVIEWS = Counter("dagrun_webhook_reviews", "Objects that the webhook was asked about.", ["verdict"])
 API_ERRORS = Counter("dagrun_api_errors", "API calls that failed; code 0 means no answer.", ["method", "code"])
+CACHE_LOOK_UPS = Counter("dagrun_cache_lookups", "Nodes that looked in the cache.", ["result"])
+RUNS_ARCHIVED = Counter("dagrun_runs_archived", "Runs that were stored in a DagStore.")
+STORE_ERRORS = Counter("dagrun_store_errors", "The operator's own calls to a DagStore that failed.")
 
 _MOST_PRIORITIES = 20
 _priorities = {0}

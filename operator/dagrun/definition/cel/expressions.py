@@ -45,7 +45,8 @@ _FIELDS = {
     "run": ("name", "namespace", "uid", "labels", "annotations", "createdAt", "params", *sorted(ENDING_FIELDS)),
     "previous": ("reason", "exitCode", "message"),
 }
-_LATER_NODE_FIELDS = ("text", "reason", "message", "exitCode", "startedAt", "finishedAt", "ip")
+DATA_VIEWS = ("outputs", "artifacts")
+_LATER_NODE_FIELDS = ("text", "reason", "message", "exitCode", "startedAt", "finishedAt", "ip", *DATA_VIEWS)
 _LATER_NODE_FIELD = re.compile(rf"""(?<=[.?'"])(?:{"|".join(_LATER_NODE_FIELDS)})\b""")
 _DEEPEST_VALUE = 128
 _LONGEST_CACHED_TEXT = 200
@@ -108,6 +109,8 @@ class Expression:
     node_fields: frozenset[str] = frozenset()
     """The fields of a node that it mentions, beyond `phase` and `result`. A node that is read whole has only these."""
     run_fields: frozenset[str] = frozenset()
+    named_data: frozenset[tuple[str, str, str]] = frozenset()
+    """The outputs and artifacts that it names and does not test for, each as node, field and name."""
 
     def evaluate(self, bindings: Mapping[str, Json], tally: Tally | None = None) -> Json:
         """Evaluates the expression, and returns a new JSON value.
@@ -173,6 +176,7 @@ def _compile(text: str) -> Expression:
         named_results=_names(read.key for read in nodes if not read.is_beside_result),
         node_fields=_names(_LATER_NODE_FIELD.findall(text) if nodes else ()),
         run_fields=_names(read.key for read in reads if read.variable == "run"),
+        named_data=frozenset(read.data for read in nodes if read.data),
     )
 
 
@@ -195,6 +199,7 @@ class _Read(NamedTuple):
     key: str | None = None
     is_test: bool = False
     is_beside_result: bool = False
+    data: tuple[str, str, str] | None = None
 
 
 def _access(tree: Tree) -> tuple[Tree, str | None, bool] | None:
@@ -216,6 +221,17 @@ def _variable(tree: Tree, shadowed: frozenset[str]) -> str | None:
     return name if tree.form is Form.NAME and tree.name not in shadowed and name in VARIABLES else None
 
 
+def _node_field(tree: Tree, shadowed: frozenset[str]) -> tuple[str, str] | None:
+    """Returns the node and the field of a tree such as `nodes.NAME.FIELD`."""
+    field = _access(tree)
+    node = field and _access(field[0])
+    return (
+        (node[1], field[1])
+        if field and field[1] and node and node[1] and _variable(node[0], shadowed) == "nodes"
+        else None
+    )
+
+
 def _reads(tree: Tree, shadowed: frozenset[str]) -> Iterator[_Read]:
     if variable := _variable(tree, shadowed):
         yield _Read(variable)
@@ -225,10 +241,12 @@ def _reads(tree: Tree, shadowed: frozenset[str]) -> Iterator[_Read]:
             raise ExpressionError(f"{variable} has {listed(_FIELDS[variable], 10)}, but no {quote(key)}")
         yield _Read(variable, key, is_test)
         return
+    if key is not None and not is_test and (named := _node_field(container, shadowed)) and named[1] in DATA_VIEWS:
+        yield _Read("nodes", named[0], data=(*named, key))
     if key is not None and (outer := _access(container)) and _variable(outer[0], shadowed) == "nodes":
         if key not in (fields := ("phase", "result", *_LATER_NODE_FIELDS)):
-            raise ExpressionError(f"a node has {listed(fields, 10)}, but no {quote(key)}")
-        if key not in ("result", "text") and outer[1] is not None:
+            raise ExpressionError(f"a node has {listed(fields, 12)}, but no {quote(key)}")
+        if key not in ("result", "text", *DATA_VIEWS) and outer[1] is not None:
             yield _Read("nodes", outer[1], outer[2], is_beside_result=True)
             return
     for position, child in enumerate(tree.children):

@@ -115,7 +115,8 @@ class Bodies:
             pod=pod,
             kind=kind,
             is_whole=is_whole,
-            lacks_image=has_pod(kind) and not (pod["spec"]["containers"][0].get("image") or may_have_image),
+            lacks_image=has_pod(kind)
+            and not (pod["spec"]["containers"][0].get("image") or may_have_image or stack.has("resource")),
             graph_uses=tuple(use for use in uses if use.expression.named_nodes or "result" in use.expression.variables),
             first_node=node,
             callee=callee,

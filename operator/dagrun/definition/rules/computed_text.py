@@ -16,6 +16,7 @@ COMPUTABLE_FIELDS = frozenset(
         *("image", "command", "args", "interpreter", "env", "envFrom", "resources", "serviceAccountName"),
         *("podTemplate", "maxParallel", "timeout", "startTimeout", "retries", "retryPolicy", "allowFailure"),
         *("approval", "wait", "queueTimeout", "priority", "lock", "jobMetadata"),
+        *("resource", "resultFrom", "outputs", "produces", "cache"),
     }
 )
 COMPUTABLE_RUN_FIELDS = ("workspace", "timeout", "maxParallel", "priority", "lock", "jobMetadata")
@@ -36,6 +37,10 @@ class Code(NamedTuple):
 def is_free_text(path: Path) -> bool:
     """Returns whether a text at this path of a node body is passed on as it is written."""
     match path:
+        case ["resource", "until" | "failIf"]:
+            return True
+        case ["resource", *_, "annotations", str()] | ["resource", *_, "value"]:
+            return False
         case [*_, "command" | "args" | "interpreter", int()] | [*_, "annotations", str()]:
             return True
         case [*_, "env" | "httpHeaders", int(), "value"] | ["retryPolicy", "condition"]:

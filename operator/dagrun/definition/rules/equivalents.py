@@ -40,7 +40,10 @@ _POD = {
 _WORKSPACE = "use spec.workspace, a volume that every node has at /workspace"
 _ANYWHERE = {
     "onExit hooks exitHandler": "use finally, a list of nodes that follow all the others",
-    "workspaces volumeClaimTemplates artifacts": _WORKSPACE,
+    "workspaces volumeClaimTemplates": _WORKSPACE,
+    "artifacts": "use produces and consumes on a node, or spec.workspace for a shared volume",
+    "memoize memoization": "use cache on a node",
+    "artifactRepository artifactRepositoryRef archiveLogs artifactGC": "set that once for the namespace, in a DagStore",
     "parallelism max-parallel": "use maxParallel",
     "concurrency": "use lock to keep runs apart, or maxParallel within one",
     "activeDeadlineSeconds timeout-minutes timeouts deadline": "use timeout, such as 30m",
@@ -60,7 +63,7 @@ _NODE = _table(
         "suspend": "use approval, or wait for a duration",
         "daemon": "use service: true",
         "scriptFile": "only the dagrun command reads it; use dagrun submit, or apply what dagrun compile prints",
-        "outputs results": "write to the file $DAGRUN_RESULT, and read it as result in the next node's inputs",
+        "results": "write to the file $DAGRUN_RESULT, or name files under outputs",
         "container taskSpec stepTemplate": "put image, command, args and env directly on the node",
         "steps tasks dag": "use script for commands in one container, or nodes for a sub-graph",
         "run source": "use script",
@@ -75,7 +78,7 @@ _NODE = _table(
 )
 _BODY_FIELDS = (
     "image command args script interpreter env envFrom resources serviceAccountName podTemplate inputs retries "
-    "retryPolicy startTimeout queueTimeout"
+    "retryPolicy startTimeout queueTimeout cache"
 )
 _RUN = _table(
     _POD
@@ -116,6 +119,11 @@ _SHAPES: dict[tuple[str, type], str] = {
     ("nodes", dict): "write [{name: a, ...}]",
     ("inputs", list): "write {NAME: expression}",
     ("parameters", list): "inputs maps a variable's name to a CEL expression, as in {NAME: params.name}",
+    ("outputs", list): "write {NAME: /path/of/a/file}",
+    ("produces", list): "write {NAME: /path}",
+    ("consumes", list): "write {/path: nodes.NAME.artifacts.NAME}",
+    ("artifacts", list): "use produces and consumes",
+    ("manifest", str): "write the object itself, not its text",
     ("script", dict): "give script the source itself, and put image and interpreter beside it",
     ("script", list): "write the lines as one text, after script: |",
     ("command", str): "list the words, or use script",

@@ -12,6 +12,7 @@ from dagrun.definition import graph as graphs
 from dagrun.definition.locks import locks_of
 from dagrun.definition.problems import Path, format_path, quote
 from dagrun.definition.rules.bodies import Bodies, Body, node_label
+from dagrun.definition.rules.data_bodies import check_data, may_cache, unknown_reads
 from dagrun.definition.rules.draft import Draft, Part, too_many_nodes
 from dagrun.definition.rules.layers import Use
 from dagrun.definition.rules.libraries import Library
@@ -99,6 +100,8 @@ class Graphs:
                 draft.report(
                     node.path, f"{node_label(node)} has no image; set one on it, in its template or in defaults"
                 )
+            if body.first_node is node:
+                check_data(draft, body, node)
             if "name" in node.fields:
                 bodies.setdefault(node.fields["name"], body)
             if body.graph:
@@ -114,6 +117,8 @@ class Graphs:
         loners = {name: _UNGROUPABLE[kind] for name, kind in kinds.items()} | dict.fromkeys(fan_outs, "has forEach")
         locking = (name for name, body in bodies.items() if body.stack.has("lock") and name not in loners)
         loners |= dict.fromkeys(locking, "has a lock, which a sub-graph around the group can hold in its place")
+        caching = (name for name, body in bodies.items() if name not in loners and may_cache(body))
+        loners |= dict.fromkeys(caching, "has cache, and a group always runs whole")
         graph.groups = read_groups(draft, structure, loners, graph.max_parallel)
 
     def _check_recursion(self) -> None:
@@ -168,6 +173,8 @@ def _check_ancestors(draft: Draft, graph: GraphDraft) -> None:
     def report_unknown(use: Use, path: Path, reader: Part | None) -> None:
         for read in sorted(read for read in use.expression.named_nodes if read not in bodies):
             draft.report(path, unknown_node(draft, read, bodies, reader))
+        for problem in unknown_reads(draft, use, bodies):
+            draft.report(path, problem)
 
     if graph.returns and bodies:
         report_unknown(graph.returns, graph.returns.path, None)

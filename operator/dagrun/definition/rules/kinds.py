@@ -1,6 +1,7 @@
 """Tells what kind of node a body makes, and which fields mean nothing on that kind."""
 
 from dagrun.api.phases import NodeKind
+from dagrun.definition.data import DATA_FIELDS, OF_AN_ENDING
 from dagrun.definition.rules.draft import Draft, Part
 
 KIND_FIELDS = {
@@ -11,7 +12,7 @@ KIND_FIELDS = {
 }
 _OF_A_POD = (
     *("image", "command", "args", "script", "interpreter", "env", "envFrom", "resources", "serviceAccountName"),
-    *("podTemplate", "inputs", "startTimeout"),
+    *("podTemplate", "inputs", "startTimeout", *DATA_FIELDS),
 )
 _OF_ATTEMPTS = ("timeout", "retries", "retryPolicy", "jobMetadata")
 _MISPLACED = {
@@ -20,7 +21,14 @@ _MISPLACED = {
     NodeKind.APPROVAL: dict.fromkeys((*_OF_A_POD, *_OF_ATTEMPTS), "an approval has no pod and no retries")
     | {"timeout": "write it as approval.timeout"},
     NodeKind.WAIT: dict.fromkeys((*_OF_A_POD, *_OF_ATTEMPTS), "a wait has no pod, no timeout and no retries"),
-    NodeKind.SERVICE: {"forEach": "a service is one pod; put it in a sub-graph that has the forEach"},
+    NodeKind.SERVICE: {"forEach": "a service is one pod; put it in a sub-graph that has the forEach"}
+    | dict.fromkeys((*OF_AN_ENDING, "cache", "resource"), "a service runs until it is stopped, and leaves no outcome"),
+}
+_BESIDE_A_RESOURCE = dict.fromkeys(
+    ("image", "command", "args", "script", "interpreter", "inputs"), "a resource node runs dagrun's own program"
+) | {
+    **dict.fromkeys((*OF_AN_ENDING, "consumes"), "a resource node has no files; its result is the object"),
+    "cache": "a resource node acts on the cluster, so it always runs",
 }
 
 
@@ -46,9 +54,12 @@ def check_kind(draft: Draft, *layers: Part) -> None:
     for name in list(kinds)[1:]:
         draft.report((*kinds[name].path, name), f"cannot be set together with {first}")
     misplaced = _MISPLACED[KIND_FIELDS[first]] if first else {}
+    if not first and any(layer.written.get("resource") is not None for layer in layers):
+        misplaced = _BESIDE_A_RESOURCE
     for layer in layers:
         for name in layer.fields.keys() & misplaced.keys():
-            draft.report((*layer.path, name), misplaced[name])
+            if (name, layer.fields[name]) != ("cache", False):
+                draft.report((*layer.path, name), misplaced[name])
         for name in ("finally", "returns") if layer.written.get("nodes") is None else ():
             if name in layer.fields:
                 draft.report((*layer.path, name), "needs nodes beside it")

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dagrun.api.base import Json, JsonObject, parse_duration
 from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.spec import MAX_NODES, MAX_TEXT_BYTES
+from dagrun.definition.data import DATA_FIELDS
 from dagrun.definition.locks import lock_problems
 from dagrun.definition.problems import Path, Problem
+from dagrun.definition.rules.data_fields import data_problems
 from dagrun.definition.rules.labels import job_metadata_problems
 from dagrun.definition.rules.pods import main_container, merge
 
-MERGED_BY_NAME = ("inputs", "params", "paramSpecs", "with")
+MERGED_BY_NAME = ("inputs", "params", "paramSpecs", "with", "outputs", "produces", "consumes")
 MERGED_IN_DEPTH = ("env", "resources", "podTemplate", "jobMetadata")
 _CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom", "resources")
 _LONGEST_INTERPRETER = 4096
@@ -42,6 +44,8 @@ def layer_problems(own: JsonObject, path: Path) -> Iterator[Problem]:
             yield Problem((*path, name), "must be longer than 0")
     yield from lock_problems(own.get("lock"), (*path, "lock"), of_run=False)
     yield from job_metadata_problems(own.get("jobMetadata", {}), (*path, "jobMetadata"))
+    if not own.keys().isdisjoint(DATA_FIELDS):
+        yield from data_problems(own, path)
     approval = own.get("approval", {})
     if approval.get("default") is not None and approval.get("timeout") is None:
         yield Problem((*path, "approval", "default"), "needs a timeout, at which it is taken")

@@ -1,11 +1,14 @@
 """Checks and merges layers. A layer is a node body as written in `defaults`, a template or a node."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dagrun.api.base import Json, JsonObject
+from dagrun.api.computed import OPENING
+from dagrun.api.urls import is_url, source_fault
 from dagrun.definition.cel.advice import explained
 from dagrun.definition.cel.expressions import Expression, ExpressionError, compile_expression, constant_expression
 from dagrun.definition.computed_field import ComputedField, ComputedText
@@ -150,6 +153,8 @@ class Layers:
         if isinstance(policy := fields.get("retryPolicy"), dict) and policy.get("condition") is not None:
             written[RETRY_CONDITION] = policy["condition"]
         written |= {("with", name): value for name, value in fields.get("with", {}).items()}
+        for path, text in fields.get("consumes", {}).items():
+            written["consumes", path] = self._source(text, (*layer.path, "consumes", path))
         inputs = layer.written.get("inputs")
         for name, text in inputs.items() if isinstance(inputs, dict) else ():
             if not _INPUT_NAME.fullmatch(name):
@@ -162,6 +167,18 @@ class Layers:
         for place, value in written.items():
             if use := self.use(value, layer.path + place, place):
                 yield place, use
+
+    def _source(self, text: str, path: Path) -> str:
+        """Returns the CEL for what a path consumes. A URL may be written bare, since no expression looks like one."""
+        if not is_url(text):
+            return text
+        if (
+            fault := "cannot hold ${{ }}; write CEL, as in \"'s3://bucket/' + item\""
+            if OPENING in text
+            else source_fault(text)
+        ):
+            self._draft.report(path, fault)
+        return json.dumps(text, ensure_ascii=False)
 
     def _compile(self, text: str, path: Path) -> Expression | ExpressionError:
         if text not in self._compiled:

@@ -9,6 +9,7 @@ from dagrun.api.base import JsonObject
 from dagrun.definition.problems import Problem
 from dagrun.definition.rules.fields import as_stored
 from dagrun.definition.warnings.containers import container_findings
+from dagrun.definition.warnings.data import data_findings
 from dagrun.definition.warnings.findings import Finding, fold
 from dagrun.definition.warnings.layout import Layout
 from dagrun.definition.warnings.no_effect import no_effect_findings
@@ -26,7 +27,7 @@ def object_warnings(document: JsonObject, find_template: Callable[[str], JsonObj
     There are at most 20, and a cause that repeats is reported once, at its first place.
     """
     spec, kind = as_stored(document.get("spec") or {}, ())[0], document.get("kind")
-    if kind == "DagQuota":
+    if kind in ("DagQuota", "DagStore"):
         return []
     is_schedule = kind == "CronDagRun"
     run = spec["runTemplate"]["spec"] if is_schedule else spec
@@ -46,6 +47,7 @@ def run_warnings(spec: JsonObject, template: JsonObject | None) -> list[Problem]
 def _findings(layout: Layout) -> Iterator[Finding]:
     yield from override_findings(layout)
     yield from container_findings(layout)
+    yield from data_findings(layout)
     yield from text_findings(layout)
     yield from no_effect_findings(layout)
     yield from retention_findings(layout)

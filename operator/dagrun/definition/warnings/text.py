@@ -57,7 +57,8 @@ def _names_lock(path: Path) -> bool:
 
 
 def _is_expanded(text: str, path: Path) -> bool:
-    return is_computed(text) and not is_free_text(path) and path[-1] != "script"
+    within = path[path.index("resource") :] if "resource" in path else path
+    return is_computed(text) and not is_free_text(within) and path[-1] != "script"
 
 
 def _boolean_key(path: Path) -> Finding:
@@ -70,6 +71,8 @@ def _placeholder(found: str, path: Path, *, is_name: bool, is_data: bool) -> Fin
     advice = "write the value itself, or ${{ params.NAME }}" if is_name else "write the value itself"
     if not is_name and not is_data and any(field in path for field in _PASSED_TO_PROCESS):
         advice = f"pass the value through inputs, and read it as {'$NAME' if path[-1] == 'script' else '$(NAME)'}"
+    if "manifest" in path and found.startswith("${{"):
+        advice = "compute the whole list, as in args: ${{ ['--size', string(params.size)] }}"
     if is_data and "params" in path[2:] and found.startswith("${{") and {"nodes", "finally"} & set(path):
         advice = "write the expression under with, without the braces"
     cause = f"placeholder {path[-1] if is_name else advice}"

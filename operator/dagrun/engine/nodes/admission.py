@@ -16,21 +16,10 @@ from dagrun.engine.queueing.queue_order import FRONT, Entry
 from dagrun.engine.queueing.resources import PodRequests
 from dagrun.engine.work_budget import GLANCE, Sliced
 
-CLEARED_FIELDS = dict.fromkeys(
-    (
-        "job",
-        "reason",
-        "message",
-        "exit_code",
-        "result",
-        "result_text",
-        "result_lost",
-        "started_at",
-        "finished_at",
-        "retry_at",
-        "ip",
-    )
+CLEARED_OUTCOME = dict.fromkeys(
+    ("job", "message", "exit_code", "result", "result_text", "result_lost", "outputs", "outputs_text", "artifacts")
 )
+CLEARED_FIELDS = CLEARED_OUTCOME | dict.fromkeys(("reason", "started_at", "finished_at", "retry_at", "ip"))
 # Without a cap, this many Jobs of a namespace may wait to be created, and this many of a run whatever the others do.
 # Further nodes stay Pending, where they cost no memory.
 _CREATES_AHEAD = 500

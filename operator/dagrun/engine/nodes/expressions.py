@@ -51,7 +51,7 @@ class Expressions:
             else declared.expressions
         )
         if not (asks or declared.computed):
-            return Decision(length=1 if declared.kind else node.length)
+            return Decision(length=1 if declared.kind or declared.may_cache else node.length)
         decision = self._ask(node, "start", lambda: self.evaluation(node))
         return decision and replace(decision, length=min(decision.length, node.length))
 

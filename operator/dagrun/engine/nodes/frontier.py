@@ -14,6 +14,7 @@ from dagrun.engine.facts import StopCause
 from dagrun.engine.locks.claims import RUN_PATH
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.admission import Admission
+from dagrun.engine.nodes.cache_gate import CacheGate
 from dagrun.engine.nodes.fan_out_runner import FanOutRunner
 from dagrun.engine.nodes.item_pacing import ItemPacing
 from dagrun.engine.nodes.job_runner import JobRunner
@@ -49,6 +50,7 @@ class Frontier:
         self.table, self.endings, self.expressions = nodes.table, nodes.endings, nodes.expressions
         self.locks = nodes.locks
         self.admission = Admission(nodes)
+        self.cache = CacheGate(nodes)
         self.job_runner = JobRunner(nodes, self.admission, retry_policy)
         self.sub_graph_runner = SubGraphRunner(nodes, self.job_runner, retry_policy)
         self.wait_runner = WaitRunner(nodes, self.job_runner)
@@ -166,7 +168,10 @@ class Frontier:
         if self._wait_limits.apply_to(members[0]) and (rest := self._item_after(members[0])):
             self.touch(rest)  # Its timer was kept under the name of this item.
         for done, (node, requests) in enumerate(zip(members, entry.pods, strict=True), 1):
-            self.job_runner.launch(node, requests)
+            if not node.definition.may_cache or self.cache.may_launch(node):
+                self.job_runner.launch(node, requests)
+            else:
+                self._hold(node, WaitReason.CACHE)
             owed += 2 + sum(self._step(node))
             if done % _MEMBERS_AT_ONCE == 0:
                 yield owed
@@ -187,6 +192,7 @@ class Frontier:
         self._runner(node).stop(node)
         self.retract(node)
         self.locks.forget(node)
+        self.cache.forget(node)
         self.expressions.forget(node)
         self._skips.put_off.pop(node, None)
         self._pacing.behind_backlog.discard(node)
@@ -196,14 +202,15 @@ class Frontier:
     @property
     def _has_steps(self) -> bool:
         may_decide = self.expressions.undecided and not self.expressions.awaits_answer
-        return bool(self._work or may_decide or self._pacing.may_release)
+        return bool(self._work or may_decide or self._pacing.may_release or self.cache.may_release)
 
     def _next(self) -> NodeState:
         undecided = self.expressions.undecided
         may_decide = undecided and not self.expressions.awaits_answer
         if may_decide and not (self._work and self._work.first().order < undecided.first().order):
             return undecided.pop()
-        return self._work.pop() if self._work else self._pacing.behind_backlog.pop()
+        held_back = self.cache.backlog if self.cache.may_release else self._pacing.behind_backlog
+        return (self._work or held_back).pop()
 
     def _runner(self, node: NodeState) -> Runner:
         return self._fan_out_runner if node.fans_out else self._runners[node.definition.kind]
@@ -240,7 +247,7 @@ class Frontier:
             return False
         if self.expressions.undecided or self.admission.holding or self.table.by_phase[NodePhase.BACKOFF]:
             return False
-        if any(self.locks.waiters()):
+        if self.cache.holding or any(self.locks.waiters()):
             return False
         return not any(count for phase, count in self.table.counts.items() if phase.active)
 
@@ -252,6 +259,8 @@ class Frontier:
             if (node.phase, node.row.attempt) == before:
                 break
         self.admission.note_change(node)
+        if node.definition.may_cache and node.phase not in (NodePhase.PENDING, NodePhase.QUEUED):
+            self.cache.forget(node)
         self._namespace_state.timers.set((Subject.NODE, self._history.run.uid, node.name), wake_at)
         yield 1
 
@@ -340,8 +349,10 @@ class Frontier:
 
     def _start(self, node: NodeState) -> Sliced[None]:
         """Evaluates the expressions of a node whose trigger is met, and hands it to its runner if it is to run."""
-        if (decision := self.expressions.before_start(node)) is None:
-            self._hold(node, None)
+        may_cache = node.definition.may_cache and not node.fans_out
+        reason = self.cache.hold(node) if may_cache else None
+        if reason or (decision := self.expressions.before_start(node)) is None:
+            self._hold(node, reason)
             return
         if (length := 1 if decision.runs and node.definition.may_lock else decision.length) < node.length:
             node = self._split(node, length)
@@ -350,7 +361,7 @@ class Frontier:
             self.endings.fail(node, *decision.failure)
         elif not decision.runs:
             self.endings.skip(node, NodeReason.CONDITION_FALSE, "its condition is false")
-        elif self.locks.may_start(node):
+        elif (not may_cache or self.cache.lets_run(node)) and self.locks.may_start(node):
             is_new = node.inner is None
             yield from self._runner(node).start(node, decision)
             if is_new and (node.items or node.inner):

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from dagrun.api.base import JsonObject, format_duration
 from dagrun.api.messages import clip
-from dagrun.api.names import MAIN_CONTAINER, job_name
+from dagrun.api.names import MAIN_CONTAINER
 from dagrun.api.phases import Halt, NodePhase, NodeReason
 from dagrun.definition.node_expressions import Decision
-from dagrun.definition.results import result_fields
 from dagrun.engine.attempt_state import AttemptPhase, AttemptState
 from dagrun.engine.effects import Abandon, Launch, ReadLog
 from dagrun.engine.facts import AttemptId, Ending, Limits, StopCause
@@ -15,8 +14,9 @@ from dagrun.engine.nodes.admission import CLEARED_FIELDS, Admission
 from dagrun.engine.nodes.failure_advice import workspace_advice
 from dagrun.engine.nodes.node_state import NodeState, earlier_attempts
 from dagrun.engine.nodes.retry import RetryPolicy
-from dagrun.engine.nodes.runner import CANCELLATIONS, MESSAGE_BYTES, RunNodes, packed
+from dagrun.engine.nodes.runner import CANCELLATIONS, MESSAGE_BYTES, RunNodes
 from dagrun.engine.nodes.triggers import skip_reason
+from dagrun.engine.nodes.values import Values
 from dagrun.engine.queueing.queue_order import FRONT
 from dagrun.engine.queueing.resources import PodRequests
 from dagrun.engine.work_budget import GLANCE, Sliced
@@ -48,6 +48,8 @@ class JobRunner:
         self._expressions = nodes.expressions
         self._locks = nodes.locks
         self._definition = nodes.definition
+        self._attempt_id = nodes.attempt_id
+        self._values = Values(nodes)
         self._admission = admission
         self._retry_policy = retry_policy
 
@@ -118,15 +120,18 @@ class JobRunner:
         attempt.launch = Launch(
             attempt.id,
             definition.work,
-            self._expressions.evaluation(node) if definition.inputs or definition.computed else None,
+            self._expressions.evaluation(node)
+            if definition.inputs or definition.computed or definition.consumes
+            else None,
             row.inbox,
             attempt.limits,
-            self._history.write_barrier,
+            self._history.barrier_for_job(),
             queued_for,
             ready_at=max((each.row.finished_at or each.row.started_at or 0 for each in dependencies), default=None),
             priority=namespace_state.caps.policy.priority(row.priority or 0),
             locks=attempt.locks,
             job_metadata=self._inherited_metadata(node),
+            cache_key=row.cache.key if row.cache and definition.may_cache else None,
         )
         namespace_state.review(attempt)
         namespace_state.effects.append(attempt.launch)
@@ -220,9 +225,7 @@ class JobRunner:
 
     def _follow(self, node: NodeState, number: int) -> AttemptState:
         """Makes the attempt with this number the one that the node waits for."""
-        run = self._history.run
-        attempt_id = AttemptId(run, node.name, number, job_name(run.name, run.uid, node.name, number))
-        node.attempt = self._namespace_state.usage.open(attempt_id, self._namespace_state.now)
+        node.attempt = self._namespace_state.usage.open(self._attempt_id(node, number), self._namespace_state.now)
         node.attempt.followed = True
         return node.attempt
 
@@ -283,7 +286,10 @@ class JobRunner:
 
     def _conclude(self, node: NodeState, attempt: AttemptState, ending: Ending) -> None:
         """Applies an attempt's ending to its node, which succeeds, fails or backs off for a retry."""
-        superseded, again = bool(self._later(node)), False
+        if (read := self._values.read(node, attempt, ending)) is None:
+            self._table.update(node, message="its container has ended; reading its values from its log")
+            return
+        (values, ending), superseded, again = read, bool(self._later(node)), False
         if ending.reason is NodeReason.DISRUPTED and attempt.was_suspended:
             ending = replace(ending, message=f"its Job was {_SUSPENDED}")
         elif ending.reason is None and superseded:
@@ -295,16 +301,15 @@ class JobRunner:
             if (verdict := self._retry_policy.judge(node, ending)) is None:
                 return
             again, ending = verdict
-        attempt.followed = False
-        self._release(attempt, ending.reason)
         row, now = node.row, self._namespace_state.now
         finished_at = self._moment(ending.at, row.started_at or row.admitted_at) if ending.at else now
-        keep_text = self._expressions.reads_text
-        result = {"result_lost": True} if ending.result is None else result_fields(ending.result, keep_text=keep_text)
-        self._namespace_state.budget.spend(len(ending.result or "") / 100)
-        self._table.update(node, finished_at=finished_at, **packed(result))
+        self._table.update(node, finished_at=finished_at, **values)
         if ending.reason is None:
             self._table.update(node, phase=NodePhase.SUCCEEDED, message=None)
+            self._values.save(node, attempt.cache_key)
+        attempt.followed, attempt.reported = False, None
+        self._release(attempt, ending.reason)
+        if ending.reason is None:
             return
         if ending.container and attempt.pod and attempt.pod_missing_since is None and not superseded:
             self._namespace_state.effects.append(ReadLog(attempt.id, attempt.pod.name, ending.container))

@@ -13,7 +13,14 @@ from dagrun.engine.nodes.runner import MESSAGE_BYTES, Endings
 from dagrun.engine.nodes.table import NodeTable
 
 # The other reasons would only repeat.
-_MAY_PASS = (NodeReason.ERROR, NodeReason.OOM_KILLED, NodeReason.TIMEOUT, NodeReason.START_TIMEOUT)
+_MAY_PASS = (
+    NodeReason.ERROR,
+    NodeReason.OOM_KILLED,
+    NodeReason.TIMEOUT,
+    NodeReason.START_TIMEOUT,
+    NodeReason.TRANSFER_FAILED,
+    NodeReason.RESOURCE_FAILED,
+)
 _MAY_PASS_IN_A_SUB_GRAPH = (*_MAY_PASS, NodeReason.DISRUPTED, NodeReason.REJECTED, NodeReason.SERVICE_FAILED)
 
 

@@ -8,12 +8,13 @@ from typing import Protocol
 
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import clip, first_line
+from dagrun.api.names import job_name
 from dagrun.api.phases import EventType, Halt, NodePhase, NodeReason
-from dagrun.api.rows import pack_result
-from dagrun.api.spec import FailurePolicy
+from dagrun.api.rows import large_value_size
+from dagrun.api.spec import MAX_RUN_VALUE_BYTES, FailurePolicy
 from dagrun.definition.model import Definition
 from dagrun.definition.node_expressions import Decision
-from dagrun.engine.facts import StopCause
+from dagrun.engine.facts import AttemptId, StopCause
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.expressions import Expressions
 from dagrun.engine.nodes.failures import fails_run
@@ -34,11 +35,6 @@ CANCELLATIONS = {
     StopCause.SUPERSEDED: (NodeReason.SUPERSEDED, "a later run has replaced this one"),
     StopCause.SUB_GRAPH_TIMEOUT: (NodeReason.TIMEOUT, "its sub-graph timed out"),
 }
-
-
-def packed(fields: JsonObject) -> JsonObject:
-    """Returns a row's result fields in the form in which the operator keeps them."""
-    return fields | {"result": pack_result(fields["result"])} if "result" in fields else fields
 
 
 class Runner(Protocol):
@@ -162,6 +158,17 @@ class RunNodes:
     def halting(self) -> bool:
         """Returns whether an ending has called for a halt of the run, which is yet to be applied."""
         return self.endings.halt is not None and self.history.mode.halt is None
+
+    def attempt_id(self, node: NodeState, number: int) -> AttemptId:
+        run = self.history.run
+        return AttemptId(run, node.name, number, job_name(run.name, run.uid, node.name, number))
+
+    def value_refusal(self, fields: JsonObject) -> tuple[NodeReason, str] | None:
+        """Returns why the run cannot keep the packed result and outputs in these fields, if it cannot."""
+        size = large_value_size(fields.get("result"), fields.get("outputs"))
+        if not size or self.table.value_bytes + size <= MAX_RUN_VALUE_BYTES:
+            return None
+        return NodeReason.RESULT_TOO_LARGE, "the run's large results and outputs pass 32 MiB together; use artifacts"
 
     def begin_attempt(self, node: NodeState, phase: NodePhase, deadline: float | None) -> None:
         """Starts an attempt of a node that has no Job."""

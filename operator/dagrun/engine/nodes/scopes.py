@@ -91,7 +91,9 @@ class Scopes:
         if node.outcome is None or node.is_service:  # A service's row changes while its dependents run.
             items = None if node.items is None else tuple(item.row for item in node.items for _ in range(item.length))
             lost = any(row.result_lost for row in ([node.row] if items is None else items))
-            node.outcome = NodeOutcome(node.row, items, lost)
+            node.outcome = NodeOutcome(
+                node.row, items, lost, node.definition.output_names, node.definition.artifact_names
+            )
             self._namespace_state.budget.spend(GLANCE * len(items or ()))
         return node.outcome
 

@@ -4,6 +4,7 @@ from dagrun.api.base import format_duration
 from dagrun.api.messages import first_line
 from dagrun.api.node_paths import inner_prefix
 from dagrun.api.phases import NodePhase, NodeReason
+from dagrun.api.rows import packed
 from dagrun.api.spec import MAX_DEPTH, MAX_NODES, MAX_PATH_LENGTH
 from dagrun.definition.node_expressions import Decision
 from dagrun.engine.facts import Ending, StopCause
@@ -11,7 +12,7 @@ from dagrun.engine.nodes.failures import by_wave
 from dagrun.engine.nodes.job_runner import JobRunner
 from dagrun.engine.nodes.node_state import NodeState
 from dagrun.engine.nodes.retry import RetryPolicy
-from dagrun.engine.nodes.runner import RunNodes, packed
+from dagrun.engine.nodes.runner import RunNodes
 from dagrun.engine.nodes.triggers import AFTER_FAILURE
 from dagrun.engine.work_budget import GLANCE, Sliced
 
@@ -111,7 +112,11 @@ class SubGraphRunner:
         elif (decision := nodes.expressions.returned(node.inner)) and decision.failure:
             self._fail(node, Ending(*decision.failure), is_own=True)
         elif decision:
-            self._end(node, phase=NodePhase.SUCCEEDED, reason=None, **packed(decision.result or {}))
+            fields = packed(decision.result or {})
+            if refusal := nodes.value_refusal(fields):
+                self._fail(node, Ending(*refusal), is_own=True)
+            else:
+                self._end(node, phase=NodePhase.SUCCEEDED, reason=None, **fields)
 
     def _fail(self, node: NodeState, ending: Ending, *, is_own: bool) -> None:
         if (verdict := self._retry_policy.judge(node, ending)) is None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dagrun.api.base import Json
 from dagrun.api.node_paths import inner_prefix, item_path, parse_item
 from dagrun.api.phases import NodePhase
-from dagrun.api.rows import RowRange, Rows
+from dagrun.api.rows import RowRange, Rows, row_value_size
 from dagrun.api.status import NodeStatus
 from dagrun.definition.model import Graph, NodeDefinition
 from dagrun.engine.nodes.node_state import GraphState, NodeState, in_order, with_contents
@@ -36,6 +36,8 @@ class NodeTable:
         """Every node that is no item, by its path."""
         self.expanded: dict[NodeState, None] = {}
         """The fan-outs that have items, and the sub-graphs that have nodes."""
+        self.value_bytes = 0
+        """The size of the large results and outputs in its rows."""
         self._fan_outs = 0
         self._stored: dict[str, RowRange] = {}
 
@@ -94,6 +96,7 @@ class NodeTable:
 
     def replace(self, node: NodeState, row: NodeStatus) -> None:
         if row.phase is node.phase:
+            self.value_bytes += row_value_size(row) - row_value_size(node.row)
             node.row = row
             return
         self._count(node, -1)
@@ -219,6 +222,7 @@ class NodeTable:
 
     def _count(self, node: NodeState, step: int) -> None:
         phase, change = node.row.phase, step * node.length
+        self.value_bytes += step * row_value_size(node.row)
         if step > 0:
             self.by_phase[phase][node] = None
         else:

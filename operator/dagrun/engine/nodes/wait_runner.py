@@ -3,12 +3,13 @@
 from dagrun.api.base import Json, format_duration, format_time, parse_duration, parse_moment
 from dagrun.api.messages import clip, first_line
 from dagrun.api.phases import NodePhase, NodeReason
+from dagrun.api.rows import packed
 from dagrun.definition.node_expressions import Decision
 from dagrun.definition.results import value_fields
 from dagrun.engine.facts import StopCause
 from dagrun.engine.nodes.job_runner import JobRunner
 from dagrun.engine.nodes.node_state import NodeState
-from dagrun.engine.nodes.runner import MESSAGE_BYTES, RunNodes, packed
+from dagrun.engine.nodes.runner import MESSAGE_BYTES, RunNodes
 from dagrun.engine.work_budget import Sliced
 
 

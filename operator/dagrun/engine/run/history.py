@@ -40,3 +40,11 @@ class History:
     metadata: JsonObject = field(default_factory=dict)
     """What expressions read of the DagRun's metadata."""
     spec_version: int = 0
+    has_unstored_hits: bool = False
+    """A node was taken from the cache since the barrier last went up. Only a Job that follows has to wait for that."""
+
+    def barrier_for_job(self) -> int:
+        """Returns the write barrier of a Job that is decided now."""
+        self.write_barrier += self.has_unstored_hits
+        self.has_unstored_hits = False
+        return self.write_barrier

@@ -7,8 +7,8 @@ A run that is paused in the middle of a turn is neither stored nor admitted, so 
 from dagrun.api.phases import Halt, RunPhase, RunReason
 from dagrun.api.status import StoredState
 from dagrun.definition.node_expressions import Decision, Evaluation
-from dagrun.engine.effects import Purge, Snapshot, Store
-from dagrun.engine.facts import AttemptId, Checkpoint, DesiredRun, Rejection, RunEnding, RunId
+from dagrun.engine.effects import LookUp, Purge, Snapshot, Store
+from dagrun.engine.facts import AttemptId, CacheAnswer, Checkpoint, DesiredRun, Rejection, RunEnding, RunId
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.queued_events import report_queued
 from dagrun.engine.queueing.queue_order import Entry
@@ -39,6 +39,7 @@ class RunLifecycle:
         self._changed_locks: dict[str, None] = {}
         self._logs: list[tuple[AttemptId, str]] = []
         self._decisions: list[tuple[Evaluation, Decision]] = []
+        self._cache_answers: list[tuple[LookUp, CacheAnswer]] = []
         self._denied_services: dict[str, str] = {}
 
     @property
@@ -76,6 +77,10 @@ class RunLifecycle:
 
     def add_decision(self, evaluation: Evaluation, decision: Decision) -> None:
         self._decisions.append((evaluation, decision))
+        self._wake()
+
+    def add_cache_answer(self, look_up: LookUp, answer: CacheAnswer) -> None:
+        self._cache_answers.append((look_up, answer))
         self._wake()
 
     def stored(self, snapshot: Snapshot) -> bool:
@@ -181,6 +186,7 @@ class RunLifecycle:
         paths, logs, decisions = self._changed_nodes, self._logs, self._decisions
         denied, locks, self._changed_locks = self._denied_services, self._changed_locks, {}
         self._changed_nodes, self._logs, self._decisions, self._denied_services = {}, [], [], {}
+        cache_answers, self._cache_answers = self._cache_answers, []
         if self.state.controls is None:
             return
         frontier = self.state.controls.frontier
@@ -196,6 +202,8 @@ class RunLifecycle:
             yield 0.5
         for evaluation, decision in decisions:
             frontier.expressions.answer(evaluation, decision)
+        for look_up, answer in cache_answers:
+            frontier.cache.answer(look_up, answer)
 
     def _apply_spec(self) -> Sliced[None]:
         run, desired, self._new_spec = self.state, self._new_spec, None
@@ -223,7 +231,7 @@ class RunLifecycle:
 
     def _expire_or_set_timer(self) -> None:
         run, namespace_state = self.state, self._namespace_state
-        if run.stage is RunStage.STORED and run.past_retention:
+        if run.stage is RunStage.STORED and run.past_retention and not run.awaits_archive:
             run.move_to(RunStage.EXPIRED)
             namespace_state.effects.append(Purge(self.id))
         if run.controls and not run.ending:

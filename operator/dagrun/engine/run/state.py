@@ -5,6 +5,7 @@ from enum import Enum, auto
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import clip
 from dagrun.api.phases import EventType, Halt, RunPhase, RunReason
+from dagrun.api.spec import KeepJobs
 from dagrun.api.status import StoredState
 from dagrun.definition.model import CleanUp, Definition
 from dagrun.engine.events import EventLog
@@ -103,6 +104,17 @@ class RunState:
     def past_retention(self) -> bool:
         due = self.expires_at is not None and self.namespace_state.now >= self.expires_at
         return due or self.stage is RunStage.EXPIRED
+
+    @property
+    def awaits_archive(self) -> bool:
+        """Returns whether nothing of the run may be deleted yet, since the archive lacks its present ending."""
+        return self.namespace_state.archives and self.namespace_state.archived.get(self.id.uid) != self.event_log.count
+
+    @property
+    def has_clean_up_due(self) -> bool:
+        is_deleted = self.delete_at is not None and self.namespace_state.now >= self.delete_at
+        is_purged = self.past_retention and self.stage is not RunStage.EXPIRED
+        return is_deleted or is_purged or self.clean_up.keep_jobs is KeepJobs.FAILED
 
     @property
     def awaits_template(self) -> bool:

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from dagrun.api.base import stored_size
 from dagrun.api.messages import clip
 from dagrun.api.phases import NodePhase
-from dagrun.api.rows import PackedResult, unpacked
+from dagrun.api.rows import PackedResult, text_size, unpack_result, unpacked
 from dagrun.api.status import NodeStatus
 from dagrun.definition.results import fan_out_result_fields
 from dagrun.engine.nodes.node_state import NodeState
@@ -19,6 +19,7 @@ from dagrun.engine.status.wait_reasons import Waits
 MAX_ROWS = 250
 _RESULT_BYTES = 96 * 1024
 _INBOX_BYTES = 1024
+_OUTPUT_BYTES = 4096
 _ROW_BYTES = 450
 _EARLIER_ATTEMPT_BYTES = 210
 _CUT_RESULT = 1024
@@ -48,6 +49,7 @@ def shown_rows(table: NodeTable, waits: Waits, room: int) -> Shown:
     chosen = list(islice(places, MAX_ROWS))
     for_results = min(_RESULT_BYTES, room // 4)
     rows, whole = _cut_results(chosen, [_row(waits, node, offset) for node, offset in chosen], for_results)
+    whole &= not any(row.outputs_truncated for row in rows)
     kept: dict[tuple[tuple[int, ...], int], NodeStatus] = {}
     room -= for_results
     for (node, offset), row in zip(chosen, rows, strict=True):
@@ -57,6 +59,8 @@ def shown_rows(table: NodeTable, waits: Waits, room: int) -> Shown:
         if row.kind or row.computed or row.previous:
             room -= _ROW_BYTES // 3 + stored_size([row.computed, row.by, row.previous and row.previous.message])
         room -= _ROW_BYTES // 2 + stored_size(row.lock.names) if row.lock else 0
+        if row.outputs or row.artifacts or row.cache:
+            room -= stored_size(row.model_dump(mode="json", include={"outputs", "outputs_text", "artifacts", "cache"}))
         room -= _EARLIER_ATTEMPT_BYTES * len(row.earlier_attempts or ())
         if room < 0:
             break
@@ -77,6 +81,10 @@ def _by_interest(table: NodeTable) -> Iterator[NodeState]:
 
 def _row(waits: Waits, node: NodeState, offset: int) -> NodeStatus:
     row = node.rows.row(offset)
+    if row.outputs is not None:
+        fits = text_size(row.outputs) + len(row.outputs_text or "") <= _OUTPUT_BYTES
+        cut = {"outputs": None, "outputs_text": None, "outputs_truncated": True}
+        row = row.model_copy(update={"outputs": unpack_result(row.outputs)} if fits else cut)
     if node.phase in (NodePhase.PENDING, NodePhase.QUEUED) or (node.is_container and node.phase is NodePhase.RUNNING):
         return row.model_copy(update={"message": waits.of_node(node)})
     return row
@@ -96,7 +104,9 @@ def _json(row: NodeStatus) -> str:
 def _result_text(row: NodeStatus, items: list[NodeStatus] | None, enough: int) -> tuple[str, int]:
     """Returns a result as text, and the bytes that it takes. Of a fan-out's, no more than `enough` is put together."""
     if items is None:
-        text = row.result if isinstance(row.result, str) else _json(row)
+        text = (row.result if isinstance(row.result, str) else _json(row))[: max(enough, _CUT_RESULT) + 1]
+        if len(text) > enough or len(row.result_text or "") > enough:
+            return text, enough + 1
         return text, stored_size(text + (row.result_text or ""))
     parts, length = [], 0
     for item in items:

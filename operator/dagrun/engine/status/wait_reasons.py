@@ -58,7 +58,9 @@ class Waits:
         mode, table = self._frontier.mode, self._table
         parts = [_HALTING[mode.halt]] if mode.halt else []
         parts += ["suspended"] if mode.suspended else []
-        parts += filter(None, [self._waiting(), self._under_way(), self._stopping(), self._for_lock()])
+        parts += filter(
+            None, [self._waiting(), self._under_way(), self._stopping(), self._for_lock(), self._for_cache()]
+        )
         if queued := table.by_phase[NodePhase.QUEUED]:
             cause = first_line(self.of_node(min(queued, key=in_order)), 160)
             parts.append(f"{table.counts[NodePhase.QUEUED]} queued: {cause}")
@@ -86,6 +88,10 @@ class Waits:
                 return Wait(reason, suspended, list(filter(None, [self._frontier.locks.lacking_around(node)])))
             case WaitReason.EARLIER_ITEM if first := self._frontier.locks.earlier_item(node):
                 return Wait(reason, suspended, [first.name])
+            case WaitReason.CACHE:
+                return Wait(reason, suspended, cause=self._namespace_state.cache_keys.trouble)
+            case WaitReason.EQUAL_NODE:
+                return Wait(reason, suspended, cause=self._frontier.cache.equal_node(node))
             case WaitReason.MAX_PARALLEL:
                 return Wait(reason, suspended, limit=self._frontier.definition.max_parallel)
         return Wait(reason, suspended)
@@ -107,6 +113,10 @@ class Waits:
     def _for_lock(self) -> str | None:
         claim = next((each for each in self._frontier.locks.waiters() if not each.paused), None)
         return f"{clip(claim.holder.path, 60)} {lock_wait(claim)}".lstrip() if claim else None
+
+    def _for_cache(self) -> str | None:
+        node = self._frontier.cache.first_waiting
+        return f"{clip(node.name, 60)} {first_line(self.of_node(node), 400)}" if node else None
 
     def _under_way(self) -> str | None:
         running = [node for node in self._table.by_phase[NodePhase.RUNNING] if not node.is_container]

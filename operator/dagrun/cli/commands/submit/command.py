@@ -42,6 +42,7 @@ def submit(
     generate_name: Annotated[
         bool, typer.Option("--generate-name", "-g", help="Add a random suffix to the name, so it always runs.")
     ] = False,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Run every node, whatever the cache has.")] = False,
     wait: Wait = False,
     watch: Watch = False,
     timeout: WaitTimeout = None,
@@ -50,7 +51,7 @@ def submit(
 ) -> None:
     """Check a file and start its runs.
 
-    Its DagQuotas, DagTemplates and CronDagRuns are applied first. A run that exists is updated, and the same
+    Its objects of dagrun's other kinds are applied first. A run that exists is updated, and the same
     definition runs nothing twice.
 
     \b
@@ -67,7 +68,7 @@ def submit(
     cron = template.removeprefix(_CRON) if template and template.startswith(_CRON) else None
     if cron is not None and files:
         fail(f"--from {template} takes no FILE: the schedule has the whole run")
-    from dagrun.cli.commands.submit.manifests import Submission, add_labels, gather, generated, rename
+    from dagrun.cli.commands.submit.manifests import Submission, add_labels, gather, generated, ignore_cache, rename
     from dagrun.cli.commands.submit.outcome import send_all
     from dagrun.cli.output import terminal
     from dagrun.cli.params import split_params
@@ -78,10 +79,11 @@ def submit(
 
     def prepared(documents: "list[Document]", required_template: str | None) -> Submission:
         runs = [each for each in documents if each.kind == "DagRun"]
-        if not runs and (given or template or generate_name or labels):
-            fail("--param, --label, --from and --generate-name apply to a DagRun, and the input has none")
+        if not runs and (given or template or generate_name or labels or no_cache):
+            fail("--param, --label, --from, --no-cache and --generate-name apply to a DagRun, and the input has none")
         rename(runs, name, generate=generate_name)
         add_labels(runs, labels or ())
+        ignore_cache(runs if no_cache else ())
         submission = Submission(documents, given, required_template, strict)
         submission.check_offline()
         return submission

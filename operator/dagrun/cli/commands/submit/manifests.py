@@ -205,6 +205,11 @@ def add_labels(runs: Sequence[Document], options: Sequence[str]) -> None:
         run.body["metadata"] = metadata | {"labels": _member(metadata, "labels") | labels}
 
 
+def ignore_cache(runs: Sequence[Document]) -> None:
+    for run in runs:
+        run.body["spec"] = _member(run.body, "spec") | {"noCache": True}
+
+
 async def _require_template(client: Client, name: str) -> JsonObject:
     """Returns the template that --from names, or raises a ClientError which says what may have been meant."""
     with unless_denied():

@@ -23,6 +23,9 @@ export function freshness(feed) {
     return { label: "Not live", tone: "Failed", warning, staleSince: true };
   }
   if (!feed.state) return { label: "Connecting", tone: "Pending" };
+  if (feed.state.archived || feed.state.run?.archived) {
+    return { label: "Archive", tone: "Pending", title: "Read from the DagStore", staleSince: feed.state.run?.finishedAt };
+  }
   if (operator?.state === "Absent") {
     const { since, cause, inPart, unseen } = operator;
     const [lead, when] = [`No operator is at work${inPart ? " on some runs" : ""}`, `${moment(since)} (${ago(since)})`];

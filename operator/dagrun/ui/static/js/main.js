@@ -22,7 +22,7 @@ let pageKey = null;
 
 function draw() {
   const route = currentRoute(context.namespace);
-  const key = JSON.stringify([route.namespace, route.page, route.run]);
+  const key = JSON.stringify([route.namespace, route.page, route.run, route.days]);
   if (key !== pageKey) {
     page?.close();
     stopClocks(false);
@@ -37,7 +37,7 @@ function draw() {
   render(document.getElementById("app"), [
     topbar(route, fresh),
     fresh.warning,
-    h("main", { key, class: stale && "stale" }, page.view(route)),
+    h("main", { key, class: stale && fresh.label !== "Archive" && "stale" }, page.view(route)),
     overlays(),
   ]);
 }

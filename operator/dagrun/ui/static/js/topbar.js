@@ -55,7 +55,7 @@ export function topbar(route, { label, tone, title }) {
   return h("header.topbar", null,
     h("a.brand", { href: link({ namespace }) }, h("img", { src: "logo.svg", alt: "" }), h("span", null, "dagrun")),
     h("nav.pages", { "aria-label": "Pages" },
-      h("a", { href: link({ namespace }), "aria-current": !page, "data-shortcut": "r" }, "Runs"),
+      h("a", { href: link({ namespace }), "aria-current": page !== "queue", "data-shortcut": "r" }, "Runs"),
       h("a", { href: link({ namespace, page: "queue" }), "aria-current": page === "queue", "data-shortcut": "q" }, "Queue")),
     h("span.connection", { "data-phase": tone, title }, label),
     namespacePicker(route),

@@ -11,7 +11,7 @@ import { asksForApproval } from "../phases.js";
 const APPROVE = { verb: "Approve", action: "approve", field: "value", label: "Its result, as JSON or text (optional)", look: "primary" };
 const REJECT = { verb: "Reject", action: "reject", field: "message", label: "The reason (optional)", look: "danger" };
 
-const canReopen = (run) => !run.reusedFrom && !run.expired;
+const canReopen = (run) => !run.reusedFrom && !run.expired && !run.archived;
 
 export class Actions {
   #target;
@@ -47,7 +47,7 @@ export class Actions {
 
   forNode(feed, node) {
     const { run } = feed.state;
-    if (asksForApproval(node) && !isDeleted(feed) && !run.reusedFrom) {
+    if (asksForApproval(node) && !isDeleted(feed) && !run.reusedFrom && !run.archived) {
       return [
         this.#button("Approve", "Succeeded", "primary", () => this.#answer(node, APPROVE), node.name),
         this.#button("Reject", "Failed", null, () => this.#answer(node, REJECT), node.name),

@@ -50,7 +50,7 @@ export class NodeDetails {
 
   view({ route, feed }, node) {
     const { run } = feed.state;
-    const attempt = this.#chosen ?? node.attempt;
+    const attempt = this.#chosen ?? (node.cached ? null : node.attempt);
     const { attempts = [], error } = this.#found;
     const { pod, containers = [] } = attempts[attempt - 1] ?? {};
     const container = containers.includes(this.#container) ? this.#container : MAIN;
@@ -68,6 +68,7 @@ export class NodeDetails {
       relations(route, feed.state, node),
       stages.length > 0 && section("Time", breakdown(stages)),
       result(this.#found),
+      data(this.#found),
       attempts.length > 0 && section("Attempts", h("div.attempts", null, attempts.map((each) => this.#attempt(each, attempt, node)))),
       this.#log && h("section.log-section", { key: `log ${attempt}` },
         h("h3", null, node.attempt > 1 || !node.admittedAt ? `Log of attempt ${attempt}` : "Log", pod && h("code", { title: `Pod ${pod}` }, pod)),
@@ -121,6 +122,17 @@ function reason(route, node, { message }) {
 function result({ result: text, resultTruncated, resultLost }) {
   if (resultLost) return section("Result", h("p.quiet", null, "Lost: its pod vanished before the result was read."));
   return text != null && section(resultTruncated ? "Start of the result" : "Result", h("pre.result", { tabindex: 0 }, text));
+}
+
+function data({ outputs, artifacts, cacheMiss }) {
+  const artifact = ({ name: label, type, size, url, digest }) =>
+    [h("dt", null, label), h("dd", { title: digest }, `${type}, ${size}`, h("code", null, url))];
+  return [
+    outputs && section("Outputs", h("dl.data", null,
+      outputs.map((each) => [h("dt", null, each.name), h("dd", null, h("pre.result", { tabindex: 0 }, each.text))]))),
+    artifacts && section("Artifacts", h("dl.data", null, artifacts.map(artifact))),
+    cacheMiss && section("Cache", h("p.quiet", null, `Missed: ${cacheMiss}.`)),
+  ];
 }
 
 function relations(route, { nodes, graph }, node) {

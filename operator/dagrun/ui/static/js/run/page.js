@@ -134,7 +134,7 @@ function notices(route, feed) {
     failure && notice("Failed", h("p", { title: failure.message },
       h("a", { href: selecting(route, { node: failure.node }) }, failure.node),
       ` failed${failure.reason === "Error" ? "" : ` (${failure.reason})`}: ${cause}`, h("code", null, log.at(-1))),
-    run.remedy && !isDeleted(feed) && h("p", null, `To fix it, ${run.remedy}.`)),
+    run.remedy && !run.archived && !isDeleted(feed) && h("p", null, `To fix it, ${run.remedy}.`)),
     asking.length > 0 && notice("Waiting", h("p", null,
       h("a", { href: selecting(route, { node: asking[0].name }) }, asking[0].name), ` ${asking[0].why}`,
       asking.length > 1 && [" (and ", h("a", { href: link({ ...route, view: "nodes", phase: "Waiting" }) }, `${number(asking.length - 1)} more`), ")"])),

@@ -12,6 +12,7 @@ export function explanation(node) {
 
 /** How long it ran, or has been running, starting or queued. */
 export function timeSpent(node) {
+  if (node.cached) return "cached";
   if (hasEnded(node)) return node.finishedAt ? elapsed(node.startedAt, node.finishedAt) : "";
   return elapsed({ Running: node.startedAt, Waiting: node.startedAt, Starting: node.admittedAt, Queued: node.queuedAt }[node.phase]);
 }

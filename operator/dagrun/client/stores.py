@@ -1,0 +1,51 @@
+"""Opens a namespace's DagStore for the command and the dashboard."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dagrun.api.base import JsonObject
+from dagrun.api.store import STORE_SECRET
+from dagrun.client.errors import ClientError, Trouble, unless_denied
+from dagrun.client.session import Client
+from dagrun.kube.api import ApiError
+from dagrun.kube.kinds import SECRET, STORE
+from dagrun.store.credentials import SECRET_KEYS
+from dagrun.store.errors import DamagedError, MissingError, StoreError
+from dagrun.store.namespace_store import NamespaceStore, chosen_store, credentials_in
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    """Turns a store's errors in the block into `ClientError`."""
+    try:
+        yield
+    except (MissingError, DamagedError) as error:
+        raise ClientError(Trouble.GONE, str(error)) from error
+    except StoreError as error:
+        raise ClientError(Trouble.UNREACHABLE if error.transient else Trouble.REFUSED, str(error)) from error
+
+
+async def find_store(client: Client) -> JsonObject | None:
+    """Returns the namespace's DagStore, or None if it has none that the caller may see."""
+    try:
+        return chosen_store(await client.api.items(STORE, client.namespace))
+    except ApiError as error:
+        if error.status in (403, 404):
+            return None
+        raise
+
+
+async def open_store(client: Client, store: JsonObject | None = None) -> NamespaceStore:
+    """Opens the namespace's DagStore with its Secret, or else with the keys in the environment."""
+    if (store := store or chosen_store(await client.api.items(STORE, client.namespace))) is None:
+        raise ClientError(Trouble.NOT_FOUND, f"the namespace {client.namespace} has no DagStore")
+    credentials, advice = {}, "; you may not read that Secret, so set them in your environment"
+    with unless_denied():
+        credentials, advice = credentials_in(await client.api.get(SECRET, client.namespace, STORE_SECRET)), ""
+    try:
+        return NamespaceStore.open(
+            store, credentials or {key: os.environ[key] for key in SECRET_KEYS if key in os.environ}
+        )
+    except StoreError as error:
+        raise ClientError(Trouble.REFUSED, f"{error}{advice * (STORE_SECRET in str(error))}") from error
