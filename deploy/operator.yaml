@@ -53,10 +53,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [dagrun.dev]
-  resources: [dagruns, dagquotas, dagtemplates, clusterdagtemplates, crondagruns]
+  resources: [dagruns, dagquotas, dagstores, dagtemplates, clusterdagtemplates, crondagruns]
   verbs: [get, list, watch]
 ---
-# Without DagQuota: as with a ResourceQuota, those whom it binds cannot change it. `admin` includes `edit`.
+# Without DagQuota and DagStore, which are the administrator's, as a ResourceQuota is. `admin` includes `edit`.
 # `dagrun debug` needs no rule here: `edit` may already create pods and exec into them, and `view` must not.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -81,7 +81,7 @@ metadata:
     app.kubernetes.io/name: dagrun
 rules:
 - apiGroups: [dagrun.dev]
-  resources: [dagquotas, dagtemplates, crondagruns]
+  resources: [dagquotas, dagstores, dagtemplates, crondagruns]
   verbs: [get, list, watch]
 # Schedules create, cancel and prune runs, and deleteAfter deletes one.
 - apiGroups: [dagrun.dev]
@@ -91,7 +91,7 @@ rules:
   resources: [dagruns/status]
   verbs: [update, patch]
 - apiGroups: [dagrun.dev]
-  resources: [dagquotas/status, crondagruns/status]
+  resources: [dagquotas/status, dagstores/status, crondagruns/status]
   verbs: [update]
 - apiGroups: [batch]
   resources: [jobs]
@@ -100,7 +100,7 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
-# A failure's message has the last lines.
+# A failure's message has the last lines. Large results and the archive come from there too.
 - apiGroups: [""]
   resources: [pods/log]
   verbs: [get]
@@ -110,6 +110,11 @@ rules:
 - apiGroups: [""]
   resources: [limitranges]
   verbs: [list, watch]
+# The credentials of a DagStore, and no other Secret.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [dagrun-store]
+  verbs: [get]
 # Workspaces.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
@@ -302,6 +307,7 @@ spec:
         - --metrics-address=:8080
         - --webhook-address=:9443
         - --webhook-name=dagrun.dagrun-system
+        - "--helper-image=dagrun:0.1.0"
         - --log-format=json
         ports:
         - {name: metrics, containerPort: 8080}
@@ -377,7 +383,7 @@ webhooks:
   rules:
   - apiGroups: [dagrun.dev]
     apiVersions: [v1alpha1]
-    resources: [dagruns, dagquotas, dagtemplates, crondagruns]
+    resources: [dagruns, dagquotas, dagstores, dagtemplates, crondagruns]
     operations: [CREATE, UPDATE]
     scope: Namespaced
   - apiGroups: [dagrun.dev]
@@ -395,7 +401,7 @@ webhooks:
       oldObject == null || !has(object.spec) || !has(oldObject.spec) ||
       [object.spec, oldObject.spec].exists(spec, spec.exists(field,
         !(field in {"DagRun": ["suspend", "cancel", "requests"], "CronDagRun": ["suspend"], "DagQuota": ["suspend"],
-          "DagTemplate": [], "ClusterDagTemplate": []}[request.kind.kind]) &&
+          "DagStore": [], "DagTemplate": [], "ClusterDagTemplate": []}[request.kind.kind]) &&
         !(field in object.spec && field in oldObject.spec && object.spec[field] == oldObject.spec[field])))
 ---
 # Nobody answers an approval in another's name. The API server checks this itself, so it holds while no operator is up.

@@ -1,4 +1,4 @@
-"""Builds images from static programs of this machine. The native cluster can pull none, so it starts with two of them."""
+"""Builds images from this machine's static programs. The native cluster can pull none, so it starts with two."""
 
 import hashlib
 import io

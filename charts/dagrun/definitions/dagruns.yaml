@@ -298,6 +298,49 @@ spec:
                     service:
                       description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                       type: boolean
+                    resource:
+                      description: Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        action:
+                          description: What to do with the object. Default apply.
+                          type: string
+                        manifest:
+                          description: The object. For get and delete, its apiVersion, kind and metadata.name are enough.
+                          x-kubernetes-preserve-unknown-fields: true
+                        until:
+                          description: A CEL boolean over `object`. The node runs until it is true.
+                          type: string
+                        failIf:
+                          description: A CEL boolean over `object`. The node fails once it is true.
+                          type: string
+                    resultFrom:
+                      description: '`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    resultFormat:
+                      description: 'text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses.'
+                      type: string
+                      enum:
+                      - text
+                      - json
+                    outputs:
+                      description: 'Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    produces:
+                      description: 'Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    consumes:
+                      description: 'Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts. Merges by name.'
+                      type: object
+                      additionalProperties:
+                        type: string
+                    cache:
+                      description: Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content.
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: Any printable text of 1 to 253 characters, unique in the run.
                       type: string
@@ -556,6 +599,49 @@ spec:
                     service:
                       description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                       type: boolean
+                    resource:
+                      description: Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        action:
+                          description: What to do with the object. Default apply.
+                          type: string
+                        manifest:
+                          description: The object. For get and delete, its apiVersion, kind and metadata.name are enough.
+                          x-kubernetes-preserve-unknown-fields: true
+                        until:
+                          description: A CEL boolean over `object`. The node runs until it is true.
+                          type: string
+                        failIf:
+                          description: A CEL boolean over `object`. The node fails once it is true.
+                          type: string
+                    resultFrom:
+                      description: '`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    resultFormat:
+                      description: 'text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses.'
+                      type: string
+                      enum:
+                      - text
+                      - json
+                    outputs:
+                      description: 'Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    produces:
+                      description: 'Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    consumes:
+                      description: 'Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts. Merges by name.'
+                      type: object
+                      additionalProperties:
+                        type: string
+                    cache:
+                      description: Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content.
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: Any printable text of 1 to 253 characters, unique in the run.
                       type: string
@@ -815,6 +901,49 @@ spec:
                   service:
                     description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                     type: boolean
+                  resource:
+                    description: Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        description: What to do with the object. Default apply.
+                        type: string
+                      manifest:
+                        description: The object. For get and delete, its apiVersion, kind and metadata.name are enough.
+                        x-kubernetes-preserve-unknown-fields: true
+                      until:
+                        description: A CEL boolean over `object`. The node runs until it is true.
+                        type: string
+                      failIf:
+                        description: A CEL boolean over `object`. The node fails once it is true.
+                        type: string
+                  resultFrom:
+                    description: '`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  resultFormat:
+                    description: 'text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses.'
+                    type: string
+                    enum:
+                    - text
+                    - json
+                  outputs:
+                    description: 'Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name.'
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  produces:
+                    description: 'Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name.'
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  consumes:
+                    description: 'Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts. Merges by name.'
+                    type: object
+                    additionalProperties:
+                      type: string
+                  cache:
+                    description: Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content.
+                    x-kubernetes-preserve-unknown-fields: true
               templates:
                 description: Named node bodies, for a node's `template`.
                 type: object
@@ -1051,6 +1180,49 @@ spec:
                     service:
                       description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                       type: boolean
+                    resource:
+                      description: Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        action:
+                          description: What to do with the object. Default apply.
+                          type: string
+                        manifest:
+                          description: The object. For get and delete, its apiVersion, kind and metadata.name are enough.
+                          x-kubernetes-preserve-unknown-fields: true
+                        until:
+                          description: A CEL boolean over `object`. The node runs until it is true.
+                          type: string
+                        failIf:
+                          description: A CEL boolean over `object`. The node fails once it is true.
+                          type: string
+                    resultFrom:
+                      description: '`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    resultFormat:
+                      description: 'text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses.'
+                      type: string
+                      enum:
+                      - text
+                      - json
+                    outputs:
+                      description: 'Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    produces:
+                      description: 'Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    consumes:
+                      description: 'Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts. Merges by name.'
+                      type: object
+                      additionalProperties:
+                        type: string
+                    cache:
+                      description: Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content.
+                      x-kubernetes-preserve-unknown-fields: true
               params:
                 description: JSON values that expressions read as `params`.
                 type: object
@@ -1159,6 +1331,9 @@ spec:
               key:
                 description: 'Makes separate DagRuns idempotent: a later run with the same key and definition takes the first''s outcome.'
                 type: string
+              noCache:
+                description: Every node runs, whatever the cache has. Those with `cache` still store their outcomes.
+                type: boolean
               suspend:
                 description: Admits nothing new, and lets residents finish.
                 type: boolean
@@ -1350,6 +1525,12 @@ spec:
                     - LimitExceeded
                     - QueueTimeout
                     - Deadlock
+                    - ResultInvalid
+                    - OutputMissing
+                    - ArtifactLost
+                    - TransferFailed
+                    - ResourceFailed
+                    - Cached
                     - ConditionFalse
                     - UpstreamSkipped
                     - UpstreamFailed
@@ -1444,7 +1625,7 @@ spec:
                       description: That attempt's Job.
                       type: string
                     reason:
-                      description: Why it failed, backs off, or was skipped or cancelled.
+                      description: Why it failed, backs off, or was skipped or cancelled; Cached if it took an earlier outcome.
                       type: string
                       enum:
                       - Error
@@ -1463,6 +1644,12 @@ spec:
                       - LimitExceeded
                       - QueueTimeout
                       - Deadlock
+                      - ResultInvalid
+                      - OutputMissing
+                      - ArtifactLost
+                      - TransferFailed
+                      - ResourceFailed
+                      - Cached
                       - ConditionFalse
                       - UpstreamSkipped
                       - UpstreamFailed
@@ -1487,6 +1674,8 @@ spec:
                       - Lock
                       - EnclosingLock
                       - EarlierItem
+                      - Cache
+                      - EqualNode
                       - Ready
                     message:
                       description: What it waits for, or how it failed.
@@ -1506,6 +1695,55 @@ spec:
                     resultLost:
                       description: The pod vanished before its result was read.
                       type: boolean
+                    outputs:
+                      description: The values of its `outputs`, by name.
+                      x-kubernetes-preserve-unknown-fields: true
+                    outputsTruncated:
+                      description: '`outputs` is too large to be shown here. `dagrun get -o json` has it.'
+                      type: boolean
+                    outputsText:
+                      description: The same as JSON text, where the API server would change its numbers.
+                      type: string
+                    artifacts:
+                      description: What it has produced, by name.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        properties:
+                          url:
+                            description: The object that holds it. For a folder, that is a tar file.
+                            type: string
+                          digest:
+                            description: The checksum of that object.
+                            type: string
+                          size:
+                            description: Its bytes.
+                            type: integer
+                          type:
+                            description: What it was in its pod.
+                            type: string
+                            enum:
+                            - File
+                            - Folder
+                          mode:
+                            description: A file's permissions.
+                            type: integer
+                          owner:
+                            description: The user of a file that not everyone may read.
+                            type: integer
+                          etag:
+                            description: 'For an object that was named with `to`: the version that was written.'
+                            type: string
+                    cache:
+                      description: What it found in the cache.
+                      type: object
+                      properties:
+                        key:
+                          description: The hash under which its outcome is cached; unset if it cannot be.
+                          type: string
+                        miss:
+                          description: Why no earlier outcome was taken.
+                          type: string
                     items:
                       description: How many items its `forEach` gave.
                       type: integer
@@ -1570,6 +1808,12 @@ spec:
                           - LimitExceeded
                           - QueueTimeout
                           - Deadlock
+                          - ResultInvalid
+                          - OutputMissing
+                          - ArtifactLost
+                          - TransferFailed
+                          - ResourceFailed
+                          - Cached
                           - ConditionFalse
                           - UpstreamSkipped
                           - UpstreamFailed
@@ -1664,6 +1908,12 @@ spec:
                             - LimitExceeded
                             - QueueTimeout
                             - Deadlock
+                            - ResultInvalid
+                            - OutputMissing
+                            - ArtifactLost
+                            - TransferFailed
+                            - ResourceFailed
+                            - Cached
                             - ConditionFalse
                             - UpstreamSkipped
                             - UpstreamFailed

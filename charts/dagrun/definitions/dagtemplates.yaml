@@ -278,6 +278,49 @@ spec:
                     service:
                       description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                       type: boolean
+                    resource:
+                      description: Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        action:
+                          description: What to do with the object. Default apply.
+                          type: string
+                        manifest:
+                          description: The object. For get and delete, its apiVersion, kind and metadata.name are enough.
+                          x-kubernetes-preserve-unknown-fields: true
+                        until:
+                          description: A CEL boolean over `object`. The node runs until it is true.
+                          type: string
+                        failIf:
+                          description: A CEL boolean over `object`. The node fails once it is true.
+                          type: string
+                    resultFrom:
+                      description: '`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    resultFormat:
+                      description: 'text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses.'
+                      type: string
+                      enum:
+                      - text
+                      - json
+                    outputs:
+                      description: 'Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    produces:
+                      description: 'Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    consumes:
+                      description: 'Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts. Merges by name.'
+                      type: object
+                      additionalProperties:
+                        type: string
+                    cache:
+                      description: Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content.
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: Any printable text of 1 to 253 characters, unique in the run.
                       type: string
@@ -536,6 +579,49 @@ spec:
                     service:
                       description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                       type: boolean
+                    resource:
+                      description: Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        action:
+                          description: What to do with the object. Default apply.
+                          type: string
+                        manifest:
+                          description: The object. For get and delete, its apiVersion, kind and metadata.name are enough.
+                          x-kubernetes-preserve-unknown-fields: true
+                        until:
+                          description: A CEL boolean over `object`. The node runs until it is true.
+                          type: string
+                        failIf:
+                          description: A CEL boolean over `object`. The node fails once it is true.
+                          type: string
+                    resultFrom:
+                      description: '`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    resultFormat:
+                      description: 'text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses.'
+                      type: string
+                      enum:
+                      - text
+                      - json
+                    outputs:
+                      description: 'Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    produces:
+                      description: 'Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    consumes:
+                      description: 'Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts. Merges by name.'
+                      type: object
+                      additionalProperties:
+                        type: string
+                    cache:
+                      description: Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content.
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: Any printable text of 1 to 253 characters, unique in the run.
                       type: string
@@ -795,6 +881,49 @@ spec:
                   service:
                     description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                     type: boolean
+                  resource:
+                    description: Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      action:
+                        description: What to do with the object. Default apply.
+                        type: string
+                      manifest:
+                        description: The object. For get and delete, its apiVersion, kind and metadata.name are enough.
+                        x-kubernetes-preserve-unknown-fields: true
+                      until:
+                        description: A CEL boolean over `object`. The node runs until it is true.
+                        type: string
+                      failIf:
+                        description: A CEL boolean over `object`. The node fails once it is true.
+                        type: string
+                  resultFrom:
+                    description: '`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  resultFormat:
+                    description: 'text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses.'
+                    type: string
+                    enum:
+                    - text
+                    - json
+                  outputs:
+                    description: 'Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name.'
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  produces:
+                    description: 'Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name.'
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  consumes:
+                    description: 'Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts. Merges by name.'
+                    type: object
+                    additionalProperties:
+                      type: string
+                  cache:
+                    description: Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content.
+                    x-kubernetes-preserve-unknown-fields: true
               templates:
                 description: Named node bodies, for a node's `template`.
                 type: object
@@ -1031,6 +1160,49 @@ spec:
                     service:
                       description: Its dependents start when its pod is ready, and it is stopped when its descendants have ended.
                       type: boolean
+                    resource:
+                      description: Makes it act on a Kubernetes object, as its own ServiceAccount. The object is its result.
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        action:
+                          description: What to do with the object. Default apply.
+                          type: string
+                        manifest:
+                          description: The object. For get and delete, its apiVersion, kind and metadata.name are enough.
+                          x-kubernetes-preserve-unknown-fields: true
+                        until:
+                          description: A CEL boolean over `object`. The node runs until it is true.
+                          type: string
+                        failIf:
+                          description: A CEL boolean over `object`. The node fails once it is true.
+                          type: string
+                    resultFrom:
+                      description: '`stdout` or `{path}`: where its result comes from, in place of $DAGRUN_RESULT. It may then have 1 MiB.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    resultFormat:
+                      description: 'text never parses the result, and json fails the node where it does not parse. Default: JSON if it parses.'
+                      type: string
+                      enum:
+                      - text
+                      - json
+                    outputs:
+                      description: 'Name to file: further values of up to 1 MiB, read as `nodes.X.outputs.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    produces:
+                      description: 'Name to path: files and folders that go to the DagStore, read as `nodes.X.artifacts.NAME`. Merges by name.'
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    consumes:
+                      description: 'Path to CEL expression: an artifact, a list of them or a URL, in place before the container starts. Merges by name.'
+                      type: object
+                      additionalProperties:
+                        type: string
+                    cache:
+                      description: Takes the outcome of an earlier node of the namespace that had the same body, inputs and consumed content.
+                      x-kubernetes-preserve-unknown-fields: true
               params:
                 description: JSON values that expressions read as `params`.
                 type: object

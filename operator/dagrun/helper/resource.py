@@ -140,7 +140,7 @@ class _Step:
                 raise
             # A custom resource takes no strategic merge.
             answer = await self._call("PATCH", path, query=query, body=self._manifest, content_type=MERGE_PATCH)
-        return answer
+        return dict(answer)
 
     async def _create(self, kind: Kind, query: dict[str, str]) -> JsonObject:
         """Creates the object, or finds the one that an earlier attempt of this node has created."""
