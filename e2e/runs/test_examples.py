@@ -1,4 +1,7 @@
-"""Every file in examples/ that holds a DagRun runs as a user would run it, also one that is added later."""
+"""Every file in examples/ that holds a DagRun runs as a user would run it, also one that is added later.
+
+Those in examples/data/ need a store, and e2e/data/ runs them.
+"""
 
 import json
 from pathlib import Path
@@ -53,7 +56,7 @@ PROMISES = {
 }
 SUPERSEDED = ("publish-1",)
 APPROVALS = {"sweep": "review"}
-NAMES = sorted(str(path.relative_to(EXAMPLES)) for path in EXAMPLES.rglob("*") if holds_a_run(path))
+NAMES = sorted(str(path.relative_to(EXAMPLES)) for path in EXAMPLES.glob("*") if holds_a_run(path))
 CORE = ("etl.yaml", "training.flow")
 
 

@@ -34,6 +34,7 @@ spec:
       /data: nodes.prepare.artifacts.data
       /model: nodes.train.artifacts.model
     script: |
-      awk -v slope="$(cat /model)" '{sum += ($2 - slope * $1) ^ 2} END {printf "%.2f", sum / NR}' /data/test > /out/loss
+      awk -v slope="$(cat /model)" '{off = $2 - slope * $1; sum += off * off} END {printf "%.2f", sum / NR}' \
+        /data/test > /out/loss
     outputs: {loss: /out/loss}
   returns: nodes.evaluate.outputs.loss

@@ -70,6 +70,8 @@ def _check_order(job, nodes):
                 any(each.was_ready for each in run.jobs[name]), "Order", f"{_label(job)} comes before {name} is ready"
             )
             continue
+        if run.rows.get(name, {}).get("reason") == "Cached":
+            continue
         done = [each for each in run.jobs[name] if each.succeeded]
         done = [each for each in done if each.container["command"] == dependency["command"]]
         require(done, "Order", f"{_label(job)} has a Job before {name} has succeeded")

@@ -30,7 +30,9 @@ class Leader(Api):
         """By a quota's namespace and name: up to which version the leader has been told of it."""
         self._world = world
         self._watches = {kind: deque() for kind in WATCHED}
-        self.session = LeaderSession(Leadership(self, identity, world.now), world.scenario.served)
+        self.session = LeaderSession(
+            Leadership(self, identity, world.now, open_store=world.store.open), world.scenario.served
+        )
         self.task = world.loop.create_task(self.session.run())
 
     def kill(self):

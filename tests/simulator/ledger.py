@@ -182,6 +182,8 @@ class Ledger:
         """None where a fault, a user or timing may change the run's outcome."""
         if run.disturbed or run.reopened or run.broken or "key" in run.body["spec"] or not run.spec:
             return None
+        if any("cache" in each for each in run.nodes.values()):
+            return None  # Which of two equal nodes runs is a race, and only the first attempts of a node fail.
         specs = [spec for each in self.quotas_since(run.namespace, lambda _: run.born) for spec in each]
         caps = [spec["hard"] if spec else {} for spec in specs] or [{}]
         if any(hard != caps[0] for hard in caps):
@@ -203,7 +205,7 @@ class Ledger:
 
     def _see_run(self, change, body):
         run = self.runs.setdefault(uid_of(body), RunRecord(body, version_of(body)))
-        run.body, run.present = body, change != "DELETED"
+        run.body, run.present = body, change != "DELETED" and not deleted(body)
         if body["status"] is run.status:
             return
         run.status, state = body["status"], body["status"].get("state", {})

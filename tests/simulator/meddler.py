@@ -222,7 +222,7 @@ class Meddler:
     def delete_run(self):
         for run in self._one(self._runs()):
             self._server.delete(RUN, key_of(run.body))
-            if self._random.random() < 0.5:
+            if self._random.random() < 0.5 and not self._server.get(RUN, key_of(run.body)):
                 self._apply_run(run.namespace, run.name, self._world.first_specs[uid_of(run.body)])
 
     def submit_bad_run(self):

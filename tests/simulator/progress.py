@@ -1,8 +1,9 @@
 """What must not be left waiting: when nothing has moved for a while, and at the end."""
 
-from dagrun.kube.kinds import QUOTA, REVISION
+from dagrun.kube.kinds import QUOTA, REVISION, RUN
 from tests.simulator.clock import seconds
 from tests.simulator.controllers import owner_of
+from tests.simulator.kubelet import deleted
 from tests.simulator.ledger import ACTIVE, ENDED
 from tests.simulator.locks import locks_of
 from tests.simulator.paths import around, declared, is_container, services_of
@@ -54,7 +55,7 @@ def _check_frontier(run):
     nodes, rows = run.nodes, run.rows
     residents = {declared(name) for name, jobs in run.jobs.items() if any(job.resident for job in jobs)}
     busy = residents or any(row["phase"] in ACTIVE and not is_container(row) for row in rows.values())
-    busy = busy or any(row.get("waitReason") == "Lock" for row in rows.values())
+    busy = busy or any(row.get("waitReason") in ("Lock", "EqualNode") for row in rows.values())
     for name, node in nodes.items():
         if name not in rows or rows[name]["phase"] != "Pending":
             continue
@@ -64,7 +65,7 @@ def _check_frontier(run):
         limited = any("maxParallel" in each for each in (run.spec, *around(nodes, name)))
         held = len(group_of(nodes, name)) > 1 or (busy and limited)
         held |= any(rows[each]["phase"] not in (*ENDED, "Running") for each in services_of(nodes, name))
-        held |= rows[name].get("waitReason") in ("Lock", "EnclosingLock")
+        held |= rows[name].get("waitReason") in ("Lock", "EnclosingLock", "EqualNode")
         held |= any(rows[each]["phase"] == "Pending" for each in node["within"])
         stopping = [name, *(each for each in node["dependsOn"] if rows[each]["phase"] in ENDED)]
         if ready and not held and residents.isdisjoint(stopping):
@@ -107,6 +108,8 @@ def unfinished(world):
     for job in world.ledger.jobs.values():
         if job.resident:
             yield f"attempt {job.attempt} of {job.run.name}/{job.node} never stops"
+    if any(map(deleted, world.server.all(RUN))):
+        yield "a deleted run keeps its finalizer"
     for run in world.ledger.runs.values():
         if run.present:
             yield from (f"{run.name} {left}" for left in _left_of(world, run))
@@ -120,6 +123,8 @@ def _left_of(world, run):
     status, spec = run.status, run.spec or {}
     if not run.answered or status.get("phase") not in ENDED:
         yield f"never ends: {status.get('message')}"
+    if world.store.archives and not world.store.has_record(run):
+        yield "is never archived"
     if "deleteAt" in status:
         yield "is never deleted"
     jobs = [job for jobs in run.jobs.values() for job in jobs if job.present]

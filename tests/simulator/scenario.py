@@ -61,6 +61,10 @@ class Scenario:
     """The work that one pass may do, in place of the engine's own figure."""
     policy: dict | None = None
     """The other fields of each quota, where the runs have priorities, shares or locks."""
+    store: dict | None = None
+    """The spec of each namespace's DagStore."""
+    store_outages: list = field(default_factory=list)
+    """Pairs of a time and a number of seconds."""
 
 
 def work(seconds=1, failures=0, result=1):

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 
 from dagrun.kube.api import ApiError
-from dagrun.kube.kinds import CLAIM, EVENT, JOB, LIMIT_RANGE, POD, QUOTA, REVISION, RUN, TEMPLATE
+from dagrun.kube.kinds import CLAIM, EVENT, JOB, LIMIT_RANGE, POD, QUOTA, REVISION, RUN, SECRET, STORE, TEMPLATE
 from tests.simulator.clock import stamp
 
-KINDS = {kind.plural: kind for kind in (RUN, QUOTA, TEMPLATE, JOB, POD, EVENT, CLAIM, LIMIT_RANGE, REVISION)}
+_SERVED = RUN, QUOTA, STORE, TEMPLATE, JOB, POD, EVENT, CLAIM, LIMIT_RANGE, REVISION, SECRET
+KINDS = {kind.plural: kind for kind in _SERVED}
 GRACE = 30
 _PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?")
 _TERM = re.compile(r"([^,=! ]+)(?: in \(([^)]*)\)|(!?=)([^,]*))?")
@@ -90,13 +91,17 @@ class Server:
         old = self._need(kind, key_of(body))
         if body == old:
             return old
+        if kind is RUN and "deletionTimestamp" in body["metadata"] and not body["metadata"]["finalizers"]:
+            return self._commit(kind, "DELETED", body)
         generation = old["metadata"]["generation"] + (body.get("spec") != old.get("spec"))
         return self._commit(kind, "MODIFIED", body | {"metadata": body["metadata"] | {"generation": generation}})
 
     def delete(self, kind, key):
-        """A pod only gets its mark here; the kubelet and the Job controller let it go."""
+        """A pod, and a run with a finalizer, only get their mark here. Others let them go."""
         body = self._need(kind, key)
-        if kind is not POD:
+        if kind is RUN and body["metadata"].get("finalizers"):
+            self.patch(kind, key, {"metadata": {"deletionTimestamp": stamp(self._now())}})
+        elif kind is not POD:
             self.remove(kind, key)
         elif "deletionTimestamp" not in body["metadata"]:
             runs = "nodeName" in body["spec"] and body["status"]["phase"] in ("Pending", "Running")

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from tests.simulator.ledger import ACTIVE, ENDED
 from tests.simulator.paths import declared, may_repeat
 from tests.simulator.reference import Outcome, is_awaited, skip_reason
+from tests.simulator.store import check_hit
 from tests.simulator.violation import require
 
 _ACTIONS = ("Retry", "Send")
@@ -27,6 +28,8 @@ class Statuses:
         require(run.status.get("reason") != "StateLost", "Progress", f"{run.name}: {run.status.get('message')}")
         for name, row in run.rows.items():
             _check_row(run, name, row)
+            if row.get("reason") == "Cached":
+                check_hit(self._world.ledger, run, row, run.nodes[declared(name)])
             before = last_rows.get(name, {})
             restarts = row.get("kind") == "Service" and (run.disturbed or self._world.terms > 1 or run.broken)
             if before.get("phase") in ENDED and not (run.reopened or restarts or may_repeat(run.nodes, name)):
@@ -80,7 +83,7 @@ def _check_row(run, name, row):
     label, nodes, phase = f"{run.name}/{name}", run.nodes, row["phase"]
     node = nodes[declared(name)]
     job = next((each for each in reversed(run.jobs[name]) if each.attempt == row.get("attempt")), None)
-    if phase == "Succeeded" and "items" not in row and "kind" not in row:
+    if phase == "Succeeded" and "items" not in row and "kind" not in row and row.get("reason") != "Cached":
         twins = [each for each in run.jobs[name] if each.attempt == row["attempt"] and each.succeeded]
         require(twins, "Outcome", f"{label} is Succeeded, but its container did not exit 0")
         done = any(each.container["command"] == node["command"] for each in twins)

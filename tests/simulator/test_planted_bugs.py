@@ -8,6 +8,7 @@ from dagrun.api.phases import NodePhase
 from dagrun.api.quota import QueuePolicy
 from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.engine import scheduling_pass
+from dagrun.engine.cache_keys import CacheKeys
 from dagrun.engine.locks.table import LockTable
 from dagrun.engine.nodes import skips, waves
 from dagrun.engine.nodes.admission import Admission
@@ -15,6 +16,7 @@ from dagrun.engine.queueing.queue import AdmissionQueue
 from dagrun.engine.queueing.shares import Shares
 from dagrun.engine.queueing.usage import Usage
 from dagrun.engine.run.lifecycle import RunLifecycle
+from dagrun.engine.run.state import RunState
 from dagrun.engine.scheduling_pass import SchedulingPass
 from dagrun.engine.work_budget import Budget
 from tests.simulator.scenario import Scenario, Submission, node
@@ -109,6 +111,14 @@ def no_deadlock_is_found(patch):
     patch.setattr(scheduling_pass, "mark_deadlocks", lambda table: vars(table).update(new_waiters={}, new_holders={}))
 
 
+def equal_nodes_do_not_wait(patch):
+    patch.setattr(CacheKeys, "is_busy", lambda keys, key: False)
+
+
+def clean_up_does_not_wait_for_the_archive(patch):
+    patch.setattr(RunState, "awaits_archive", False)
+
+
 BUGS = {
     "Order": a_failed_dependency_counts_as_met,
     "Once": a_succeeded_job_goes_before_its_outcome_is_stored,
@@ -123,6 +133,8 @@ BUGS = {
     "Locks": a_lock_is_free_once_its_job_is_created,
     "Turns": a_priority_counts_for_nothing,
     "Deadlocks": no_deadlock_is_found,
+    "Cache": equal_nodes_do_not_wait,
+    "Archive": clean_up_does_not_wait_for_the_archive,
 }
 
 

@@ -17,7 +17,7 @@ from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduler import Scheduler
 from dagrun.engine.status import rows
 from dagrun.kube.api import ApiError
-from dagrun.kube.kinds import EVENT, JOB, POD, RUN
+from dagrun.kube.kinds import EVENT, JOB, POD, RUN, STORE
 from tests.simulator import progress
 from tests.simulator.admissions import Admissions
 from tests.simulator.clock import SpinningError, VirtualLoop
@@ -32,6 +32,7 @@ from tests.simulator.queue_reference import QueueReference
 from tests.simulator.scenario import MEDDLING, draw_scenario
 from tests.simulator.server import Server, uid_of
 from tests.simulator.statuses import Statuses
+from tests.simulator.store import ModelStore, add_store
 from tests.simulator.trace import describe
 from tests.simulator.violation import Violation
 from tests.simulator.work import Work
@@ -47,7 +48,8 @@ class BrokenRunError(Exception):
 
 def simulate_seed(seed, show=None):
     random = Random(seed)
-    return simulate(draw_scenario(random), random, show)
+    add_store(scenario := draw_scenario(random))
+    return simulate(scenario, random, show)
 
 
 def simulate(scenario, random=None, show=None):
@@ -66,6 +68,7 @@ class World(logging.Handler):
         self.server, self.ledger = Server(self.now), Ledger(self.now, [run.spec for run in scenario.runs])
         self.kubelet, self.meddler = Kubelet(self), Meddler(self)
         self.job_controller = JobController(self)
+        self.store = ModelStore(self)
         self.admissions, self._statuses = Admissions(self), Statuses(self)
         self.work, self._lock_history = Work(), LockHistory(self)
         self.leader = None
@@ -106,6 +109,7 @@ class World(logging.Handler):
             self.intercept(*call)
         if call[0] == "PUT" and self.loop.time() < self._refusing_until:
             raise ApiError(429, "TooManyRequests", "try again later")
+        self._check(self.store.check_call, *call)
         return self.server.serve(*call)
 
     def cut_off(self, seconds):
@@ -148,6 +152,7 @@ class World(logging.Handler):
         elif kind is JOB and change == "ADDED":
             self._check(check_new_job, self, self.ledger.jobs[uid_of(body)])
             self._check(self._lock_history.check_new_job, self.ledger.jobs[uid_of(body)])
+            self._check(self.store.check_new_job, self.ledger.jobs[uid_of(body)])
         elif kind is RUN and change == "MODIFIED":
             self._check(self._statuses.check, self.ledger.runs[uid_of(body)])
             self.meddler.react(self.ledger.runs[uid_of(body)])
@@ -236,6 +241,10 @@ class World(logging.Handler):
         self.after(0, self._lead)
         for namespace, hard in scenario.caps.items():
             self.after(0.5, self.meddler.set_quota, namespace, {"hard": hard} | (scenario.policy or {}))
+        for namespace in dict.fromkeys(run.namespace for run in scenario.runs if scenario.store):
+            self.server.create(STORE, namespace, {"metadata": {"name": "default"}, "spec": scenario.store})
+        for at, seconds in scenario.store_outages:
+            self.after(at, self.store.fail_for, seconds)
         for index, run in enumerate(scenario.runs, 1):
             self.after(0.5 + run.at + index / 1e4, self.meddler.submit, run)
         # In bursts, since one fault alone is rarely the trouble.

@@ -17,6 +17,7 @@ from dagrun.client.liveness import Liveness
 from dagrun.client.nodes import parts_of
 from dagrun.client.queue import RESIDENT, Queue
 from dagrun.client.runs import Run
+from dagrun.kube.archive_record import KEPT_FOR_ARCHIVE
 
 _ENDINGS = {
     NodeReason.CONDITION_FALSE: "its condition is false",
@@ -88,6 +89,8 @@ def standing(run: Run, changed: bool) -> str:
 
 def why_run(run: Run) -> str:
     """Returns what the run as a whole waits for, or how it ended."""
+    if run.deleting and (run.status.message or "").startswith(KEPT_FOR_ARCHIVE):
+        return str(run.status.message)
     if run.deleting:
         return f"deleted; finalizers still keep it: {some(run.manifest['metadata'].get('finalizers') or [])}"
     if run.status.observed_generation < 0:

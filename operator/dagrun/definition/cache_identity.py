@@ -61,4 +61,5 @@ def _content(value: Source | list[Json] | None) -> Json:
 
 def differing(before: Mapping[str, str], now: Mapping[str, str]) -> str:
     """Names the fields whose hashes differ."""
-    return listed([shorten(name, 80) for name in {**now, **before} if before.get(name) != now.get(name)], 4)
+    names = [shorten(name, 80) for name in {**now, **before} if before.get(name) != now.get(name)]
+    return listed(names, 4) if names else ""

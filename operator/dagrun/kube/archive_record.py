@@ -6,6 +6,9 @@ from dagrun.api.phases import RunPhase, RunReason
 from dagrun.kube import storage
 from dagrun.kube.api import Api
 
+KEPT_FOR_ARCHIVE = "deleted, and kept until it is archived"
+"""How the status message of such a run begins."""
+
 _OF_METADATA = (
     "name",
     "namespace",

@@ -24,7 +24,7 @@ from dagrun.controller.runtime.unreadable import skipping_unreadable
 from dagrun.engine.effects import Stop
 from dagrun.engine.facts import PodFact, StopCause
 from dagrun.kube.api import ApiError
-from dagrun.kube.archive_record import event_count, has_ended, is_archived, record_of, summary_of
+from dagrun.kube.archive_record import KEPT_FOR_ARCHIVE, event_count, has_ended, is_archived, record_of, summary_of
 from dagrun.kube.kinds import JOB, POD, RUN
 from dagrun.kube.metadata import seconds
 from dagrun.kube.owner import Owner
@@ -128,7 +128,7 @@ class Archive:
         elif owner.uid not in self._stopped:
             await self._stop(owner)
             self._stopped.add(owner.uid)
-            message = f"deleted, and kept until it is archived: {error}"
+            message = f"{KEPT_FOR_ARCHIVE}: {error}"
             await actions.show_trouble(self._services.api, owner, clip(message, 1000))
 
     async def _patch(self, owner: Owner, run: JsonObject, changes: JsonObject, *, has_finalizer: bool) -> None:
