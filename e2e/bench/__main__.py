@@ -5,14 +5,14 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from e2e.bench import graphs, idle, pods, scale, turns
+from e2e.bench import data, graphs, idle, pods, scale, turns
 from e2e.bench.arena import own_cluster
 from e2e.bench.scale import Workload
 from e2e.bench.tenants import measure as tenants
 from e2e.bench.tenants.scenarios import SCENARIOS
 from e2e.cluster.tools import ClusterError, install_crds
 
-PARTS = ("pods", "many", "declared", "foreach", "sub-graphs", "queue", "idle", "tenants")
+PARTS = ("pods", "many", "declared", "foreach", "sub-graphs", "queue", "transfers", "data", "idle", "tenants")
 # A graph file with more nodes than this goes to the simulated kubelet.
 _MOST_REAL_PODS = 200
 
@@ -61,6 +61,10 @@ def main(arguments: argparse.Namespace) -> None:
     if "queue" in arguments.only:
         turns.measure_small_run(sized(2000), sized(20), arguments.repeats)
         turns.measure_decision(sized(500), sized(50_000), arguments.repeats)
+    if "transfers" in arguments.only:
+        data.measure_transfers(sized(10**9), sized(10_000), arguments.repeats)
+    if "data" in arguments.only:
+        data.measure_on_cluster(sized, arguments.repeats)
     if "idle" in arguments.only:
         idle.measure(arguments.size, arguments.idle_seconds)
     if "tenants" in arguments.only or arguments.scenario:

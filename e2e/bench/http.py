@@ -71,6 +71,6 @@ async def open_http(kubeconfig: Path) -> AsyncIterator[Http]:
 
 
 def exit_of(pod: dict) -> dict | None:
-    """The end of the pod's one container."""
+    """The end of the pod's last container by name, which is `main` where it has helpers too."""
     statuses = pod["status"].get("containerStatuses")
-    return statuses[0]["state"].get("terminated") if statuses else None
+    return statuses[-1]["state"].get("terminated") if statuses else None

@@ -107,7 +107,7 @@ class ModelStore:
         return any(key.startswith("runs/") and key.endswith(f"_{uid_of(run.body)}") for key in keys)
 
     def check_call(self, method, path, query, body):
-        """The operator deletes a Job or a run, or lets a deleted run go, only when the archive has what would be lost."""
+        """The operator deletes a Job or a run, or lets a run go, only when the archive has what would be lost."""
         world, (kind, namespace, name, _) = self._world, parse(path)
         releases = kind is RUN and method == "PATCH" and body["metadata"].get("finalizers") == []
         if not (self.archives and (releases or (method == "DELETE" and kind in (JOB, RUN)))):
@@ -128,7 +128,7 @@ class ModelStore:
                     for each in job.pods.values()
                     if is_meant and terminal(each) and world.server.get(POD, key_of(each))
                 ):
-                    key = f"logs/{uid_of(run.body)}/{key_of(pod)[1]}/ended.json"
+                    key = f"logs/{uid_of(run.body)}/{key_of(pod)[1]}/main.log.gz"
                     is_kept = key in self._objects.get(namespace, ()) or len(job.pods) > 1 or run.disturbed
                     require(is_kept, "Archive", f"the log of {run.name}/{job.node} may go before it is archived")
 

@@ -5,6 +5,7 @@ from dagrun.api.names import ANNOTATION_ARCHIVED
 from dagrun.api.phases import RunPhase, RunReason
 from dagrun.kube import storage
 from dagrun.kube.api import Api
+from dagrun.kube.kinds import RUN
 
 KEPT_FOR_ARCHIVE = "deleted, and kept until it is archived"
 """How the status message of such a run begins."""
@@ -66,8 +67,8 @@ def summary_of(record: JsonObject) -> JsonObject:
     status = {name: record["status"][name] for name in _OF_A_SUMMARY if name in record["status"]}
     spec = {"from": record["spec"]["from"]} if "from" in record.get("spec", ()) else {}
     return {
-        "apiVersion": record["apiVersion"],
-        "kind": record["kind"],
+        "apiVersion": RUN.api_version,
+        "kind": RUN.name,
         "metadata": metadata,
         "spec": spec,
         "status": status,

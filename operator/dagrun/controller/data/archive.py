@@ -13,6 +13,7 @@ from dagrun.adapters.stopping import stop_attempt
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import clip
 from dagrun.api.names import ANNOTATION_ARCHIVED, FINALIZER_ARCHIVE
+from dagrun.controller.data.faults import faults_as_store_errors
 from dagrun.controller.data.log_archive import LogArchive
 from dagrun.controller.data.stores import Stores
 from dagrun.controller.runs.recovery import FIRST_PAGE, UNFINISHED
@@ -86,7 +87,8 @@ class Archive:
             try:
                 async with self._limit:
                     self._due[owner.uid] = False
-                    await self._reconcile(owner)
+                    with faults_as_store_errors(owner.namespace):
+                        await self._reconcile(owner)
             except (ApiError, StoreError) as error:
                 self._due[owner.uid] = True
                 if isinstance(error, ApiError) and error.status in (404, 409):

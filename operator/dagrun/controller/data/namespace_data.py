@@ -30,6 +30,11 @@ class NamespaceData:
         """Notes that the namespace's runs are about to be listed, each with the DagStore as it is known now."""
         self._started = True
 
+    def see_run(self, run: JsonObject) -> None:
+        # A watch may report a run before the DagStores are listed, when its finalizer would seem to have no purpose.
+        if self._started:
+            self.archive.see(run)
+
     def see_pod(self, pod: JsonObject) -> None:
         name = pod["metadata"]["name"]
         if (code := untold_exit_code(pod)) is not None and name not in self._telling:

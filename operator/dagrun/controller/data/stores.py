@@ -9,6 +9,7 @@ from dagrun.api.base import JsonObject
 from dagrun.api.conditions import conditions
 from dagrun.api.messages import clip
 from dagrun.api.store import STORE_SECRET, DagStoreSpec, StoreStatus
+from dagrun.controller.data.faults import faults_as_store_errors
 from dagrun.controller.runs.services import Services
 from dagrun.controller.runtime import metrics
 from dagrun.controller.runtime.tasks import FreshRead, wait_for
@@ -80,7 +81,8 @@ class Stores:
         if self._open is None or self._trouble:
             raise StoreError(self._trouble or "the DagStore has just changed")
         try:
-            yield self._open
+            with faults_as_store_errors(self._services.namespace):
+                yield self._open
         except StoreError as error:
             if not isinstance(error, MissingError | DamagedError):
                 metrics.STORE_ERRORS.inc()
@@ -111,7 +113,8 @@ class Stores:
         while loop.time() - self._checked_at >= _CHECK_EVERY_WHILE_BROKEN:
             chosen, trouble = _identity(self._chosen), None
             try:
-                await self._connect()
+                with faults_as_store_errors(self._services.namespace):
+                    await self._connect()
             except StoreError as error:
                 trouble = str(error)
             except ApiError as error:

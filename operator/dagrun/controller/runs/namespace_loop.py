@@ -136,7 +136,7 @@ class NamespaceLoop:
         metadata = body["metadata"]
         uid, now = metadata["uid"], self._services.now()
         if kind is RUN:
-            self._data.archive.see(body)
+            self._data.see_run(body)
         if kind is POD and (pod := pod_fact(body)):
             self._attempts[uid] = pod.attempt
             self.scheduler.see_pod(pod, now)
@@ -207,7 +207,7 @@ class NamespaceLoop:
                 run_controller.start()
 
     def _see_listed_run(self, body: JsonObject, listed_at: int) -> None:
-        self._data.archive.see(body)
+        self._data.see_run(body)
         if body["metadata"]["uid"] not in self._run_controllers:
             self.see(RUN, body, listed_at)
         if run_controller := self._run_controllers.get(body["metadata"]["uid"]):
