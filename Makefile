@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo demo-data test test-all install lint unit e2e e2e-core $(REST) generate soak chaos bench \
+.PHONY: help demo demo-data test test-all install image lint unit e2e e2e-core $(REST) generate soak chaos bench \
 	cluster-up cluster-env cluster-down
 
 help: ## List the targets
@@ -35,6 +35,9 @@ test-all: test $(REST) ## Run test, e2e-rest and every test-* target
 install: $(VENV) ## Install the package, the tools and the tests' Debian packages
 	@$(LAUNCH) tools
 
+image: install ## Build dagrun's image, where this machine can; pods that move data need it
+	@$(BIN)/python -m e2e.harness.image
+
 lint: install ## Check style, format, types, the layers of imports and the GitHub workflow
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -45,13 +48,13 @@ lint: install ## Check style, format, types, the layers of imports and the GitHu
 unit: install ## Run the tests that need no cluster, with the simulator
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest tests -n 2 --dist worksteal -ra
 
-e2e: install ## Run all end-to-end tests, or ARGS=e2e/runs/test_quota.py; ARGS=--kubeconfig=PATH uses that cluster
+e2e: image ## Run all end-to-end tests, or ARGS=e2e/runs/test_quota.py; ARGS=--kubeconfig=PATH uses that cluster
 	$(E2E) $(ARGS)
 
-e2e-core: install ## Run the end-to-end tests that are marked core
+e2e-core: image ## Run the end-to-end tests that are marked core
 	$(E2E) -m core $(ARGS)
 
-e2e-rest: install ## Run the other end-to-end tests, but for the next four targets'
+e2e-rest: image ## Run the other end-to-end tests, but for the next four targets'
 	$(E2E) -m 'not core' $(PARTS:%=--ignore-glob='*/test_%.py') $(ARGS)
 
 test-install: install ## Install the chart with the image, and test the operator in its pods

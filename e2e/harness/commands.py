@@ -11,7 +11,7 @@ from pathlib import Path
 
 from e2e.cluster.tools import search_path
 
-TIMEOUT = 60
+TIMEOUT = 120
 """How long any wait or command may take. It only bounds a failure, so it is generous enough for a busy machine."""
 
 

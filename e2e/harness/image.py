@@ -1,6 +1,6 @@
 """Builds the operator's image from the Dockerfile.
 
-    python -m e2e.image      prints the path of the archive
+    python -m e2e.harness.image      prints the path of the archive, or why it cannot be built
 
 Where a Docker engine answers, it builds the image as a user would. Elsewhere buildah does, with no registry, on a base
 that is made from Debian's packages. Both are kept in .tools/images/, the image until its sources change.
@@ -107,4 +107,4 @@ def _build_with_buildah(scratch: Path) -> Path:
 
 
 if __name__ == "__main__":
-    print(build())
+    print(obstacle() or build())

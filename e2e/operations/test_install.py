@@ -6,7 +6,6 @@ is then ready, since test_packaging.py has built it beside the other tests.
 
 import json
 import os
-import re
 import tempfile
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import pytest
 from e2e.cluster import launchers
 from e2e.cluster.daemon import poll
 from e2e.cluster.instance import Options
+from e2e.cluster.s3 import ServerInCluster
 from e2e.cluster.tools import CHECKOUT, install_crds
 from e2e.harness import IMAGE, held, image, manifest, monitoring, node, quota, run
 from e2e.harness.chart import HOME, Release
@@ -125,6 +125,23 @@ def test_the_examples_and_every_kind_of_call_work_under_the_charts_rbac(release,
     assert {"lanes", "etl", "fails"} <= {each.get("run") for each in records}
 
 
+def test_artifacts_the_cache_and_the_archive_work_under_the_charts_rbac_with_the_store_in_a_pod(
+    release, cluster, bare_ns
+):
+    ns, server = bare_ns, ServerInCluster(cluster.launched)
+    server.start()
+    try:
+        ns.apply(*server.manifests(archive=True, keepFor="1h"))
+        for name in ("first", "again"):
+            ns.dagrun("submit", CHECKOUT / "examples" / "data" / "map-reduce.yaml", "--name", name, "--wait")
+        assert ns.succeeded("again").node("total")["reason"] == "Cached"
+        ns.kubectl("delete", "dagruns", "--all")
+        assert ns.dagrun("logs", "first", "total").stdout == "4 fox\n"
+    finally:
+        server.close()
+    assert [each for each in release.records() if "forbidden" in each["message"] or each["level"] == "error"] == []
+
+
 @pytest.mark.parametrize(
     ("document", "words"),
     [
@@ -136,6 +153,7 @@ def test_the_examples_and_every_kind_of_call_work_under_the_charts_rbac(release,
             "a cycle of calls never ends",
         ),
         (manifest("DagQuota", "q", hard={"node": 1}), "spec.hard"),
+        (manifest("DagStore", "s", url="bucket"), "spec.url"),
         (cron("c", node("a"), timeZone="Europe/Pariss"), 'did you mean "Europe/Paris"?'),
     ],
     ids=["cycle", "misspelt", "template", "cluster-template", "quota", "cron"],
@@ -284,7 +302,7 @@ def test_the_plain_manifests_install_it_too(cluster, bare_ns):
     Release(cluster).uninstall()
     install_crds(cluster.kubeconfig)
     text = (CHECKOUT / "deploy" / "operator.yaml").read_text()
-    text = re.sub("image: .*", f"image: {image.REPOSITORY}:{image.TAG}", text)
+    text = text.replace("dagrun:0.1.0", image.NAME)
     cluster.kubectl("apply", "--filename=-", input=text)
     bare_ns.apply(run("r", node("a")))
     bare_ns.succeeded("r")

@@ -1,7 +1,9 @@
 import copy
+from dataclasses import replace
 
 import pytest
 
+from dagrun.adapters.data_pod import DataSettings
 from dagrun.adapters.jobs import JobRequest, job_manifest
 from dagrun.adapters.workspace import Volume
 from dagrun.definition.resolve import resolve
@@ -13,7 +15,9 @@ def pod_of(inputs=None, workspace=None, **fields):
     work = resolve({"nodes": [{"name": "a", "image": "busybox", **fields}]}).nodes["a"].work
     before = copy.deepcopy(work)
     order = JobRequest(AttemptId(RunId("uid", "run"), "a", 1, "job"), work, inputs or {}, None, workspace, "definition")
-    template = job_manifest(Owner("ns", "run", "uid"), order)["spec"]["template"]
+    template = job_manifest(Owner("ns", "run", "uid"), replace(order, data_settings=DataSettings("helper")))["spec"][
+        "template"
+    ]
     assert work == before
     return template
 
@@ -50,3 +54,30 @@ def test_a_pod_template_cannot_replace_the_labels_that_identify_an_attempt():
         "labels"
     ]
     assert (labels["dagrun.dev/attempt"], labels["team"]) == ("1", "a")
+
+
+def test_a_node_that_moves_no_data_has_the_plain_pod_whatever_it_says_of_the_helpers():
+    override = {"spec": {"containers": [{"name": "dagrun-collect", "resources": {"requests": {"cpu": "50m"}}}]}}
+    assert pod_of(script="x", cache=True, resultFormat="json", podTemplate=override) == pod_of(script="x")
+    main, collector = pod_of(script="x", resultFrom="stdout", podTemplate=override)["spec"]["containers"]
+    assert (collector["resources"]["requests"], "envFrom" in main) == ({"cpu": "50m", "memory": "0"}, False)
+
+
+@pytest.mark.parametrize(
+    ("path", "context", "mounted"),
+    [
+        ("/out/model", {}, ["/out"]),
+        ("/data/a/", {}, ["/data/a"]),
+        ("/model", {}, []),
+        ("/model", {"runAsUser": 1000}, ["/model"]),
+        ("/opt/ml/model", {}, []),
+        ("/opt/ml/model", {"readOnlyRootFilesystem": True}, ["/opt/ml"]),
+        ("/tool/model", {}, []),
+    ],
+)
+def test_a_volume_hides_nothing_that_the_image_is_likely_to_have(path, context, mounted):
+    template = {"spec": {"containers": [{"name": "main", "securityContext": context}]}}
+    main = pod_of(command=["python", "/tool/train.py"], produces={"it": path}, podTemplate=template)["spec"][
+        "containers"
+    ][0]
+    assert [each["mountPath"] for each in main["volumeMounts"]] == [*mounted, "/.dagrun"]

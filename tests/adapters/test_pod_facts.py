@@ -1,7 +1,7 @@
 import pytest
 
 from dagrun.adapters.actions import as_shown
-from dagrun.adapters.pod_facts import pod_fact
+from dagrun.adapters.pod_facts import pod_fact, untold_exit_code
 from dagrun.api.names import job_name
 
 JOB = job_name("run", "uid", "a", 1)
@@ -125,3 +125,28 @@ def test_an_oom_kill_names_the_limit_or_its_absence():
 )
 def test_a_failures_last_lines_are_what_a_terminal_would_show(log, shown):
     assert as_shown(log) == shown
+
+
+def collecting(main, collector, **more):
+    annotations = {"dagrun.dev/node": "a", "dagrun.dev/report": "dagrun-collect"}
+    return pod(main, others={"dagrun-collect": collector}, metadata={"annotations": annotations} | more)
+
+
+def test_an_attempt_with_a_collector_ends_when_that_has():
+    fact = pod_fact(collecting(exited(3), RUNNING))
+    assert (fact.live, fact.ending, untold_exit_code(collecting(exited(3), RUNNING))) == (True, None, 3)
+    ending = pod_fact(collecting(exited(0), exited(0, message="dagrun-report:x"))).ending
+    assert (ending.reason, ending.report.line) == (None, "dagrun-report:x")
+
+
+@pytest.mark.parametrize(
+    ("main", "collector", "more", "reason"),
+    [
+        (0, exited(137, reason="OOMKilled"), {}, "TransferFailed"),
+        (0, exited(0), {}, "TransferFailed"),
+        (2, exited(137), {}, "Error"),
+        (0, exited(143, finishedAt=LATER), {"deletionTimestamp": LATER}, "Disrupted"),
+    ],
+)
+def test_no_node_succeeds_whose_collector_left_no_report(main, collector, more, reason):
+    assert pod_fact(collecting(exited(main), collector, **more)).ending.reason == reason

@@ -39,7 +39,14 @@ def test_the_field_reference_matches_the_models():
 
 def test_the_yaml_holds_every_kind():
     assert list(yaml.safe_load_all(crds_yaml())) == list(CRDS.values())
-    assert [crd["spec"]["names"]["shortNames"] for crd in CRDS.values()] == [["dr"], ["dq"], ["dt"], ["cdt"], ["cdr"]]
+    assert [crd["spec"]["names"]["shortNames"] for crd in CRDS.values()] == [
+        ["dr"],
+        ["dq"],
+        ["dst"],
+        ["dt"],
+        ["cdt"],
+        ["cdr"],
+    ]
 
 
 def test_no_category_shadows_the_name_of_a_kind():

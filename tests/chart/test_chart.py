@@ -49,11 +49,12 @@ def test_the_crds_come_through_helm_unchanged_and_outlive_the_release():
 
 
 @needs_helm
-def test_no_rule_has_a_wildcard_and_the_one_secret_is_its_own():
+def test_no_rule_has_a_wildcard_and_the_only_secrets_are_its_own_and_a_stores():
     rules = [(role["kind"], rule) for role in of_kind(render(), "Role", "ClusterRole") for rule in role["rules"]]
     assert "*" not in json.dumps(rules)
     assert [(kind, rule["resourceNames"]) for kind, rule in rules if "secrets" in rule["resources"]] == [
-        ("Role", ["dagrun.home"])
+        ("ClusterRole", ["dagrun-store"]),
+        ("Role", ["dagrun.home"]),
     ]
 
 

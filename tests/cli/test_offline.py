@@ -50,7 +50,9 @@ def manifest(spec, kind="DagRun"):
 def test_the_examples_are_valid():
     files = [path for path in EXAMPLES.rglob("*") if path.suffix in (".yaml", ".flow")]
     done = dagrun("validate", *(path for path in files if path.name != "kustomization.yaml"))
-    assert (done.exit_code, done.stderr) == (0, "")
+    # The test clusters can pull no image by its digest.
+    warnings = [line for line in done.stderr.splitlines() if ": warning: " in line and "names a tag" not in line]
+    assert (done.exit_code, warnings) == (0, [])
     assert "DagRun train-model is valid" in done.stdout
 
 
@@ -168,7 +170,7 @@ def test_graph_refuses_a_file_without_one():
 
 def test_crds_prints_every_kind():
     kinds = {crd["spec"]["names"]["kind"] for crd in yaml.safe_load_all(dagrun("crds").stdout)}
-    assert kinds == {"DagRun", "DagQuota", "DagTemplate", "ClusterDagTemplate", "CronDagRun"}
+    assert kinds == {"DagRun", "DagQuota", "DagStore", "DagTemplate", "ClusterDagTemplate", "CronDagRun"}
 
 
 FOR_A_CLUSTER = {"kubernetes", "kopf", "aiohttp", "asyncio", "dagrun.cli.target", "dagrun.cli.commands.operator"}

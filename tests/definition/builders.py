@@ -79,6 +79,12 @@ def full_spec():
             node("b", "a", command=["run"], args=["x"], forEach="params.files", inputs={"F": "item"}, maxParallel=2),
             node("c", "a", script="true", parallelWith=["d"], condition="result == 1", allowFailure=True),
             node("d", "a", "b", script="true", trigger="Always", inputs={"B": "nodes.b.result"}),
+            node("e", outputs={"x": {"path": "/out/x", "default": 1}}, resultFrom={"path": "/out/r"}, cache={"key": 1}),
+            node("f", produces={"x": "/out", "y": {"path": "/out/y", "to": "s3://b/k"}}, consumes={"/in": "s3://b/k"}),
+            node(
+                "g",
+                resource={"manifest": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}}, "until": "true"},
+            ),
         ],
     }
 

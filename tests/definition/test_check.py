@@ -54,7 +54,7 @@ def test_a_valid_or_partial_object_has_no_problem(kind, body):
         ("CronDagRun", cron(spec(node("a"), key="k")), "spec.runTemplate.spec.key: is not allowed"),
         ("CronDagRun", cron(spec(node("a", "z"))), "spec.runTemplate.spec.nodes[0].dependsOn[0]: unknown node"),
         ("CronDagRun", cron(spec(node("a", retries="x"))), "spec.runTemplate.spec.nodes[0].retries: must be"),
-        ("Dagrun", {}, "kind: must be DagRun, DagQuota, DagTemplate, ClusterDagTemplate or CronDagRun"),
+        ("Dagrun", {}, "kind: must be DagRun, DagQuota, DagStore, DagTemplate, ClusterDagTemplate or CronDagRun"),
     ],
 )
 def test_one_fault_is_one_problem_at_its_place(kind, body, expected):

@@ -101,7 +101,7 @@ def test_a_macro_visits_a_map_in_sorted_order():
         ("google.protobuf.FieldDescriptorProto.Type.TYPE_BOOL", "unknown name"),
         ("google.protobuf.Duration{seconds: 1}", "messages cannot be built"),
         ("params.n.round()", "unknown function 'round'"),
-        ("nodes.a.results", 'finishedAt and ip, but no "results"'),
+        ("nodes.a.results", 'outputs and artifacts, but no "results"'),
         ("params.missing", 'no such key: "missing"'),
         ("params.none.a", 'cannot read "a" of null'),
         ("params.list[1]", "a list of 1 has no index 1"),

@@ -188,7 +188,16 @@ class Rig:
         self.launched.append(attempt.node)
         self._launches[attempt.run.uid, attempt.node] = launch
         self._facts["job", attempt.job] = job = JobFact(
-            attempt, attempt.job, self.now, requests, None, None, False, False, locks=launch.locks
+            attempt,
+            attempt.job,
+            self.now,
+            requests,
+            None,
+            None,
+            False,
+            False,
+            locks=launch.locks,
+            cache_key=launch.cache_key,
         )
         self.scheduler.see_job(job, self.now)
 

@@ -57,12 +57,17 @@ def test_every_field_of_a_node_can_be_written():
         from = "shared" with { a = "1" } params { a = 0 } param_specs { a { type = "integer" } } returns = "1"
         nodes { task "x" {} } finally { task "y" {} } approval { message = "?" } wait = 1m service = true
         priority = -1 queue_timeout = 1h lock = ["a", { name = "b" limit = 2 }] job_metadata { labels { a_b = "c" } }
+        result_from = "stdout" result_format = "json" outputs { my_loss { path = "/l" default = { a_b = 1 } } }
+        produces { my_model { path = "/m" on_failure = true } } consumes { "/my_data" = "1" } cache { max_age = 1d }
+        resource { manifest { data { a_b = "c" } } fail_if = "true" }
     """)
     parsed = Node.model_validate(node)
     assert parsed.model_fields_set == set(Node.model_fields)
     assert parsed.env_from == [{"configMapRef": {"name": "c"}}]
     assert parsed.retry_policy.max_delay == "5m"
     assert parsed.job_metadata.labels == {"a_b": "c"}
+    assert (parsed.outputs["my_loss"].default, parsed.produces["my_model"].on_failure) == ({"a_b": 1}, True)
+    assert parsed.resource.manifest == {"data": {"a_b": "c"}}
 
 
 def test_every_field_of_a_run_can_be_written():
@@ -73,7 +78,7 @@ def test_every_field_of_a_run_can_be_written():
         failure_policy = "FailFast" on_change = "Amend" retention = 1d keep_jobs = "Failed" delete_after = 7d
         from = "base" key = "k" suspend = true cancel = false requests = [{ id = "1" action = "Retry" }]
         param_specs { p { required = true } } finally { task "z" {} } returns = "1"
-        priority = 5 lock { name = "x" policy = "Replace" } job_metadata { annotations { note = "n" } }
+        no_cache = true priority = 5 lock { name = "x" policy = "Replace" } job_metadata { annotations { note = "n" } }
     }""")
     assert DagRunSpec.model_validate(run["spec"]).model_fields_set == set(DagRunSpec.model_fields)
     assert run["metadata"] == {

@@ -59,7 +59,7 @@ class Wait:
             case WaitReason.EARLIER_ITEM:
                 return f"waits for {some(self.nodes) or 'an earlier item'} to get the lock first"
             case WaitReason.CACHE:
-                return f"waits for the cache: {self.cause}" if self.cause else "looks in the cache"
+                return f"waits for the cache: {self.cause}" if self.cause else "waits for the cache to answer"
             case WaitReason.EQUAL_NODE:
                 return f"waits for the outcome of {self.cause or 'another node'}, which does the same work"
             case WaitReason.READY:

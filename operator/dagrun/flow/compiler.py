@@ -33,8 +33,10 @@ _PROPERTIES = {
 }
 # The keys under these fields are the user's own, so they keep their spelling.
 _DATA = {"inputs", "forEach", "labels", "annotations", "nodeSelector", "matchLabels", "limits", "overhead"}
-_DATA |= {"volumeAttributes", "options", "userAnnotations", "consumes", "manifest"}
-_DATA_FIELDS = {*_DATA, "with", "params", "paramSpecs", "approval"}
+_DATA |= {"volumeAttributes", "options", "userAnnotations", "manifest", "default", "key"}
+_DATA_FIELDS = {*_DATA, "with", "params", "paramSpecs", "approval", "consumes"}
+# Only the first level of these is the user's own.
+_BY_NAME = {"outputs", "produces"}
 _ACRONYMS = {"api", "fqdn", "id", "ip", "ipc", "oom", "pid"}
 _OBJECT_NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")
 
@@ -148,7 +150,7 @@ class _Compiler:
             return Located(self._variables(value.content), value.offset)
         if field in ("nodes", "finally"):
             return self._tasks(field, value)
-        return self._value(value, data=field in _DATA_FIELDS)
+        return self._value(value, data=field in _DATA_FIELDS, by_name=field in _BY_NAME)
 
     def _tasks(self, field: str, value: Value) -> Located:
         """Turns `nodes { task "a" { } }` into a list of nodes."""
@@ -181,15 +183,15 @@ class _Compiler:
             self._add(variables, name.text, name, variable, f"the variable {quote(name.text)}")
         return list(variables.values())
 
-    def _value(self, value: Value, *, data: bool) -> Located:
+    def _value(self, value: Value, *, data: bool, by_name: bool = False) -> Located:
         if isinstance(value.content, list):
             return Located([self._value(item, data=data) for item in value.content], value.offset)
         if not isinstance(value.content, tuple):
             return Located(value.content, value.offset)
         members: Members = {}
         for each in self._properties(value.content):
-            key = each.name.text if data else _camel(each.name)
-            member = self._value(each.value, data=data or key in _DATA or key == "requests")
+            key = each.name.text if data or by_name else _camel(each.name)
+            member = self._value(each.value, data=data or (not by_name and (key in _DATA or key == "requests")))
             self._add(members, key, each.name, member, f"the key {quote(each.name.text)}")
         return Located(members, value.offset)
 

@@ -6,6 +6,7 @@ from dagrun.api.names import WORKSPACE_PATH
 from dagrun.definition.data import Data, data_of
 from dagrun.definition.problems import Path, listed, quote
 from dagrun.definition.rules.bodies import Body
+from dagrun.definition.rules.data_fields import data_problems
 from dagrun.definition.rules.draft import Draft, Part
 from dagrun.definition.rules.kinds import has_pod
 from dagrun.definition.rules.layers import Use
@@ -34,7 +35,8 @@ def may_cache(body: Body) -> bool:
 def check_data(draft: Draft, body: Body, node: Part) -> None:
     """Reports the data fields of a node that cannot work with its pod."""
     data = data_of(body.stack.fields) if has_pod(body.kind) and body.is_whole else None
-    if data is None or body.stack.has("resource"):
+    # A faulty field has been reported where it is written.
+    if data is None or body.stack.has("resource") or any(data_problems(body.stack.fields, ())):
         return
     has_workspace = draft.owner("workspace").written.get("workspace") is not None
     if data.cache and data.cache.key is None and has_workspace:
