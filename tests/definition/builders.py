@@ -79,14 +79,34 @@ def full_spec():
             node("b", "a", command=["run"], args=["x"], forEach="params.files", inputs={"F": "item"}, maxParallel=2),
             node("c", "a", script="true", parallelWith=["d"], condition="result == 1", allowFailure=True),
             node("d", "a", "b", script="true", trigger="Always", inputs={"B": "nodes.b.result"}),
-            node("e", outputs={"x": {"path": "/out/x", "default": 1}}, resultFrom={"path": "/out/r"}, cache={"key": 1}),
-            node("f", produces={"x": "/out", "y": {"path": "/out/y", "to": "s3://b/k"}}, consumes={"/in": "s3://b/k"}),
-            node(
-                "g",
-                resource={"manifest": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}}, "until": "true"},
-            ),
         ],
     }
+
+
+def data_spec():
+    """A valid run that uses every field of data."""
+    outputs = {"x": {"path": "/out/x", "default": 1, "format": "json"}, "y": "/y"}
+    produces = {"x": "/out", "y": {"path": "/out/y", "to": "s3://b/k", "optional": True, "onFailure": True}}
+    manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": "n"}}
+    mounts = pod(
+        containers=[
+            {"name": "main", "volumeMounts": [{"name": "v", "mountPath": "/v"}], "securityContext": {"runAsUser": 1}}
+        ]
+    )
+    return spec(
+        node("a", script="x", outputs=outputs, resultFrom={"path": "/out/r"}, cache={"key": 1, "maxAge": "1d"}),
+        node("b", produces=produces, consumes={"/in": "s3://b/k"}, resultFrom="stdout", args=["x"], podTemplate=mounts),
+        node(
+            "c",
+            "a",
+            "b",
+            consumes={"/in": "nodes.b.artifacts.x"},
+            inputs={"X": "nodes.a.outputs.x"},
+            resultFormat="text",
+        ),
+        node("d", resource={"action": "get", "manifest": manifest, "until": "true", "failIf": "false"}),
+        noCache=True,
+    )
 
 
 def lazy(elements):

@@ -18,12 +18,17 @@ from dagrun.store.errors import MissingError, StoreError
 _PODS_AT_ONCE = 4
 _JOB_NAME = "batch.kubernetes.io/job-name"
 _OF_METADATA = ("name", "namespace", "uid", "creationTimestamp", "labels", "annotations", "ownerReferences")
+_STATUSES = ("initContainerStatuses", "containerStatuses")
+_OF_A_STATUS = ("phase", "reason", "conditions", *_STATUSES)
 # After this long, a kubelet that does not answer has taken its logs with it.
 _PATIENCE_WITH_KUBELET = 300.0
 
 
 def _has_ended(pod: JsonObject) -> bool:
-    return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+    """Returns whether the pod's logs are whole. Its phase says so only a moment after its containers do."""
+    status = pod.get("status") or {}
+    states = [each.get("state", ()) for field in _STATUSES for each in status.get(field, ())]
+    return status.get("phase") in ("Succeeded", "Failed") or (bool(states) and all("terminated" in it for it in states))
 
 
 def _outline(pod: JsonObject) -> JsonObject:
@@ -34,7 +39,12 @@ def _outline(pod: JsonObject) -> JsonObject:
         if field in pod["spec"]
     }
     metadata = {name: pod["metadata"][name] for name in _OF_METADATA if name in pod["metadata"]}
-    return {"metadata": metadata, "spec": names, "status": pod.get("status") or {}}
+    status = {name: value for name, value in (pod.get("status") or {}).items() if name in _OF_A_STATUS}
+    for field in status.keys() & _STATUSES:
+        status[field] = [
+            {key: each[key] for key in ("name", "state", "lastState") if key in each} for each in status[field]
+        ]
+    return {"metadata": metadata, "spec": names, "status": status}
 
 
 class LogArchive:
@@ -93,7 +103,7 @@ class LogArchive:
             with suppress(MissingError):
                 await store.bucket.info(f"{folder}/{layout.ENDED_POD}")
                 return
-            for each in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
+            for each in [each for field in _STATUSES for each in status.get(field, ())]:
                 has_begun = "waiting" not in each.get("state", {"waiting": {}}) or each.get("lastState")
                 if has_begun and (text := await self._log(name, each["name"])) is not None:
                     encode = partial(documents.encode_log, text)

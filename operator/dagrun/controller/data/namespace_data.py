@@ -35,12 +35,12 @@ class NamespaceData:
         if self._started:
             self.archive.see(run)
 
-    def see_pod(self, pod: JsonObject) -> None:
+    def see_pod(self, pod: JsonObject, *, has_run: bool) -> None:
         name = pod["metadata"]["name"]
         if (code := untold_exit_code(pod)) is not None and name not in self._telling:
             self._telling.add(name)
             self._services.tasks.spawn(self._tell_exit_code(name, code))
-        if self.archive.is_on:
+        if self.archive.is_on and has_run:
             self.archive.logs.see(pod)
 
     def may_delete(self, run_uid: str, job: str) -> bool:

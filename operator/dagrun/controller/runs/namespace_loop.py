@@ -140,7 +140,7 @@ class NamespaceLoop:
         if kind is POD and (pod := pod_fact(body)):
             self._attempts[uid] = pod.attempt
             self.scheduler.see_pod(pod, now)
-            self._data.see_pod(body)
+            self._data.see_pod(body, has_run=pod.attempt.run.uid in self._run_controllers)
         elif kind is JOB and (job := job_fact(body)):
             self._attempts[uid] = job.attempt
             self.scheduler.see_job(job, now)

@@ -51,7 +51,11 @@ def _faults(own: JsonObject) -> Iterator[tuple[Path, str | None]]:
         for name, each in own.get(field, {}).items():
             yield from _entry_faults(field, name, each)
     yield from ((("consumes", path), path_fault(path)) for path in own.get("consumes", ()))
-    if isinstance(cache := own.get("cache"), dict) and not parse_duration(cache.get("maxAge", 1)):
+    if (
+        isinstance(cache := own.get("cache"), dict)
+        and cache.get("maxAge") is not None
+        and not parse_duration(cache["maxAge"])
+    ):
         yield ("cache", "maxAge"), "must be longer than 0"
     if "resource" in own:
         yield from ((("resource", *place), fault) for place, fault in _resource_faults(own["resource"]))
@@ -79,11 +83,11 @@ def _resource_faults(step: JsonObject) -> Iterator[tuple[Path, str | None]]:
     if not (metadata.get("name") or (action == ResourceAction.CREATE and metadata.get("generateName"))):
         yield ("manifest", "metadata", "name"), "is required; generateName works only with action: create"
     for name in ("name", "namespace"):
-        value = metadata.get(name, "a")
+        value = "a" if metadata.get(name) is None else metadata[name]
         if not isinstance(value, str) or value in (".", "..") or re.search(r"[/%?#\s]", value):
             yield ("manifest", "metadata", name), "must be text with no /, %, ?, # or space in it"
     for name in ("until", "failIf"):
-        if name in step:
+        if step.get(name) is not None:
             is_idle = action == ResourceAction.DELETE
             yield (
                 (name,),
