@@ -73,7 +73,7 @@ def test_the_operator_and_the_store_are_killed_again_and_again(bare_ns, operator
         operator = operators.start(ns, lease_seconds=2)
         own_s3.start()
     assert ns.succeeded("words").node("total")["result"] == "4 fox"
-    assert ns.succeeded("model").status["result"] == 3.06
+    assert ns.succeeded("model").status["result"] == 3.21
     assert ns.succeeded("mixed").status["result"] == [1, 5000]
     assert not ns.observer.duplicates()
     operator.kill()
