@@ -156,7 +156,7 @@ def test_artifacts_the_cache_and_the_archive_work_under_the_charts_rbac_with_the
         (manifest("DagStore", "s", url="bucket"), "spec.url"),
         (cron("c", node("a"), timeZone="Europe/Pariss"), 'did you mean "Europe/Paris"?'),
     ],
-    ids=["cycle", "misspelt", "template", "cluster-template", "quota", "cron"],
+    ids=["cycle", "misspelt", "template", "cluster-template", "quota", "store", "cron"],
 )
 def test_apply_refuses_what_validate_refuses_in_the_same_words(release, bare_ns, document, words):
     offline = bare_ns.dagrun("validate", "-", input=json.dumps(document), check=False).stderr
