@@ -82,6 +82,29 @@ def test_one_user_does_not_wait_for_all_the_users_of_another_group():
     assert order[:15].count("other/0") == 5
 
 
+def test_a_light_user_of_a_much_used_group_does_not_wait_for_heavy_users_of_new_groups():
+    loop, turns, order = VirtualLoop(), Turns(), []
+
+    async def work(name, times, seconds):
+        for _ in range(times):
+            await turns.take(name)
+            order.append(name)
+            loop._time += seconds
+
+    async def light():
+        while len(order) < 90:
+            await asyncio.sleep(0)
+        await work("regular/last", 1, 0.001)
+
+    async def all_in_turn():
+        await asyncio.gather(*(work(f"regular/{index}", 1, 0.01) for index in range(50)))
+        await asyncio.gather(*(work(f"new-{index}/heavy", 10, 0.03) for index in range(30)), light())
+
+    loop.run_until_complete(all_in_turn())
+    loop.close()
+    assert order.index("regular/last") <= 93
+
+
 def test_a_user_that_was_forgotten_goes_before_others_that_have_used_as_much():
     loop, turns, order = VirtualLoop(), Turns(), []
 

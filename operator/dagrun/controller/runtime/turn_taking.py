@@ -3,7 +3,8 @@
 Work that takes CPU, such as a pass or the encoding of a status, first takes a turn. While the loop has time to spare
 that costs nothing. Otherwise the next turn goes to whoever has used the least of late, with a few polls of the
 sockets between turns. So a small run waits for one turn of a large one, however many of those wait. Thousands of
-small runs would each have used next to nothing, so what those use also counts against their group.
+small runs would each have used next to nothing, so what those use also counts against their group. Every other
+turn disregards that, or a group with a steady stream of small runs would wait for large runs in many new groups.
 """
 
 import asyncio
@@ -30,6 +31,7 @@ class Turns:
         self._used: dict[str, float] = {}
         """The seconds that each user, and each group's light users, have taken in turns. They halve now and then."""
         self._halved_at = 0.0
+        self._groups_count = False
 
     async def take(self, user: str) -> None:
         """Waits until the caller may work. Its turn lasts until it next awaits. A user's name is `GROUP/NAME`."""
@@ -79,7 +81,11 @@ class Turns:
     def _next(self) -> tuple[str, asyncio.Future[None]]:
         """Takes the next turn out of its line, and moves its user and its group to the back."""
         firsts = map(self._least_used, self._waiting.values())
-        user = min(firsts, key=lambda each: max(self._rank(each), self._rank(_group_of(each))))
+        self._groups_count = not self._groups_count
+        if self._groups_count:
+            user = min(firsts, key=lambda each: max(self._rank(each), self._rank(_group_of(each))))
+        else:
+            user = min(firsts, key=lambda each: self._used.get(each, 0))
         group = self._waiting.pop(name := _group_of(user))
         line = group.pop(user)
         turn = line.popleft()
