@@ -39,6 +39,8 @@ def test_the_log_of_a_deleted_run_is_read(ns, s3):
         "two",
     ]
     assert json.loads(ns.dagrun("get", "r", "last", "--output=json").stdout)["result"] == 5
+    for command in ("watch", "retry"):
+        assert "dagrun list --archived" in ns.dagrun(command, "r", check=False).stderr
     address = ns.dagrun("list", "--archived", "--since=1h", "-l", "team in (a)").stdout.splitlines()[1].split()[0]
     ns.apply(run("r", node("other")))
     assert "other" in ns.dagrun("get", "r").stdout

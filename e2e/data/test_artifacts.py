@@ -104,7 +104,7 @@ def test_a_node_waits_visibly_for_a_store_and_for_the_right_credentials(ns, s3):
     for name in ("make", "cached"):
         wait_message(ns, "r", name, "SignatureDoesNotMatch.*check the credentials")
     ns.wait("dagstores", "default", lambda it: it["status"]["conditions"][0]["reason"] == "Unavailable")
-    assert "check the credentials" in ns.dagrun("get", "r").stdout
+    assert "check the credentials in the Secret dagrun-store" in ns.dagrun("get", "r").stdout
     ns.apply(secret)
     ns.succeeded("r")
     ns.kubectl("wait", "dagstore/default", "--for=condition=Ready")

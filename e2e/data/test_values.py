@@ -66,6 +66,7 @@ def test_outputs_have_defaults_and_formats_wherever_they_are_written(ns):
 def test_each_bad_value_fails_its_node_with_its_cause(ns):
     nodes = {
         "missing": node("missing", outputs={"x": "/out/x"}),
+        "folder": node("folder", script="mkdir /out/x", outputs={"x": "/out/x"}),
         "large": node("large", script="head -c 1048577 /dev/zero", resultFrom="stdout"),
         "binary": node("binary", script="printf '\\377' >/out/x", outputs={"x": "/out/x"}),
         "json": node("json", script='echo "{" >"$DAGRUN_RESULT"', resultFormat="json"),
@@ -80,6 +81,7 @@ def test_each_bad_value_fails_its_node_with_its_cause(ns):
     ended = ns.finished("r")
     assert reasons(ended) == {
         "missing": "OutputMissing",
+        "folder": "OutputMissing",
         "large": "ResultTooLarge",
         "binary": "ResultInvalid",
         "json": "ResultInvalid",
@@ -88,6 +90,7 @@ def test_each_bad_value_fails_its_node_with_its_cause(ns):
         "memory": "OOMKilled",
         "slow": "Timeout",
     }
+    assert "is a folder; use produces" in ended.node("folder")["message"]
     assert "no file at /out/x" in ended.node("missing")["message"]
     assert "1,048,577 bytes" in ended.node("large")["message"]
     assert (ended.node("exit")["exitCode"], ended.node("exit")["message"]) == (7, "exit code 7\nwhy")

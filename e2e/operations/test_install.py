@@ -119,7 +119,8 @@ def test_the_examples_and_every_kind_of_call_work_under_the_charts_rbac(release,
     sweep.dagrun("approve", "sweep", "review")
     for namespace in places.values():
         for each in namespace.get("dagruns")["items"]:
-            namespace.succeeded(each["metadata"]["name"])
+            if (name := each["metadata"]["name"]) != "publish-1":  # teams.yaml has publish-2 replace it.
+                namespace.succeeded(name)
     records = release.records()
     assert [each for each in records if "forbidden" in each["message"] or each["level"] == "error"] == []
     assert {"lanes", "etl", "fails"} <= {each.get("run") for each in records}

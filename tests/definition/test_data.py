@@ -14,6 +14,7 @@ MAKER = node("a", script="x", produces={"model": "/out/model"}, outputs={"loss":
     [
         ({"outputs": {"x": "out/x"}}, 'outputs.x: must be an absolute path, such as "/out/x"'),
         ({"outputs": {"x": "/out/"}}, "must name a file"),
+        ({"consumes": {"/in/": "s3://bucket/one.csv"}}, "must not end in /"),
         ({"produces": {"/out/x": "x"}}, "the name comes first"),
         ({"produces": {"x": "/out/../etc"}}, "no //, . or .."),
         ({"produces": {"x": "/proc/1"}}, "must not be within /proc"),

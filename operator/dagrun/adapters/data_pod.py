@@ -5,8 +5,9 @@ from pathlib import PurePosixPath
 
 from dagrun.api import helper, names
 from dagrun.api.base import JsonObject, stored_size
+from dagrun.api.names import STORE_SECRET
 from dagrun.api.phases import NodeReason
-from dagrun.api.store import STORE_SECRET, DagStoreSpec
+from dagrun.api.store import DagStoreSpec
 from dagrun.api.urls import ObjectUrl
 from dagrun.definition.data import Data, entries
 from dagrun.definition.rules.data_bodies import unreachable_path

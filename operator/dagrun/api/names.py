@@ -9,6 +9,7 @@ import re
 GROUP = "dagrun.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
+STORE_SECRET = "dagrun-store"
 
 LABEL_RUN_UID = f"{GROUP}/run-uid"
 LABEL_RUN = f"{GROUP}/run"

@@ -9,7 +9,6 @@ from dagrun.api.status import Condition
 from dagrun.api.urls import endpoint_fault, store_url_fault
 
 DEFAULT_STORE = "default"
-STORE_SECRET = "dagrun-store"
 _DEFAULT_TIMEOUT = 300.0
 
 

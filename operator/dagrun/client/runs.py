@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
@@ -11,6 +12,7 @@ from dagrun.api.base import JsonObject
 from dagrun.api.status import Condition, RunStatus
 from dagrun.client.errors import ClientError, Trouble, is_missing
 from dagrun.client.session import Client
+from dagrun.client.stores import find_store
 from dagrun.definition.problems import Hints
 from dagrun.kube.api import JSON_PATCH, ApiError
 from dagrun.kube.kinds import RUN, Kind
@@ -126,8 +128,12 @@ async def require(client: Client, kind: Kind, name: str) -> JsonObject:
         advice = Hints().nearest(name, await names(client, kind))
     except ApiError:
         advice = ""
+    advice = advice or "; check the name, or choose a namespace with -n"
+    with suppress(ApiError):
+        if kind is RUN and (store := await find_store(client)) and store["spec"].get("archive"):
+            advice = f"; dagrun list --archived has the deleted runs, which can only be read{advice}"
     missing = f"there is no {kind.name} {name}" + (f" in namespace {client.namespace}" if kind.namespaced else "")
-    raise ClientError(Trouble.NOT_FOUND, missing + (advice or "; check the name, or choose a namespace with -n"))
+    raise ClientError(Trouble.NOT_FOUND, missing + advice)
 
 
 async def get_run(client: Client, name: str, uid: str | None = None) -> Run:

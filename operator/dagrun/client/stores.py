@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dagrun.api.base import JsonObject
-from dagrun.api.store import STORE_SECRET
+from dagrun.api.names import STORE_SECRET
 from dagrun.client.errors import ClientError, Trouble, unless_denied
 from dagrun.client.session import Client
 from dagrun.kube.api import ApiError

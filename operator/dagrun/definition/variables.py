@@ -16,6 +16,7 @@ from dagrun.definition.cel.expressions import PER_ITEM, Expression, ExpressionEr
 from dagrun.definition.cel.numbers import plain
 from dagrun.definition.computed_field import Sees
 from dagrun.definition.model import Arguments, NodeDefinition
+from dagrun.definition.problems import quote, shorten
 from dagrun.definition.results import outputs_of, result_of, text_of
 from dagrun.definition.rules.param_specs import param_fault
 
@@ -177,6 +178,7 @@ class Variables:
             value = value if isinstance(value, list) else plain(value)
             if not (isinstance(value, list) or (type(value) is int and value >= 0)):
                 got = str(value) if type(value) in (int, float) else type_of(value)
+                got += f", {quote(shorten(value, 60))}" if isinstance(value, str) else ""
                 raise NodeError(NodeReason.EXPRESSION_ERROR, f"forEach gave {got}, not a list or a count")
             scope.values = value if isinstance(value, list) else range(value)
         return scope.values

@@ -84,6 +84,8 @@ class _Collector:
         place = wanted.get("path", "standard output")
         if path is None and wanted.get("default") is not None:
             return {"value": wanted["default"]}
+        if path is not None and path.is_dir():
+            raise HelperError(failures.OUTPUT_MISSING, f"{subject} needs a file, but {place} is a folder; use produces")
         if path is None or not path.is_file():
             raise HelperError(failures.OUTPUT_MISSING, f"{subject} is missing: the container left no file at {place}")
         try:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from dagrun.api.names import STORE_SECRET
 from dagrun.api.urls import ObjectUrl
 from dagrun.store.credentials import provider_config
 from dagrun.store.errors import MissingError, StoreError
@@ -21,7 +22,8 @@ PARTS_AT_ONCE = 4
 _MOST_PARTS = 9000
 _STATUS = re.compile(r"status code: (\d{3})")
 _SERVER_WORDS = re.compile(r"<Code>(.*?)</Code>\s*<Message>(.*?)</Message>", re.DOTALL)
-_ADVICE = {401: "; check the credentials", 403: "; check the credentials and what they allow"}
+_CREDENTIALS = f"; check the credentials in the Secret {STORE_SECRET}"
+_ADVICE = {401: _CREDENTIALS, 403: f"{_CREDENTIALS}, and what they allow"}
 
 
 class ObjectInfo(NamedTuple):
@@ -65,11 +67,11 @@ class Access:
         } | ({"root_certificate": self.ca_bundle} if self.ca_bundle else {})
         pauses = {"init_backoff": timedelta(seconds=0.1), "max_backoff": timedelta(seconds=1), "base": 2}
         retries: Any = {"max_retries": 2, "retry_timeout": timedelta(seconds=self.seconds), "backoff": pauses}
+        root = f"{place.scheme}://{place.bucket}"
         try:
-            root = f"{place.scheme}://{place.bucket}"
             return from_url(root, config=config, client_options=options, retry_config=retries)
         except Exception as error:  # It raises its own errors, and several of Python's.
-            raise StoreError(f"cannot open {place.scheme}://{place.bucket}: {_first_words(error)}") from error
+            raise StoreError(f"cannot open {root}: {_first_words(error)}{_CREDENTIALS}") from error
 
 
 class Bucket:

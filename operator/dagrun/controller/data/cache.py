@@ -195,5 +195,5 @@ async def _compare_with_latest(store: NamespaceStore, attempt: AttemptId, parts:
     if not before:
         return "no node of this name has used the cache yet"
     if names := differing(before["parts"], parts):
-        return f"{names} changed since run {before['run']}"
+        return f"{names} changed since run {before['run']}, the last with a node of this name"
     return f"the same node of run {before['run']} left no outcome; only a success is cached"

@@ -8,7 +8,8 @@ from functools import partial
 from dagrun.api.base import JsonObject
 from dagrun.api.conditions import conditions
 from dagrun.api.messages import clip
-from dagrun.api.store import STORE_SECRET, DagStoreSpec, StoreStatus
+from dagrun.api.names import STORE_SECRET
+from dagrun.api.store import DagStoreSpec, StoreStatus
 from dagrun.controller.data.faults import faults_as_store_errors
 from dagrun.controller.runs.services import Services
 from dagrun.controller.runtime import metrics

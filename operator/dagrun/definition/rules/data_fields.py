@@ -50,7 +50,9 @@ def _faults(own: JsonObject) -> Iterator[tuple[Path, str | None]]:
     for field in ("outputs", "produces"):
         for name, each in own.get(field, {}).items():
             yield from _entry_faults(field, name, each)
-    yield from ((("consumes", path), path_fault(path)) for path in own.get("consumes", ()))
+    for path in own.get("consumes", ()):
+        slash = "must not end in /: the path itself becomes the file or the folder" if path.endswith("/") else None
+        yield ("consumes", path), path_fault(path) or slash
     if (
         isinstance(cache := own.get("cache"), dict)
         and cache.get("maxAge") is not None

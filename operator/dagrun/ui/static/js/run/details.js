@@ -9,7 +9,7 @@ import { isWork, urgentFirst } from "../phases.js";
 import { link, selecting } from "../route.js";
 import { name } from "../widgets.js";
 import { Log } from "./log.js";
-import { breakdown, stagesOf } from "./stages.js";
+import { breakdown, SHORTEST_SHOWN, stagesOf } from "./stages.js";
 
 const MOST_LINKS = 8;
 const MAIN = "main";
@@ -66,7 +66,7 @@ export class NodeDetails {
       reason(route, node, this.#found),
       error && !feed.trouble && h("p.problem", null, error),
       relations(route, feed.state, node),
-      stages.length > 0 && section("Time", breakdown(stages)),
+      stages.some(({ from, to }) => to - from >= SHORTEST_SHOWN) && section("Time", breakdown(stages)),
       result(this.#found),
       data(this.#found),
       attempts.length > 0 && section("Attempts", h("div.attempts", null, attempts.map((each) => this.#attempt(each, attempt, node)))),

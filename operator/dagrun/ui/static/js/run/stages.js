@@ -13,7 +13,7 @@ export const STAGES = {
   unrecorded: "Attempts without times",
   held: "Other waits",
 };
-const SHORTEST_SHOWN = 0.05;
+export const SHORTEST_SHOWN = 0.05;
 
 /** `{stage, outcome, from, to}` for each of these marks. A stage lasts until the next, and the last until `end`. */
 export function stagesUntil(marks, end) {
