@@ -5,9 +5,12 @@ Imports make many objects and hardly any garbage, and collecting it is a fifth o
 
 import gc
 
+from dagrun.store.safe_exit import safe_exit
+
 
 def launch() -> None:
     gc.set_threshold(100_000)
-    from dagrun.cli.main import main
+    with safe_exit():
+        from dagrun.cli.main import main
 
-    main()
+        main()

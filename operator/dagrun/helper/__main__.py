@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dagrun.api.helper import IN_LOG, MAX_SHORT_REPORT_BYTES, Document, read_plan, report_line
 from dagrun.helper.failures import TRANSFER_FAILED, HelperError
+from dagrun.store.safe_exit import safe_exit
 
 _TERMINATION_MESSAGE = Path("/dev/termination-log")
 
@@ -46,4 +47,5 @@ def main(command: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    with safe_exit():
+        sys.exit(main(sys.argv[1]))
