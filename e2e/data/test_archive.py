@@ -83,6 +83,7 @@ def test_a_broken_archive_holds_back_only_the_clean_up(ns, own_s3):
     )
     ns.wait("dagstores", "default", lambda it: it["status"]["conditions"][0]["status"] == "False")
     assert "until it is archived" in ns.dagrun("get", "live").stdout
+    assert ["live", "Deleted"] in [line.split()[:2] for line in ns.dagrun("list").stdout.splitlines()]
     assert len(ns.get("jobs")["items"]) == 3
     own_s3.start()
     ns.wait_gone("dagruns", "live")

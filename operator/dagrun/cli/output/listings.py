@@ -5,7 +5,7 @@ from itertools import repeat
 
 from rich.text import Text
 
-from dagrun.cli.output.node_table import phase_text
+from dagrun.cli.output.node_table import deleted_text, phase_text
 from dagrun.cli.output.report import absence, elapsed
 from dagrun.cli.output.terminal import clean_lines, columns, heading, span, words
 from dagrun.client.counts import progress_of
@@ -28,7 +28,7 @@ def _run_cells(run: Run, liveness: Liveness | None, now: float) -> list[Text]:
     return [
         words(run.namespace),
         words(run.address),
-        phase_text(run.status.phase),
+        deleted_text() if run.deleting and not run.archived else phase_text(run.status.phase),
         Text(progress_of(run.status) or "-"),
         Text(elapsed(run, liveness.as_of(now) if liveness else now) or "-"),
         Text(span(now - run.created_at)),

@@ -39,6 +39,10 @@ _SHORTEST_RANGE = 10
 _RESULT_LENGTH = 80
 
 
+def deleted_text() -> Text:
+    return Text("Deleted", "magenta")
+
+
 def phase_text(phase: NodePhase | RunPhase | None) -> Text:
     if phase is RunPhase.SUSPENDED:
         return Text(phase.value, "yellow")

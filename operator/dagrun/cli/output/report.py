@@ -8,7 +8,7 @@ from dagrun.api.base import format_time
 from dagrun.api.messages import byte_size
 from dagrun.api.phases import NodeKind, NodePhase, RunPhase, RunReason
 from dagrun.api.status import Artifact, NodeStatus
-from dagrun.cli.output.node_table import LOOKS, node_table, phase_text, tally
+from dagrun.cli.output.node_table import LOOKS, deleted_text, node_table, phase_text, tally
 from dagrun.cli.output.terminal import clean_lines, columns, heading, span, words, wrap
 from dagrun.cli.target import Target
 from dagrun.client.attempts import Attempt
@@ -48,7 +48,7 @@ def absence(liveness: Liveness | None, now: float | None = None) -> str:
 
 def headline(view: RunView, now: float) -> Text:
     run, gone = view.run, view.deleted or view.run.deleting
-    phase = Text("Deleted", "magenta") if gone else phase_text(run.status.phase)
+    phase = deleted_text() if gone else phase_text(run.status.phase)
     phase.stylize("bold")
     took = "" if gone and not run.ended else elapsed(run, view.as_of(now))
     parts = [words(run.name, "bold"), phase, Text(progress_of(view.origin.status)), Text(took, "dim")]
