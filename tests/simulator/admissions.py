@@ -120,6 +120,8 @@ class Admissions:
         has_lock = any("lock" in each for each in (run.status, *run.rows.values()))
         if has_lock and (self._world.terms > 1 or run.broken):
             return  # A status that lags may claim a lock that another has by now.
+        if "cache" in row:
+            return  # It leaves the queue while an equal node runs, which no status may show yet.
         if run.answered and row.get("phase") == "Queued" and row.get("attempt", 0) + 1 == admission.attempt:
             kept = abs(seconds(row["queuedAt"]) - admission.queued_at) < 0.002
             require(kept, "Fairness", f"{admission} has lost its stored place in the queue")
