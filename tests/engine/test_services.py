@@ -70,6 +70,15 @@ def test_one_that_would_leave_no_room_is_denied():
     assert "leave its dependents no room" in rig.row("db").message
 
 
+def test_no_room_is_held_for_a_last_service_while_it_waits_for_a_node_that_needs_that_room():
+    rig = Rig(nodes=2)
+    rig.apply(DB, node("slow", "gate"), node("gate"), node("last", "db", "slow", service=True))
+    rig.start("db", ip="192.0.2.1")
+    for name in ("gate", "slow"):
+        rig.end(name)
+    assert rig.launched == ["db", "gate", "slow", "last"]
+
+
 def test_runs_take_turns_rather_than_fill_the_cap_with_services():
     rig = Rig(nodes=2)
     for name in ("first", "second"):

@@ -73,13 +73,15 @@ class ServiceClaims:
         """Returns each service's set, and the different needs of that set's descendants."""
         if graph not in self._sets:
             sets = {name: frozenset([name]) for name, node in graph.nodes.items() if node.kind is NodeKind.SERVICE}
+            # A service without descendants ends once it is ready, so it counts as one more descendant of the others.
+            lasting = {name for node in graph.nodes.values() for name in node.services}
             for node in graph.nodes.values():
-                linked = [*node.services, node.name] if node.name in sets else node.services
+                linked = [*node.services, node.name] if node.name in lasting else node.services
                 if len({sets[name] for name in linked}) > 1:
                     merged = frozenset[str]().union(*(sets[name] for name in linked))
                     sets |= dict.fromkeys(merged, merged)
             needs: dict[frozenset[str], list[Pods]] = {each: [] for each in sets.values()}
-            users = (node for node in graph.nodes.values() if node.services and node.name not in sets)
+            users = (node for node in graph.nodes.values() if node.services and node.name not in lasting)
             for node in islice(users, _MOST_NODES):
                 needs[sets[node.services[0]]] += self._needs(graph, node)
             self._sets[graph] = {name: (each, _distinct(needs[each])) for name, each in sets.items()}
