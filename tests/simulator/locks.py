@@ -78,6 +78,8 @@ class LockHistory:
         repeats = path == job.node or (path and (nodes[declared(path)].get("retries") or may_repeat(nodes, path)))
         if world.loop.time() >= world.led_at + PATIENCE and world.terms > 1:
             turns.clear()  # The leader may have given up waiting for the holder.
+        if run.broken and world.terms > 1:
+            turns.clear()  # The leader may have put the holder aside before it knew of its locks.
         if (run, path) in turns and not (repeats or run.reopened or run.disturbed):
             require(turns[-1] == (run, path), "Locks", f"{run.name}/{path} has lost {name} between two of its Jobs")
         turns.append((run, path))
