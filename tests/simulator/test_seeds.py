@@ -23,6 +23,8 @@ def test_every_invariant_holds_under_random_faults(first):
     [
         pytest.param(2595, id="a leader that begins in an outage lists again soon after"),
         pytest.param(4255, id="a status that the former leader stores late keeps its places"),
+        pytest.param(15296, id="an adopted service with a computed lock is found in a deadlock"),
+        pytest.param(17586, id="a node that failed while no one led asks again for a lock that it waited for"),
     ],
 )
 def test_a_rare_order_of_events(seed):

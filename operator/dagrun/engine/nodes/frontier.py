@@ -297,7 +297,8 @@ class Frontier:
 
     def _only_lacks_lock(self, node: NodeState) -> bool:
         is_held_back = self.mode.suspended or (self.mode.frozen and self._is_frozen(node))
-        return node.phase is NodePhase.PENDING and not (is_held_back or self.job_runner.may_adopt(node))
+        waits = node.phase is NodePhase.PENDING and node.row.wait_reason is WaitReason.LOCK
+        return waits and not (is_held_back or self.job_runner.may_adopt(node))
 
     def _is_under_way(self, node: NodeState) -> bool:
         return not node.is_container and (node.phase.active or node in self.admission)

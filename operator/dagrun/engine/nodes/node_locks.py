@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from dagrun.api.phases import NodeKind, NodePhase, WaitReason
 from dagrun.api.status import LockStatus
+from dagrun.definition.locks import LockSpec
 from dagrun.definition.model import Definition, Graph
 from dagrun.definition.rules.kinds import has_pod
 from dagrun.engine.facts import HeldLock
@@ -194,7 +195,7 @@ class NodeLocks:
 
     def _ask(self, node: NodeState, stored: LockStatus | None) -> LockClaim:
         holder, priority = Holder(self._history.run, node.name), priority_of(node, self._definition)
-        claim = self._locks.ask(holder, node.settings.locks, priority, stored, self._namespace_state.now)
+        claim = self._locks.ask(holder, _locks_of(node), priority, stored, self._namespace_state.now)
         claim.blocks, claim.may_fail = tuple(self._blocked_by(node)), node.phase is NodePhase.PENDING
         claim.is_service = node.is_service
         self._namespace_state.budget.spend(1)
@@ -241,7 +242,14 @@ class NodeLocks:
 
 
 def _takes_locks(node: NodeState) -> bool:
-    return node.definition.may_lock and not node.fans_out and bool(node.settings.locks)
+    return node.definition.may_lock and not node.fans_out and bool(_locks_of(node))
+
+
+def _locks_of(node: NodeState) -> tuple[LockSpec, ...]:
+    """Returns the node's locks. Of a service that was adopted before they were computed, only its Job tells."""
+    if node.settings.locks or not (node.is_service and node.attempt and node.phase in _UNDER_WAY):
+        return node.settings.locks
+    return tuple(LockSpec(each.name, each.limit) for each in node.attempt.locks if each.holder == node.name)
 
 
 def _keeps_claim(node: NodeState) -> bool:
