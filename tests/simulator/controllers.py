@@ -145,11 +145,7 @@ class JobController:
             self._sync(key, uid)
             return
         self._surplus[uid] = lost.surplus
-        record = self._world.ledger.jobs[uid]
-        first_has_stopped = not record.resident
-        pod = self._create_pod(job)
-        if first_has_stopped:
-            record.late_pods.add(uid_of(pod))
+        self._create_pod(job)
         self._world.after(lost.notice_after, self._sync, key, uid)
 
     def _create_pod(self, job):

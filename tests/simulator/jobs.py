@@ -112,7 +112,11 @@ def _check_max_parallel(job, spec, nodes):
     limit = nodes[declared(job.node)].get("maxParallel", len(items))
     require(len(items) <= limit, "Cap", f"{_label(job)} passes its fan-out's maxParallel")
     # A sub-graph ends, and its next attempt begins, even if a pod of it does not stop.
-    working = [each.node for each in residents if "dagrun.dev/stopped" not in each.body["metadata"]["annotations"]]
+    working = [
+        each.node
+        for each in residents
+        if each.exit_code is None and "dagrun.dev/stopped" not in each.body["metadata"]["annotations"]
+    ]
     for name in map(declared, nodes[declared(job.node)]["within"]):
         inside = {each for each in working if each.startswith((f"{name}/", f"{name}["))}
         inside = {each[len(name) :].partition("/")[0] for each in inside} if "forEach" in nodes[name] else inside

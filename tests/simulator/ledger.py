@@ -30,6 +30,7 @@ class RunRecord:
     """It has been edited, or has had a request."""
     relocked: bool = False
     """Its own lock has been edited."""
+    was_quiet: bool = False
     broken: bool = False
     """The operator is meant to fail on it."""
     status: dict = field(default_factory=dict)
@@ -108,6 +109,10 @@ class JobRecord:
         return any(map(_live, self.pods.values()))
 
     @property
+    def live_pods(self):
+        return sum(map(_live, self.pods.values()))
+
+    @property
     def holds_slot(self):
         """It is resident, and not only through a second pod that no leader could foresee."""
         live = {uid for uid, pod in self.pods.items() if _live(pod)}
@@ -145,6 +150,8 @@ class Ledger:
             self._see_job(change, body)
         elif kind is POD:
             job = self.jobs[owner_of(body)]
+            if job.pods and uid_of(body) not in job.pods and not job.resident:
+                job.late_pods.add(uid_of(body))
             job.pods[uid_of(body)] = body
             job.was_ready |= "podIP" in body["status"]
             job.succeeded |= _exit_code(body) == 0

@@ -91,6 +91,8 @@ def _check_queue(world, namespace, runs):
                 entries.setdefault((rank, run.name), []).append(run.nodes[declared(name)])
     if not entries or any(quota.get("suspend") for quota in quotas):
         return
+    if any(job.live_pods > 1 for job in world.ledger.residents(namespace)):
+        return  # A second pod takes a slot of its own.
     serving = any(row.get("kind") == "Service" and "admittedAt" in row for run in runs for row in run.rows.values())
     used, lacking = world.ledger.used(namespace), set()
     for (_, run_name), nodes in sorted(entries.items()):
