@@ -85,7 +85,7 @@ REFUSED = {
     "boolean-as-name": spec("{nodes: [{name: n}]}"),
     "null-in-list": spec("{defaults: {args: [a, null]}}"),
     "fraction-as-duration": spec("{timeout: 1.5}"),
-    "count-beyond-64-bits": spec("{timeout: 1e19}"),
+    "duration-beyond-64-bits": spec("{timeout: 1e19}"),
     "label-value": metadata("labels: {a: two words}"),
     "label-key": metadata("labels: {a/b/c: x}"),
     "label-number": metadata("labels: {a: 1}"),

@@ -30,7 +30,8 @@ class RunRecord:
     """It has been edited, or has had a request."""
     relocked: bool = False
     """Its own lock has been edited."""
-    was_quiet: bool = False
+    waited_for_a_pod: bool = False
+    """A node of it has waited for its previous attempt to stop."""
     broken: bool = False
     """The operator is meant to fail on it."""
     status: dict = field(default_factory=dict)

@@ -113,8 +113,8 @@ def _check_row(run, name, row):
     require(skip == shown, "Order", f"{label} is {phase} ({shown}), but its trigger gives {skip}")
     if skip == "UpstreamFailed" and is_awaited(nodes, name) is False and not run.reopened:
         # A run that only waits for a pod to stop is quiet, and goes on afterwards.
-        run.was_quiet |= any(other.get("waitReason") == "PreviousAttempt" for other in run.rows.values())
-        active = [each for each, other in run.rows.items() if other["phase"] in ACTIVE and not run.was_quiet]
+        run.waited_for_a_pod |= any(other.get("waitReason") == "PreviousAttempt" for other in run.rows.values())
+        active = [each for each, other in run.rows.items() if other["phase"] in ACTIVE and not run.waited_for_a_pod]
         require(not active, "Order", f"{label} is skipped although {active} still work, and it could be revived")
 
 

@@ -5,7 +5,6 @@ from pathlib import PurePosixPath
 
 from dagrun.api import helper, names
 from dagrun.api.base import JsonObject, stored_size
-from dagrun.api.names import STORE_SECRET
 from dagrun.api.phases import NodeReason
 from dagrun.api.store import DagStoreSpec
 from dagrun.api.urls import ObjectUrl
@@ -196,7 +195,7 @@ class DataPod:
         limited = (self._main.get("resources") or {}).get("limits") or {}
         container = self._program(name.removeprefix("dagrun-")) | {
             "name": name,
-            "envFrom": [{"secretRef": {"name": STORE_SECRET, "optional": True}}],
+            "envFrom": [{"secretRef": {"name": names.STORE_SECRET, "optional": True}}],
             # It works only while the main container does not. A ResourceQuota may demand limits of every container.
             "resources": {
                 "requests": dict.fromkeys(_LIMITS, "0"),

@@ -31,7 +31,7 @@ class Turns:
         self._used: dict[str, float] = {}
         """The seconds that each user, and each group's light users, have taken in turns. They halve now and then."""
         self._halved_at = 0.0
-        self._groups_count = False
+        self._ranks_by_group = False
 
     async def take(self, user: str) -> None:
         """Waits until the caller may work. Its turn lasts until it next awaits. A user's name is `GROUP/NAME`."""
@@ -81,8 +81,8 @@ class Turns:
     def _next(self) -> tuple[str, asyncio.Future[None]]:
         """Takes the next turn out of its line, and moves its user and its group to the back."""
         firsts = map(self._least_used, self._waiting.values())
-        self._groups_count = not self._groups_count
-        if self._groups_count:
+        self._ranks_by_group = not self._ranks_by_group
+        if self._ranks_by_group:
             user = min(firsts, key=lambda each: max(self._rank(each), self._rank(_group_of(each))))
         else:
             user = min(firsts, key=lambda each: self._used.get(each, 0))
