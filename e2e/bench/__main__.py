@@ -5,7 +5,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from e2e.bench import dashboard, data, graphs, idle, pods, python, scale, turns, workers
+from e2e.bench import dashboard, data, graphs, idle, large, pods, python, scale, turns, workers
 from e2e.bench.arena import own_cluster
 from e2e.bench.scale import Workload
 from e2e.bench.tenants import measure as tenants
@@ -79,7 +79,7 @@ def main(arguments: argparse.Namespace) -> None:
     for workload in simulated:
         scale.measure(workload, arguments.repeats)
     if "foreach-large" in arguments.only:
-        scale.measure_large(graphs.for_each(sized(100_000)))
+        large.measure(graphs.for_each(sized(100_000)))
     if "sub-graphs" in arguments.only:
         scale.compare([graphs.chains(sized(1000), 5, nested=nested) for nested in (False, True)], arguments.repeats)
     if "queue" in arguments.only:

@@ -16,7 +16,6 @@ from e2e.cluster.tools import install_crds
 
 # At its default of 20 a second, the Job controller's rate limit is all that a wide graph would measure.
 QPS = 1000
-_PATIENCE = 3600
 
 
 @contextmanager
@@ -33,9 +32,18 @@ def own_cluster(launcher: str | None) -> Iterator[Path]:
 
 @asynccontextmanager
 async def arena(
-    kubeconfig: Path, cap: int | None = None, *, tidy: bool = False, order: str = "FIFO", watched: bool = True
+    kubeconfig: Path,
+    cap: int | None = None,
+    *,
+    tidy: bool = False,
+    order: str = "FIFO",
+    watched: bool = True,
+    hours: float = 1,
 ) -> AsyncIterator[tuple[Place, Witness]]:
-    """With `tidy`, its pods are gone before the next measurement begins. Unless `watched`, the witness is idle."""
+    """With `tidy`, its pods are gone before the next measurement begins. Unless `watched`, the witness is idle.
+
+    A measurement that takes more than `hours` fails.
+    """
     name = f"bench-{secrets.token_hex(3)}"
     async with open_http(kubeconfig) as http:
         place, witness = Place(http, kubeconfig, name, cap), Witness(http, name)
@@ -46,7 +54,7 @@ async def arena(
         if cap:
             await place.create("DagQuota", "default", {"hard": {"nodes": cap}, "order": order})
         try:
-            async with asyncio.timeout(_PATIENCE), asyncio.TaskGroup() as tasks:
+            async with asyncio.timeout(3600 * hours), asyncio.TaskGroup() as tasks:
                 watches = [tasks.create_task(each()) for each in (witness.watch_jobs, witness.watch_pods) if watched]
                 yield place, witness
                 for watch in watches:

@@ -93,49 +93,16 @@ async def _sample(kubeconfig: Path, driver: str, workload: Workload) -> Sample:
         jobs = nodes + len(chains) * len(_SMALL_CHAIN.edges)
         cpu = {part: 1000 * spent[part] / jobs for part in usage.PARTS}
         writes = {name: sum(written[each] for each in resources) / jobs for name, resources in _WRITES.items()}
-        costs = await _footprint(place, running.pid, runs) if runs else {}
+        costs = await footprint(place, running.pid, runs) if runs else {}
         costs |= _fairness(runs, witness) if runs and workload.cap else {}
         return Sample(nodes, seconds, latencies, cpu, writes, costs)
 
 
-async def _footprint(place: Place, operator: int, runs: list[dict]) -> dict[str, float]:
+async def footprint(place: Place, operator: int, runs: list[dict]) -> dict[str, float]:
     revisions = await place.http.items(place.path("controllerrevisions", "/apis/apps/v1"))
     stored = [*revisions, *(run | {"spec": None} for run in runs)]
     largest = max(len(json.dumps(each)) for each in stored) / 1000
     return {"memory": usage.megabytes(operator, peak=True), "largest": largest}
-
-
-async def _most_stored(place: Place, resource: str, api: str, most: dict[str, int]) -> None:
-    while True:
-        page = json.loads(await place.http.call("GET", place.path(resource, api), limit="1"))
-        count = len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
-        most[resource] = max(count, most.get(resource, 0))
-        await asyncio.sleep(5)
-
-
-async def _large_sample(kubeconfig: Path, graph: Graph) -> list[str]:
-    async with (
-        arena(kubeconfig, watched=False) as (place, _),
-        drivers.start(DAGRUN, place) as running,
-        asyncio.TaskGroup() as tasks,
-    ):
-        most, began_at = {}, time.monotonic()
-        kinds = {"jobs": "/apis/batch/v1", "pods": "/api/v1"}
-        counting = [tasks.create_task(_most_stored(place, resource, api, most)) for resource, api in kinds.items()]
-        await running.submit("run", graph)
-        runs = await running.finished()
-        rate, costs = len(graph.edges) / (time.monotonic() - began_at), await _footprint(place, running.pid, runs)
-        for task in counting:
-            task.cancel()
-        return [f"{each:.0f}" for each in (rate, most["jobs"], most["pods"], costs["memory"], costs["largest"])]
-
-
-def measure_large(graph: Graph) -> None:
-    """Runs a graph that is too large to keep all its Jobs, under dagrun alone."""
-    with own_cluster("simulated") as kubeconfig:
-        row = asyncio.run(_large_sample(kubeconfig, graph))
-    header = ["Nodes a second", "Most Jobs at once", "Most pods at once", "Peak memory, MB", "Largest object, kB"]
-    table(f"{graph.name} as Jobs, simulated kubelet", header, [row])
 
 
 def _fairness(runs: list[dict], witness: Witness) -> dict[str, float]:

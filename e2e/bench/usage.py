@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 from e2e.bench.http import Http
 
@@ -53,13 +54,22 @@ def cpu_by_part(state: Path, driver: int) -> Counter[str]:
     return seconds
 
 
+async def _samples(http: Http, metric: str) -> list[Sample]:
+    lines = (await http.call("GET", "/metrics")).decode().splitlines()
+    text = "\n".join(line for line in lines if line.startswith(f"{metric}{{"))
+    return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+
 async def writes(http: Http) -> Counter[str]:
     """By resource, for all its clients together."""
-    lines = (await http.call("GET", "/metrics")).decode().splitlines()
-    requests = "\n".join(line for line in lines if line.startswith("apiserver_request_total{"))
     counts: Counter[str] = Counter()
-    for family in text_string_to_metric_families(requests):
-        for sample in family.samples:
-            if sample.labels["verb"] not in _READS:
-                counts[sample.labels["resource"]] += int(sample.value)
+    for sample in await _samples(http, "apiserver_request_total"):
+        if sample.labels["verb"] not in _READS:
+            counts[sample.labels["resource"]] += int(sample.value)
     return counts
+
+
+async def etcd_megabytes(http: Http) -> float:
+    """Returns the size of etcd's database file. It never shrinks by itself, so this is its peak."""
+    (sample,) = await _samples(http, "apiserver_storage_size_bytes")
+    return sample.value / 1e6

@@ -37,6 +37,8 @@ class Admission:
     behind: frozenset
     """The runs that the leader had not read yet, or that were in the middle of a turn."""
     loaded: frozenset
+    limited: frozenset
+    """The runs that had as many Jobs as a large run may."""
     is_service: bool
     beside_services: bool
 
@@ -61,6 +63,8 @@ class Admissions:
         loaded, runs = scheduler._runs, world.ledger.runs
         unread = frozenset(run for uid, run in runs.items() if impatient and uid not in loaded)
         behind = frozenset(run for uid, run in runs.items() if uid not in loaded or not loaded[uid].up_to_date)
+        entries = scheduler._state.queue._by_run.items()
+        limited = frozenset(runs[uid] for uid, own in entries if any(each.limit and each.limit.cause for each in own))
         for launch in launches:
             if launch.node == WORKER:  # `queue_reference.py` checks the order of the nodes that it runs.
                 self._bind(runs[launch.run.uid], launch)
@@ -75,7 +79,7 @@ class Admissions:
             resumed = any(self._began(each, run, group) for each in self.history)
             admission = Admission(
                 *(run, launch.node, launch.number, world.leader.identity, world.now(), node.row.queued_at),
-                *(demand_of(*containers), caps, resumed, unread, behind, frozenset(loaded)),
+                *(demand_of(*containers), caps, resumed, unread, behind, frozenset(loaded), limited),
                 *(node.is_service, bool(scheduler._state.queue.service_room.granted)),
             )
             world.trace("operator", f"admits {admission}")
@@ -135,6 +139,8 @@ class Admissions:
             if other.leader != waiter.leader or other.at < waiter.queued_at:
                 return
             if other.run.namespace != waiter.run.namespace or other.resumed or waiter.run.broken:
+                continue
+            if waiter.run in other.limited:
                 continue
             # Room is kept for a run that is in the middle of a turn, and without a cap there is room for all.
             if waiter.run in other.behind and (uid_of(waiter.run.body) in other.loaded or not any(other.caps)):

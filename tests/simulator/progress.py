@@ -3,6 +3,7 @@
 from collections import Counter
 
 from dagrun.api.names import WORKER
+from dagrun.engine.nodes import job_limit
 from dagrun.kube.kinds import QUOTA, REVISION, RUN
 from tests.simulator.clock import seconds
 from tests.simulator.controllers import owner_of
@@ -87,6 +88,10 @@ def _check_frontier(run):
             )
 
 
+def _starts_most_jobs(world, run):
+    return world.scenario.limits_jobs and run.status["counts"]["starting"] >= job_limit.MOST_STARTING
+
+
 def _check_queue(world, namespace, runs):
     quotas = [quota["spec"] for quota in world.server.all(QUOTA, namespace)]
     entries, policy = {}, quotas[0] if quotas else {}
@@ -99,7 +104,8 @@ def _check_queue(world, namespace, runs):
     for run in runs:
         for name, row in run.rows.items():
             has_busy_workers = any(each.resident and not _is_idle(world, each) for each in run.workers)
-            if row["phase"] == "Queued" and not (row.get("worker") and has_busy_workers):
+            is_held = has_busy_workers if row.get("worker") else _starts_most_jobs(world, run)
+            if row["phase"] == "Queued" and not is_held:
                 rank = rank_of(row.get("priority", 0), sizes.get(share_of(run), 0), row["ticket"], policy)
                 entries.setdefault((rank, run.name), []).append(run.nodes[declared(name)])
     if not entries or any(quota.get("suspend") for quota in quotas):

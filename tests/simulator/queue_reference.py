@@ -54,7 +54,7 @@ def _check_admission(state, admitted, may_start):
     needs = caps.demand(admitted.pods).amounts
     for entry, line in [each for entries in queue._by_run.values() for each in entries.items()]:
         demand = caps.demand(entry.pods)
-        if rank(entry) >= rank(admitted) or line in queue._behind_services or caps.denial(demand) or line.denial:
+        if rank(entry) >= rank(admitted) or line in queue._behind_services or caps.denial(demand) or line.hindrance:
             continue
         if entry.workers and not (queue.pools.free_worker(entry.workers) or queue.pools.room(entry.workers)):
             continue  # All its workers are busy.

@@ -68,6 +68,8 @@ class Scenario:
     has_workers: bool = field(default=False, repr=False)
     is_large: bool = field(default=False, repr=False)
     """A run of a few nodes counts as large, and packs its items."""
+    limits_jobs: bool = field(default=False, repr=False)
+    """A large run may have only two Jobs that are starting, and four that have ended."""
 
 
 def work(seconds=1, failures=0, result=1):

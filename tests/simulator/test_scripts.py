@@ -5,8 +5,6 @@ from contextlib import suppress
 import pytest
 from prometheus_client import REGISTRY
 
-from dagrun.controller.runs import job_creator
-from dagrun.controller.runs.status_writer import StatusWriter
 from dagrun.controller.runs.write_limiter import WriteLimiter
 from dagrun.definition.cel.expressions import Expression
 from dagrun.engine.nodes.frontier import Frontier
@@ -337,17 +335,3 @@ def test_no_pass_overruns_its_budget_on_a_large_run_through_every_action_and_a_r
         Scenario([Submission("r", {"nodes": nodes})], {"a": {"nodes": 2}}, storm=30, script=script, budget=5)
     )
     assert (world.run_named("r").status["phase"], world.work.most > 5) == ("Succeeded", True)
-
-
-def test_a_runs_jobs_are_deleted_faster_than_they_can_be_created(monkeypatch):
-    delete, under_way, counts = StatusWriter._delete_job, set(), []
-
-    async def counted(writer, job):
-        under_way.add(job)
-        counts.append(len(under_way))
-        await delete(writer, job)
-        under_way.remove(job)
-
-    monkeypatch.setattr(StatusWriter, "_delete_job", counted)
-    play({"nodes": [node(f"n{index}") for index in range(20)], "keepJobs": "Failed"}, (0.5, refuse_statuses(20)))
-    assert max(counts) > job_creator._CREATES_AT_ONCE

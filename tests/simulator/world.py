@@ -15,10 +15,10 @@ from dagrun.controller.runtime.turn_taking import Turns
 from dagrun.controller.runtime.workers import Workers
 from dagrun.engine import scheduler as scheduling
 from dagrun.engine.effects import Launch, WorkerOrder
-from dagrun.engine.nodes import expressions, item_pacing, packing, table
+from dagrun.engine.nodes import expressions, item_pacing, job_limit, packing, table
 from dagrun.engine.run.lifecycle import RunLifecycle
 from dagrun.engine.scheduler import Scheduler
-from dagrun.engine.status import rows
+from dagrun.engine.status import rows, spent
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import EVENT, JOB, POD, RUN, STORE
 from dagrun.kube.owner import Owner
@@ -58,6 +58,7 @@ def simulate_seed(seed, show=None):
     if seed % 4 == 1:
         add_workers(scenario)
     scenario.is_large = seed % 8 in (1, 6)
+    scenario.limits_jobs = seed % 16 in (1, 6)
     return simulate(scenario, random, show)
 
 
@@ -279,6 +280,9 @@ class World(logging.Handler):
             yield patch.object(table, "MAX_NODES", 2)
             yield patch.multiple(packing, BATCH=3, SHORTEST_RANGE=2)
             yield patch.object(protocol, "PART_LENGTH", 100)
+        if self.scenario.limits_jobs:
+            yield patch.multiple(job_limit, MOST_STARTING=2, MOST_ENDED=4)
+            yield patch.object(spent, "KEPT_FAILURES", 1)
         if "paged tables" in self._faults or self.scenario.is_large:
             yield patch.object(rows, "MAX_ROWS", 2)
             yield patch.multiple(item_pacing, BACKLOG=2, ITEMS_DESPITE_BACKLOG=1)

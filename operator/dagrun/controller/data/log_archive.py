@@ -1,7 +1,7 @@
 """Stores the logs of a namespace's pods in its DagStore, as each pod ends."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -75,6 +75,12 @@ class LogArchive:
     def has_logs(self, run_uid: str, job: str) -> bool:
         return job in self._stored_jobs.get(run_uid, ())
 
+    def lose_job(self, run_uid: str, job: str) -> None:
+        self._stored_jobs.get(run_uid, set()).discard(job)
+
+    def lose_pod(self, run_uid: str, uid: str) -> None:
+        self._begun.get(run_uid, set()).discard(uid)
+
     def forget(self, run_uid: str) -> None:
         self._begun.pop(run_uid, None)
         self._stored_jobs.pop(run_uid, None)
@@ -82,7 +88,7 @@ class LogArchive:
             self._workers.pop(pod).stop()
 
     def see(self, pod: JsonObject) -> None:
-        """Archives a pod that has ended. What fails here is tried again when its run ends."""
+        """Archives a pod that has ended. What fails here is left to `store_all` or `store_jobs`."""
         metadata = pod["metadata"]
         if _has_ended(pod) and metadata["uid"] not in (
             begun := self._begun.setdefault(metadata["labels"][LABEL_RUN_UID], set())
@@ -97,13 +103,22 @@ class LogArchive:
         """Archives each pod of the run that the archive lacks. Raises ApiError or StoreError."""
         async with self._stores.use() as store:
             stored = {each.key async for each in store.bucket.objects(f"{layout.LOGS}/{run.uid}")}
+        await self._store_pods(
+            run, lambda metadata: f"{layout.pod_folder(run.uid, metadata['name'])}/{layout.ENDED_POD}" not in stored
+        )
+
+    async def store_jobs(self, run: Owner, jobs: Set[str]) -> None:
+        """Archives whatever pods these ended Jobs still have. Raises ApiError or StoreError."""
+        async with self._stores.use():
+            pass  # No listing is spent on a store that is known to be broken.
+        await self._store_pods(run, lambda metadata: metadata["labels"][_JOB_NAME] in jobs)
+        self._stored_jobs.setdefault(run.uid, set()).update(jobs)
+
+    async def _store_pods(self, run: Owner, is_wanted: Callable[[JsonObject], bool]) -> None:
+        """Archives the run's pods whose metadata passes the test."""
         async for page in self._services.api.pages(POD, run.namespace, labels=f"{run.selector},{_JOB_NAME}"):
-            lacking = [
-                _outline(pod)
-                for pod in page["items"]
-                if f"{layout.pod_folder(run.uid, pod['metadata']['name'])}/{layout.ENDED_POD}" not in stored
-            ]
-            for failure in await asyncio.gather(*map(self._store, lacking), return_exceptions=True):
+            wanted = [_outline(pod) for pod in page["items"] if is_wanted(pod["metadata"])]
+            for failure in await asyncio.gather(*map(self._store, wanted), return_exceptions=True):
                 if failure:
                     raise failure
 

@@ -43,10 +43,6 @@ class NamespaceData:
         if self.archive.is_on and has_run:
             self.archive.logs.see(pod)
 
-    def may_delete(self, run_uid: str, job: str) -> bool:
-        """Returns whether the archive lets this Job go."""
-        return not self._services.scheduler.awaits_archive(run_uid) or self.archive.logs.has_logs(run_uid, job)
-
     async def _tell_exit_code(self, pod: str, code: int) -> None:
         await persist(partial(actions.tell_exit_code, self._services.api, self._services.namespace, pod, code))
         self._telling.discard(pod)

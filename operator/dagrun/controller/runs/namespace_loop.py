@@ -230,8 +230,12 @@ class NamespaceLoop:
 
     def _drop(self, kind: Kind, uid: str) -> None:
         if attempt := self._attempts.pop(uid, None):
-            lose = self.scheduler.lose_job if kind is JOB else self.scheduler.lose_pod
-            lose(attempt, uid, self._services.now())
+            if kind is JOB:
+                self.scheduler.lose_job(attempt, uid, self._services.now())
+                self._data.archive.logs.lose_job(attempt.run.uid, attempt.job)
+            else:
+                self.scheduler.lose_pod(attempt, uid, self._services.now())
+                self._data.archive.logs.lose_pod(attempt.run.uid, uid)
         elif run_controller := self._run_controllers.pop(uid, None):
             self.scheduler.forget(uid)
             self._data.archive.logs.forget(uid)

@@ -19,6 +19,7 @@ from dagrun.api.status import RunStatus
 from dagrun.controller.data.namespace_data import NamespaceData
 from dagrun.controller.runs.checkpoint_loader import read_stored, with_definition
 from dagrun.controller.runs.definitions import not_found, propose
+from dagrun.controller.runs.job_cleaner import JobCleaner
 from dagrun.controller.runs.job_creator import JobCreator
 from dagrun.controller.runs.recovery import Recovery
 from dagrun.controller.runs.services import NEW_RUNS, Services, loading
@@ -282,9 +283,9 @@ class RunController:
         desired = await self._desired(document, checkpoint.definition)
         await services.take_turn(self._turn_user)
         services.scheduler.load(self._id, checkpoint, desired)
-        writer = StatusWriter(
-            services, document, checkpoint.status, self._log_reads, self.warnings, self._data.may_delete
-        )
+        logs = self._data.archive.logs
+        cleaner = JobCleaner(services, self.owner, checkpoint.status, logs, self.warnings, self._tasks)
+        writer = StatusWriter(services, document, checkpoint.status, self._log_reads, self.warnings, cleaner)
         writer.on_write = partial(self._workers.note_write, self.owner.uid)
         self.loaded = Loaded(writer, JobCreator(services, self.owner, writer, self._data.stores))
         self._tasks.spawn(self._keep(writer))

@@ -5,16 +5,16 @@ Whatever destroys evidence or is seen by others (deleting Jobs, posting Events) 
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
 from dagrun.adapters import actions
 from dagrun.adapters.run_facts import RunDocument
 from dagrun.api.messages import clip
-from dagrun.api.phases import NodePhase
-from dagrun.api.spec import MAX_NODES, KeepJobs
+from dagrun.api.spec import MAX_NODES
 from dagrun.api.status import RunStatus, StoredState
+from dagrun.controller.runs.job_cleaner import JobCleaner
 from dagrun.controller.runs.revision_store import RevisionStore
 from dagrun.controller.runs.services import Services
 from dagrun.controller.runs.warning_events import WarningEvents
@@ -26,8 +26,6 @@ from dagrun.kube import refusals
 from dagrun.kube.api import ApiError
 from dagrun.kube.kinds import CLAIM, JOB, RUN
 
-# More than a run's creates. Otherwise its Jobs pile up, and the next status waits ever longer for their deletion.
-_DELETES_AT_ONCE = 16
 # A Job that the same pass decided goes first, and the pod's first reports join the write.
 _COALESCE = 0.1
 _SHORTEST_PAUSE = 0.3
@@ -66,7 +64,7 @@ class StatusWriter:
         stored: RunStatus,
         log_reads: Tasks,
         warnings: WarningEvents,
-        may_delete_job: Callable[[str, str], bool],
+        cleaner: JobCleaner,
     ) -> None:
         self.revisions = RevisionStore(
             services.api, document.owner, stored.state, partial(services.take_turn, document.owner.uid)
@@ -82,7 +80,8 @@ class StatusWriter:
         self._version = document.version
         self._log_reads = log_reads
         self._warnings = warnings
-        self._may_delete_job = may_delete_job
+        self._cleaner = cleaner
+        cleaner.on_archived = self._write_again
         self._changed = asyncio.Event()
         self._urgent = asyncio.Event()
         """The next write does not wait out the run's own pause."""
@@ -91,9 +90,8 @@ class StatusWriter:
         self._purge_due = False
         self._has_events = False
         self._in_doubt = False
-        self._swept: set[str] = set()
-        # The succeeded Jobs of a run that was unloaded are not listed, so they may exist without being known.
-        self._kept_all = stored.state is not None and stored.state.keep_jobs is KeepJobs.ALL
+        self._is_awaited = False
+        """A request or a write barrier waits for the next write."""
 
     def see(self, document: RunDocument) -> bool:
         """Takes the resourceVersion for the next write.
@@ -116,7 +114,8 @@ class StatusWriter:
         self._changed.set()
         self._has_events = store.has_events
         answering = 0 <= self.stored.observed_generation < store.generation
-        if answering or store.write_barrier > self.stored_barrier or store.ended:
+        self._is_awaited = answering or store.write_barrier > self.stored_barrier
+        if self._is_awaited or store.ended:
             self.write_now()
         elif self._has_news:
             self._turn.set()
@@ -168,6 +167,10 @@ class StatusWriter:
                 if self._services.scheduler.is_finished(self._id.uid) and not self._log_reads and may_unload():
                     return
 
+    def _write_again(self) -> None:
+        self.idle.clear()
+        self._changed.set()
+
     @property
     def _has_news(self) -> bool:
         """Returns whether there is more to write than progress, such as the run's start or a failure.
@@ -187,6 +190,7 @@ class StatusWriter:
             if (taken := scheduler.snapshot(self._id.uid, self.stored, self._room)) is None:
                 return None
             self._urgent.clear()
+            self._is_awaited = False
             state = await self._write(taken)
         self.stored_barrier = taken.write_barrier
         self.written.set()
@@ -201,9 +205,7 @@ class StatusWriter:
             services.tasks.spawn(self._post(taken.events))
         with _cleaning_up():
             await self.revisions.delete_unused(state, taken.ending is not None)
-            if state.keep_jobs is KeepJobs.FAILED:
-                await self._sweep(taken)
-            await self._delete_jobs(taken.spent_jobs)
+            await self._cleaner.clean(taken, lambda: self._is_awaited)
             delete_at = taken.status.delete_at
             is_due = (
                 delete_at is not None and delete_at <= services.now() and not scheduler.awaits_archive(self._id.uid)
@@ -262,30 +264,6 @@ class StatusWriter:
         for pending_event in pending_events:
             with suppress(ApiError):
                 await actions.post_event(self._services.api, self._owner, pending_event, self._services.now())
-
-    async def _sweep(self, taken: Snapshot) -> None:
-        """Deletes the Jobs of nodes whose success is stored, for `keepJobs: Failed`."""
-        rows = (each.first for each in taken.rows.ranges)
-        jobs = (row.job for row in rows if row.job and row.phase is NodePhase.SUCCEEDED and not row.worker)
-        await self._delete_jobs(job for job in jobs if self._kept_all or self._services.scheduler.has_job(job))
-
-    async def _delete_jobs(self, jobs: Iterable[str]) -> None:
-        if not (due := [job for job in jobs if job not in self._swept]):
-            return
-        remaining = iter(due)
-
-        async def delete_some() -> None:
-            for job in remaining:
-                await self._delete_job(job)
-
-        for outcome in await asyncio.gather(*(delete_some() for _ in range(_DELETES_AT_ONCE)), return_exceptions=True):
-            if outcome is not None:
-                raise outcome
-
-    async def _delete_job(self, job: str) -> None:
-        if job not in self._swept and self._may_delete_job(self._id.uid, job):
-            await self._services.api.delete(JOB, self._services.namespace, job)
-            self._swept.add(job)
 
     async def _delete(self) -> None:
         """Deletes the run, but only the version that was judged: a Retry that came meanwhile keeps it."""

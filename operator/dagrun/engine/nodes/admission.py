@@ -9,6 +9,7 @@ from itertools import count
 from dagrun.api.phases import NodePhase, WaitReason
 from dagrun.engine.nodes.demands import ServiceClaims, demand, worker_request
 from dagrun.engine.nodes.groups import Groups
+from dagrun.engine.nodes.job_limit import JobLimit
 from dagrun.engine.nodes.max_parallel import Candidate, ParallelismLimit, ParallelismLimits
 from dagrun.engine.nodes.node_state import NodeState, in_order, priority_of
 from dagrun.engine.nodes.runner import RunNodes
@@ -24,8 +25,6 @@ CLEARED_FIELDS = CLEARED_OUTCOME | dict.fromkeys(("reason", "started_at", "finis
 # Further nodes stay Pending, where they cost no memory.
 _CREATES_AHEAD = 500
 _CREATES_AHEAD_PER_RUN = 64
-# A large run creates no further Job while this many of its own have not started.
-STARTING_AT_ONCE = 1000
 
 Denial = tuple[NodeState, str]
 """A node that no quota would ever admit, and the cause."""
@@ -46,6 +45,7 @@ class Admission:
         self.newly_queued: list[NodeState] = []
         """The nodes that have joined the queue since their events were last recorded."""
         self.groups = Groups()
+        self.job_limit = JobLimit(nodes.namespace_state.usage, nodes.history.run.uid, nodes.table, nodes.unclaimed)
         self._namespace_state = nodes.namespace_state
         self._history = nodes.history
         self._table = nodes.table
@@ -285,9 +285,7 @@ class Admission:
         everyone = namespace_state.usage.launching() + queue.size - queue.for_workers[None]
         if not (refilling or own <= _CREATES_AHEAD_PER_RUN / 2 or everyone <= _CREATES_AHEAD / 2):
             return 0
-        room = max(_CREATES_AHEAD_PER_RUN - own, _CREATES_AHEAD - everyone)
-        starting = counts[NodePhase.STARTING] + counts[NodePhase.QUEUED] - queue.for_workers[uid]
-        return min(room, STARTING_AT_ONCE - starting) if self._table.is_large else room
+        return max(_CREATES_AHEAD_PER_RUN - own, _CREATES_AHEAD - everyone)
 
     def _occupy(self, node: NodeState, occupies: bool) -> None:
         for limit in self._limits.of(node):
@@ -310,6 +308,7 @@ class Admission:
         if ticket is None and claim and (denial := claim.denial(caps)):
             return denial
         names = tuple(node.name for node in members)
+        workers = worker_request(first, self._history.run, self._definition) if namespace_state.has_workers else None
         entry = namespace_state.queue.join(
             self._history.run,
             names,
@@ -319,7 +318,8 @@ class Admission:
             first.length,
             claim,
             self._priority(members),
-            worker_request(first, self._history.run, self._definition) if self._namespace_state.has_workers else None,
+            workers,
+            self.job_limit if self._table.is_large and not workers and ticket != FRONT else None,
         )
         if ticket is None:
             self.newly_queued.append(first)

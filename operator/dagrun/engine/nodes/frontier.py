@@ -58,7 +58,7 @@ class Frontier:
         self.sub_graph_runner = SubGraphRunner(nodes, self.job_runner, retry_policy)
         self.wait_runner = WaitRunner(nodes, self.job_runner)
         self.service_runner = ServiceRunner(nodes, self.job_runner)
-        self.orphans = Orphans(namespace_state, history.run, self.table, self.job_runner)
+        self.orphans = Orphans(nodes, self.job_runner)
         self._fan_out_runner = FanOutRunner(nodes, self.job_runner)
         self._runners: dict[NodeKind | None, Runner] = {
             None: self.job_runner,

@@ -5,25 +5,24 @@ from collections.abc import Iterable
 from dagrun.api.node_paths import possible_containers
 from dagrun.api.phases import NodePhase
 from dagrun.engine.attempt_state import AttemptState
-from dagrun.engine.facts import RunId, StopCause
-from dagrun.engine.namespace_state import NamespaceState
+from dagrun.engine.facts import StopCause
 from dagrun.engine.nodes.descendants import descendants
 from dagrun.engine.nodes.job_runner import JobRunner
 from dagrun.engine.nodes.node_state import NodeState
-from dagrun.engine.nodes.table import NodeTable
+from dagrun.engine.nodes.runner import RunNodes
 from dagrun.engine.work_budget import GLANCE, Sliced
 
 
 class Orphans:
     """Finds and stops the orphaned attempts of one run."""
 
-    def __init__(self, namespace_state: NamespaceState, run: RunId, table: NodeTable, job_runner: JobRunner) -> None:
-        self._namespace_state = namespace_state
-        self._run = run
-        self._table = table
+    def __init__(self, nodes: RunNodes, job_runner: JobRunner) -> None:
+        self._namespace_state = nodes.namespace_state
+        self._run = nodes.history.run
+        self._table = nodes.table
         self._job_runner = job_runner
         self._nodeless: dict[str, None] = {}
-        self._unclaimed: dict[AttemptState, None] = {}
+        self._unclaimed = nodes.unclaimed
 
     def note(self, path: str, node: NodeState | None) -> None:
         """Looks for orphans among the attempts that carry this node's name."""

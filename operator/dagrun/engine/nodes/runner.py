@@ -14,6 +14,7 @@ from dagrun.api.rows import large_value_size, text_size
 from dagrun.api.spec import MAX_RUN_VALUE_BYTES, MAX_TOTAL_VALUE_BYTES, FailurePolicy
 from dagrun.definition.model import Definition
 from dagrun.definition.node_expressions import Decision
+from dagrun.engine.attempt_state import AttemptState
 from dagrun.engine.facts import AttemptId, StopCause
 from dagrun.engine.namespace_state import NamespaceState
 from dagrun.engine.nodes.expressions import Expressions
@@ -149,6 +150,8 @@ class RunNodes:
         self.expressions = Expressions(namespace_state, history, definition)
         self.settling = Settling(namespace_state)
         self.locks = NodeLocks(namespace_state, history, self.table, definition, self.settling)
+        self.unclaimed: dict[AttemptState, None] = {}
+        """The attempts that exist, and whose numbers the run has not taken."""
 
     @property
     def now(self) -> float:

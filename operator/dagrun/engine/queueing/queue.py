@@ -4,7 +4,7 @@ A waiting entry blocks every later one that needs something it lacks. Entries wi
 only a line's head is ever looked at, so a pass does not grow with the number of entries that wait.
 
 An entry that must wait for a service to end blocks only the services of other runs, since that service's
-descendants may stand behind it. One that waits for a busy worker blocks nobody.
+descendants may stand behind it. One that waits for a busy worker, or for its own run's limit, blocks nobody.
 """
 
 import heapq
@@ -19,13 +19,15 @@ from dagrun.api.quota import NODES
 from dagrun.api.waits import WAITS_FOR_WORKER
 from dagrun.engine.facts import RunId
 from dagrun.engine.queueing.caps import Caps
-from dagrun.engine.queueing.queue_order import Entry, OrderedEntries, Tickets
+from dagrun.engine.queueing.queue_order import Entry, OrderedEntries, RunLimit, Tickets
 from dagrun.engine.queueing.resources import Amounts, PodRequests, demand_of
 from dagrun.engine.queueing.service_room import ServiceClaim, ServiceRoom
 from dagrun.engine.queueing.shares import Shares
 from dagrun.engine.work_budget import GLANCE, Budget
 from dagrun.engine.workers.pools import WorkerPools
 from dagrun.engine.workers.states import WorkerRequest
+
+_LineKey = tuple[tuple[PodRequests, ...], ServiceClaim | None, WorkerRequest | None, RunLimit | None]
 
 
 @dataclass(slots=True, eq=False)
@@ -35,6 +37,7 @@ class _Line:
     pods: tuple[PodRequests, ...]
     claim: ServiceClaim | None
     workers: WorkerRequest | None
+    limit: RunLimit | None
     resources: frozenset[str]
     """What they request, whatever the caps are."""
     entries: OrderedEntries
@@ -44,6 +47,11 @@ class _Line:
     """The caps that the next two fields were worked out for."""
     needs: Amounts = field(default_factory=dict)
     denial: str | None = None
+
+    @property
+    def hindrance(self) -> str | None:
+        """Says what keeps its entries waiting however many slots are free, if anything does."""
+        return self.denial or (self.limit.cause if self.limit else None)
 
     def measure(self, caps: Caps) -> None:
         if caps is not self.caps:
@@ -67,7 +75,7 @@ class AdmissionQueue:
         self._tickets = Tickets()
         self._by_share: dict[str, dict[OrderedEntries, None]] = {}
         self.service_room = ServiceRoom()
-        self._lines: dict[tuple[tuple[PodRequests, ...], ServiceClaim | None, WorkerRequest | None], _Line] = {}
+        self._lines: dict[_LineKey, _Line] = {}
         self._by_run: dict[str, dict[Entry, _Line]] = {}
         self._requested: Counter[frozenset[str]] = Counter()
         """How many lines request each set of resources."""
@@ -86,14 +94,15 @@ class AdmissionQueue:
         claim: ServiceClaim | None = None,
         priority: int = 0,
         workers: WorkerRequest | None = None,
+        limit: RunLimit | None = None,
     ) -> Entry:
         """Adds an entry at the back, or at the place of a stored ticket."""
         self._serial += 1
         ticket = self._tickets.take(length, now, ticket)
-        entry = Entry(ticket, self._serial, run, nodes, pods, now, length, claim, priority, workers)
-        if (line := self._lines.get((pods, claim, workers))) is None:
+        entry = Entry(ticket, self._serial, run, nodes, pods, now, length, claim, priority, workers, limit)
+        if (line := self._lines.get(key := (pods, claim, workers, limit))) is None:
             resources, entries = frozenset(demand_of(pods, ()).amounts), OrderedEntries(self.shares, self._by_share)
-            line = self._lines[pods, claim, workers] = _Line(pods, claim, workers, resources, entries)
+            line = self._lines[key] = _Line(*key, resources, entries)
             self._requested[line.resources] += 1
         self._insert(entry, line)
         return entry
@@ -101,7 +110,7 @@ class AdmissionQueue:
     def leave(self, entry: Entry) -> None:
         line = self._remove(entry)
         if not line.count:
-            del self._lines[line.pods, line.claim, line.workers]
+            del self._lines[line.pods, line.claim, line.workers, line.limit]
             self._requested[line.resources] -= 1
             if not self._requested[line.resources]:
                 del self._requested[line.resources]
@@ -176,7 +185,7 @@ class AdmissionQueue:
                 budget.spend(0 if line.caps is caps else 1 + len(line.pods) * GLANCE)
                 line.measure(caps)
                 needs = line.needs
-                if line.denial:
+                if line.hindrance:
                     continue
                 if line.workers and self.pools.free_worker(line.workers):
                     if taken := next((name for name in needs if name in blocked or used[name] > caps.hard[name]), None):
@@ -230,8 +239,8 @@ class AdmissionQueue:
             return caps.hold
         line = self._by_run[entry.run.uid][entry]
         line.measure(caps)
-        if line.denial:
-            return line.denial
+        if hindrance := line.hindrance:
+            return hindrance
         if line.workers and line not in self._lacking and not self.pools.room(line.workers):
             return f"{WAITS_FOR_WORKER}: {counted(line.workers.max, 'worker')} may run at once"
         others = (name for name in self._lacking.values() if name in line.needs)

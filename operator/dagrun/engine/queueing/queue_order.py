@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Protocol
 
 from dagrun.engine.facts import RunId
 from dagrun.engine.queueing.resources import PodRequests
@@ -24,6 +25,14 @@ Rank = tuple[float, float, int, int]
 
 _by_ticket = attrgetter("ticket", "serial")
 _by_rank = attrgetter("rank")
+
+
+class RunLimit(Protocol):
+    """Holds back the entries of one run, whatever room the caps have."""
+
+    @property
+    def cause(self) -> str | None:
+        """Says why they have to wait, if they do."""
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +53,7 @@ class Entry:
     priority: int = 0
     workers: WorkerRequest | None = None
     """For a node that runs on a worker. It needs a slot only if none of those is free."""
+    limit: RunLimit | None = None
 
 
 class Tickets:

@@ -28,6 +28,7 @@ class Usage:
         self._per_run: dict[str, dict[AttemptState, None]] = {}
         self._launching: set[AttemptState] = set()
         self._launching_per_run: Counter[str] = Counter()
+        self._ended: dict[str, set[AttemptState]] = {}
 
     def find(self, job: str) -> AttemptState | None:
         return self._attempts.get(job)
@@ -72,13 +73,19 @@ class Usage:
         """Returns how many Jobs are being created, for one run or for the whole namespace."""
         return len(self._launching) if run_uid is None else self._launching_per_run[run_uid]
 
+    def ended(self, run_uid: str) -> int:
+        """Returns how many of the run's nodes' Jobs hold no slot and are still in the cluster, or their pods are."""
+        return len(self._ended.get(run_uid, ()))
+
     def account(self, attempt: AttemptState, caps: Caps) -> None:
         """Brings the attempt's charge up to date, and forgets an attempt of which nothing is left."""
         run_uid = attempt.id.run.uid
         self._count_launching(attempt)
+        is_resident = attempt.resident
+        self._count_ended(attempt, is_resident)
         if (charge := self._charged.get(attempt)) is not None:
             self.used.subtract(charge)
-        if attempt.resident:
+        if is_resident:
             # A pod knows best: admission may have added containers and requests to it.
             charge = caps.demand([pod.requests for pod in attempt.live_pods] or [attempt.requests]).amounts
             self._charged[attempt] = charge
@@ -101,6 +108,15 @@ class Usage:
             self._launching_per_run[attempt.id.run.uid] += 1 if attempt.launching else -1
             if not self._launching_per_run[attempt.id.run.uid]:
                 del self._launching_per_run[attempt.id.run.uid]
+
+    def _count_ended(self, attempt: AttemptState, is_resident: bool) -> None:
+        run_uid = attempt.id.run.uid
+        if (attempt.job_present or attempt.pods) and not (is_resident or isinstance(attempt, WorkerState)):
+            self._ended.setdefault(run_uid, set()).add(attempt)
+        elif ended := self._ended.get(run_uid):
+            ended.discard(attempt)
+            if not ended:
+                del self._ended[run_uid]
 
     def _forget(self, attempt_id: AttemptId) -> None:
         del self._attempts[attempt_id.job]

@@ -49,7 +49,8 @@ def _only_wait_for_slots(run_uid: str, runs: Mapping[str, RunLifecycle], stuck: 
         frontier = stuck[uid] = run.state.controls.frontier
         by_phase, locks = frontier.table.by_phase, dict.fromkeys(claim.waits_at for claim in frontier.locks.waiters())
         waits = by_phase[NodePhase.WAITING] or by_phase[NodePhase.BACKOFF] or frontier.expressions.awaits_answer
-        if waits or frontier.mode.suspended or not (frontier.admission.entries or locks):
+        is_held = frontier.mode.suspended or (frontier.table.is_large and frontier.admission.job_limit.cause)
+        if waits or is_held or not (frontier.admission.entries or locks):
             return False
         pending += (holder.run.uid for lock in locks if lock for holder in lock.holders)
     return True
