@@ -3,7 +3,8 @@
 import pytest
 
 from dagrun.controller.workers.journal import Journal
-from dagrun.kube.kinds import JOB, POD, RUN
+from dagrun.kube.api import ApiError
+from dagrun.kube.kinds import JOB, POD, QUOTA, RUN
 from tests.simulator.kubelet import environment
 from tests.simulator.scenario import Scenario, Submission, node, task
 from tests.simulator.test_scripts import change, crash, outcomes, play, refuse_statuses
@@ -72,6 +73,24 @@ def test_a_worker_gives_way_to_an_earlier_entry_and_an_idle_one_at_once():
     first, second, _ = (world.run_named("r").jobs[f"n{index}"][0] for index in range(3))
     assert first.born < world.run_named("other").jobs["job"][0].born < second.born
     assert len(world.run_named("r").workers) == 2
+
+
+@pytest.mark.parametrize("is_lowered", [False, True], ids=["a queued node", "a lowered cap"])
+def test_a_new_leader_does_not_take_a_worker_for_idle_before_it_has_read_the_run(is_lowered):
+    def crash_and_read_late(world):
+        def intercept(method, path, *_):
+            if method == "GET" and "/controllerrevisions/r-" in path and world.loop.time() < 10:
+                raise ApiError(503, "ServiceUnavailable", "try again later")
+
+        crash(world)
+        world.intercept = intercept
+        if is_lowered:
+            world.server.patch(QUOTA, ("a", "default"), {"spec": {"hard": {"nodes": 1}}})
+
+    others = [] if is_lowered else [Submission("other", {"nodes": [node("job")]}, at=2)]
+    nodes = [node("item", forEach="2", workers=2, seconds=20)]
+    world = play({"nodes": nodes}, (5, crash_and_read_late), hard={"nodes": 2}, others=others)
+    assert executions(world) == {"item[0]": [1], "item[1]": [1]}
 
 
 def test_under_fair_share_two_runs_split_the_workers_and_keep_them():

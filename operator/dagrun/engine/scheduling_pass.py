@@ -53,7 +53,7 @@ class SchedulingPass:
         self._settle_locks()
         admitted_all = not self._namespace_state.changed and self._admit()
         if admitted_all:
-            self._namespace_state.workers.make_room()
+            self._namespace_state.workers.make_room(lambda uid: uid in self._runs and self._runs[uid].is_restored)
             break_deadlock(self._namespace_state, self._runs)
         for uid in self._touched:
             if (run := self._runs.get(uid)) and run.whole:

@@ -44,9 +44,13 @@ class RunLifecycle:
         self._denied_services: dict[str, str] = {}
 
     @property
+    def is_restored(self) -> bool:
+        return self._checkpoint is None
+
+    @property
     def whole(self) -> bool:
         """Returns whether the run is restored, and not in the middle of a turn."""
-        return self._checkpoint is None and self._paused is None
+        return self.is_restored and self._paused is None
 
     @property
     def up_to_date(self) -> bool:

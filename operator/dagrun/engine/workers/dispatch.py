@@ -1,6 +1,7 @@
 """Gives tasks to workers, ends the tasks of lost workers, and lets workers go that are idle or in the way."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
@@ -85,10 +86,15 @@ class Dispatch:
             self._pools.file(worker)
             self._namespace_state.changed[worker] = None
 
-    def make_room(self) -> None:
-        """Lets as many free workers go as the waiting entries of the queue need, or as pass a lowered cap."""
+    def make_room(self, is_restored: Callable[[str], bool]) -> None:
+        """Lets as many free workers go as the waiting entries of the queue need, or as pass a lowered cap.
+
+        Until a run is restored, its workers only seem free: an earlier leader may have given them nodes.
+        """
         state = self._namespace_state
-        if not (self._pools and state.caps.hard and (free := list(self._pools.all_free()))):
+        if not (self._pools and state.caps.hard):
+            return
+        if not (free := [each for each in self._pools.all_free() if is_restored(each.id.run.uid)]):
             return
         lacking = Counter({name: state.usage.used[name] - cap for name, cap in state.caps.hard.items()})
         lacking.update(state.queue.wanted)
