@@ -94,7 +94,7 @@ def _starts_most_jobs(world, run):
 
 def _check_queue(world, namespace, runs):
     quotas = [quota["spec"] for quota in world.server.all(QUOTA, namespace)]
-    entries, policy = {}, quotas[0] if quotas else {}
+    entries, held, policy = {}, set(), quotas[0] if quotas else {}
 
     def share_of(run):
         return share_name(policy, run.name, run.body["metadata"].get("labels", {}) if run.present else {})
@@ -105,9 +105,10 @@ def _check_queue(world, namespace, runs):
         for name, row in run.rows.items():
             has_busy_workers = any(each.resident and not _is_idle(world, each) for each in run.workers)
             is_held = has_busy_workers if row.get("worker") else _starts_most_jobs(world, run)
-            if row["phase"] == "Queued" and not is_held:
+            if row["phase"] == "Queued":
                 rank = rank_of(row.get("priority", 0), sizes.get(share_of(run), 0), row["ticket"], policy)
                 entries.setdefault((rank, run.name), []).append(run.nodes[declared(name)])
+                held |= {(rank, run.name)} if is_held else set()
     if not entries or any(quota.get("suspend") for quota in quotas):
         return
     if any(job.live_pods > 1 for job in world.ledger.residents(namespace)):
@@ -117,13 +118,13 @@ def _check_queue(world, namespace, runs):
     workers = [each for each in world.ledger.residents(namespace) if each.node == WORKER]
     if not any(each.closing for each in workers):  # An idle worker must give way.
         used -= sum((demand_of(each.container) for each in workers if _is_idle(world, each)), Counter())
-    for (_, run_name), nodes in sorted(entries.items()):
+    for (rank, run_name), nodes in sorted(entries.items()):
         demand = demand_of(*nodes)
         excused = serving and may_wait_for_services("service" in nodes[0], demand, [each["hard"] for each in quotas])
         if all(fits(demand, quota["hard"]) for quota in quotas):
             hard = [each for quota in quotas for each in quota["hard"].items()]
             lacking |= {name for name, cap in hard if demand[name] and used[name] + demand[name] > cap}
-            if lacking.isdisjoint(demand) and not excused:
+            if lacking.isdisjoint(demand) and not excused and (rank, run_name) not in held:
                 raise Violation("Progress", f"{run_name}/{nodes[0]['name']} fits, and stays queued")
 
 

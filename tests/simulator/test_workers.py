@@ -67,6 +67,45 @@ def test_work_that_must_not_repeat_fails_when_leader_and_worker_are_lost_togethe
     assert (outcomes(world), executions(world)) == ({"n0": "Disrupted"}, {"n0": [1]})
 
 
+@pytest.mark.parametrize("disruptions", [0, 3])
+def test_a_crash_before_a_workers_job_exists_disrupts_no_node(disruptions):
+    def refuse_jobs(world):
+        def intercept(method, path, *_):
+            if method == "POST" and path.endswith(JOB.plural) and world.loop.time() < 5:
+                raise ApiError(503, "ServiceUnavailable", "try again later")
+
+        world.intercept = intercept
+
+    world = play({"nodes": chain(1, retryPolicy={"disruptions": disruptions})}, (0, refuse_jobs), (4, crash))
+    assert (outcomes(world), executions(world)) == ({"n0": "Succeeded"}, {"n0": [1]})
+
+
+def test_work_that_must_not_repeat_is_sent_only_once_a_status_names_its_worker():
+    def lose_both(world):
+        world.crash(world.leader, pause=10)
+        delete_worker(world)
+
+    def refuse_later_statuses(world):
+        def intercept(method, path, *_):
+            if method == "PUT" and world.server.all(JOB) and world.loop.time() < 6:
+                raise ApiError(429, "TooManyRequests", "try again later")
+
+        world.intercept = intercept
+
+    nodes = chain(1, seconds=9, retryPolicy={"disruptions": 0})
+    world = play({"nodes": nodes}, (0, refuse_later_statuses), (5, lose_both))
+    assert (outcomes(world), executions(world)) == ({"n0": "Succeeded"}, {"n0": [1]})
+
+
+def test_a_workers_later_pod_is_no_proof_that_a_running_node_never_ran():
+    def replace_pod(world):
+        world.crash(world.leader, pause=50)
+        world.meddler.suspend_job(world.server.all(JOB)[0], seconds=40)
+
+    world = play({"nodes": chain(1, seconds=9, retryPolicy={"disruptions": 0})}, (4, replace_pod))
+    assert (outcomes(world), executions(world)) == ({"n0": "Disrupted"}, {"n0": [1]})
+
+
 def test_a_worker_gives_way_to_an_earlier_entry_and_an_idle_one_at_once():
     other = Submission("other", {"nodes": [node("job")]}, at=2)
     world = play({"nodes": chain(3, seconds=3)}, hard={"nodes": 1}, others=[other])

@@ -66,7 +66,7 @@ class JobRunner:
             return
         if node.attempt and (node.attempt.followed or node.attempt.exists):
             self._follow(node, row.attempt)
-        elif row.job is None or (row.worker and self._has_journal(row.job)):
+        elif row.job is None or (row.worker and self._worker_would_know(row.job, row.started_at)):
             self._requeue(node)
         else:
             if row.worker:
@@ -151,8 +151,9 @@ class JobRunner:
             attempt.key, attempt.message = attempt.launch.cache_key, row.inbox
             attempt.is_pinned = not definition.retries.disruptions
             self._history.workers = namespace_state.workers.assign(attempt, workers, self._history.workers)
+            attempt.awaits_worker_job = attempt.is_pinned and not attempt.host.exists
             namespace_state.review(attempt)
-            fields |= {"job": attempt.host.id.job, "worker": True}
+            fields |= {"job": attempt.host.id.job if attempt.host.exists else None, "worker": True}
         else:
             namespace_state.review(attempt)
             namespace_state.effects.append(attempt.launch)
@@ -244,9 +245,12 @@ class JobRunner:
             advice = workspace_advice(node.definition.work, tail) if has_workspace else ""
             self._table.update(node, message=f"{node.row.message}{advice}\n{tail}")
 
-    def _has_journal(self, job: str) -> bool:
+    def _worker_would_know(self, job: str, sent_at: float | None) -> bool:
+        """Returns whether the worker would have told of a node that it got. A pod that started later would not."""
         worker = self._namespace_state.usage.find(job)
-        return isinstance(worker, WorkerState) and worker.has_journal
+        if not (isinstance(worker, WorkerState) and worker.has_journal):
+            return False
+        return sent_at is None or (worker.own_pod is not None and (worker.own_pod.started_at or 0) <= sent_at)
 
     def _requeue(self, node: NodeState, **changes: Json) -> None:
         """Puts a node back at the front of the queue, and frees the number of its attempt, which never began."""
@@ -269,8 +273,10 @@ class JobRunner:
         """Copies the attempt's Job name, start time and latest note to the node's row."""
         host, fields = attempt.host, JsonObject()
         self._history.had_job |= host.exists
-        if (attempt.exists or host is not attempt) and node.row.job != host.id.job:
+        if (attempt.exists or host.exists) and node.row.job != host.id.job:
             fields |= {"job": host.id.job, "worker": host is not attempt or None}
+        if isinstance(attempt, TaskState) and attempt.awaits_worker_job and host.exists:
+            self._send_after_next_status(attempt)
         if attempt.exists and node.row.inbox is not None and (fields or host is not attempt):
             fields["inbox"] = None
         pod, is_starting = host.pod, node.phase is NodePhase.STARTING
@@ -290,6 +296,13 @@ class JobRunner:
         if host.was_suspended and (pod is None or host.pod_interrupted):
             note = f"its Job is {_SUSPENDED}{'' if pod or self._history.mode.halt else '; its timeouts stand still'}"
         self._table.update(node, message=note and clip(note, MESSAGE_BYTES), **fields)
+
+    def _send_after_next_status(self, task: TaskState) -> None:
+        """Lets a task that must not repeat be sent once a status is stored that names its worker."""
+        self._history.write_barrier += 1
+        task.launch = task.launch and replace(task.launch, write_barrier=self._history.write_barrier)
+        task.awaits_worker_job = False
+        self._namespace_state.review(task)
 
     def _moment(self, attempt: AttemptState, reported: float, earliest: float | None) -> float:
         return max(attempt.exact_time(reported, self._namespace_state.now), earliest or 0)

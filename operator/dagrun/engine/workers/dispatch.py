@@ -207,7 +207,7 @@ class Dispatch:
         if worker.order is None and (not self.attends(worker.id.run.uid) or (has_ended and not worker.is_unread)):
             return
         quits = task is None and worker.closing_since is not None
-        launch = task.launch if task else None
+        launch = task.launch if task and not task.awaits_worker_job else None
         order = WorkerOrder(worker.id, pod.name, pod.worker, worker.is_inherited, launch, signal, quits, has_ended)
         if order != worker.order:
             worker.order = order

@@ -117,6 +117,7 @@ class TaskState(AttemptState):
     """Holds an attempt that runs on a worker. It has no Job and takes no slot, and is kept until it is stored."""
 
     __slots__ = (
+        "awaits_worker_job",
         "is_pinned",
         "is_stored",
         "key",
@@ -139,6 +140,8 @@ class TaskState(AttemptState):
         self.message: str | None = None
         self.is_pinned = False
         """It must not move to another worker, since a stored status names its own."""
+        self.awaits_worker_job = False
+        """It is pinned, and no row can name its worker yet, which has no Job."""
         self.is_stored = False
         self.was_returned = False
         """Its worker never got it, and its node goes back to the queue."""
