@@ -80,6 +80,12 @@ def test_a_crash_before_a_workers_job_exists_disrupts_no_node(disruptions):
     assert (outcomes(world), executions(world)) == ({"n0": "Succeeded"}, {"n0": [1]})
 
 
+def test_a_worker_that_was_stopped_before_it_started_disrupts_no_node_after_a_crash():
+    nodes = chain(1, image="missing", startTimeout=5, retryPolicy={"disruptions": 0})
+    world = play({"nodes": nodes}, (4, refuse_statuses(20)), (20, crash))
+    assert outcomes(world) == {"n0": "StartTimeout"}
+
+
 def test_work_that_must_not_repeat_is_sent_only_once_a_status_names_its_worker():
     def lose_both(world):
         world.crash(world.leader, pause=10)

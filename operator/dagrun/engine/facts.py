@@ -32,6 +32,8 @@ class StopCause(StrEnum):
     SERVICE_FAILED = "ServiceFailed"
     NO_ROOM = "NoRoom"
     LEFTOVER = "Leftover"
+    UNUSED = "Unused"
+    """Of a worker that was never sent a node."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,8 @@ class Dispatch:
         for worker in () if run_uid in self._attended else self.of_run(run_uid):
             worker.update_own_pod()
             is_unstarted = not worker.own_pod and worker.job_present and not (worker.job and worker.job.spent)
-            worker.is_inherited, worker.has_journal = True, is_unstarted or worker.has_quit
+            is_unused = worker.stop_cause is StopCause.UNUSED
+            worker.is_inherited, worker.has_journal = True, is_unstarted or is_unused or worker.has_quit
             self._namespace_state.changed[worker] = None
         self._attended.add(run_uid)
 
@@ -124,7 +125,8 @@ class Dispatch:
         worker.followed = not is_closing if worker.launching else worker.exists and worker.verdict() is None
         is_unusable = worker.has_ended or (worker.exists and not worker.followed)
         if is_unusable or (is_closing and worker.task is None and worker.link is not Link.UP):
-            worker.stop_cause = worker.stop_cause or StopCause.LEFTOVER
+            is_unused = worker.has_journal and not worker.was_ready and self.attends(worker.id.run.uid)
+            worker.stop_cause = worker.stop_cause or (StopCause.UNUSED if is_unused else StopCause.LEFTOVER)
         if (task := worker.task) and self._ends_with(task, worker):
             self._namespace_state.review(task)
 
