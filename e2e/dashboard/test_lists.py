@@ -61,7 +61,7 @@ def test_runs_are_filtered_by_label_phase_and_time_together_and_the_address_keep
 
     labels.fill("team in b")
     labels.press("Enter")
-    expect(page.locator(".empty")).to_contain_text("unable to parse requirement")
+    expect(page.locator(".empty")).to_contain_text("is no label selector")
     expect(labels).to_have_value("team in b")
 
 
@@ -73,7 +73,8 @@ def test_a_schedule_shows_its_last_and_its_next_run_and_leads_to_its_runs(ns, pa
     miss_a_time(ns, "yearly")
     expect(row.locator(".last-run")).to_contain_text("Succeeded")
     due = ns.get("crondagrun", "yearly")["status"]["nextScheduleTime"]
-    expect(row.locator(".next-run")).to_contain_text(page.evaluate("(due) => new Date(due).toLocaleString()", due))
+    with_zone = "(due) => new Date(due).toLocaleString(undefined, { timeZoneName: 'short' })"
+    expect(row.locator(".next-run")).to_contain_text(page.evaluate(with_zone, due))
     row.click()
     expect(page.locator(".runs a.row .name")).to_have_text([re.compile(r"^yearly-\d+$")])
 

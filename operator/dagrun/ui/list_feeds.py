@@ -11,6 +11,7 @@ from dagrun.api.base import JsonObject
 from dagrun.client.archive import has_archive, list_archived
 from dagrun.client.caches import SharedObject
 from dagrun.client.errors import unless_denied
+from dagrun.client.label_selectors import label_matcher
 from dagrun.client.liveness import Liveness, OperatorMonitor, worst
 from dagrun.client.runs import Run, newest_first, shared_run
 from dagrun.client.views import next_change
@@ -58,7 +59,8 @@ class _Watched(Generic[T]):
 
 async def runs(query: Query) -> Feed:
     """Yields the changes to the list of runs, or of those that a label selector picks."""
-    client = query.session.client
+    client, labels = query.session.client, query.optional("labels") or ""
+    label_matcher(labels)  # The API server's own refusal would read as an outage.
     changed, changes, monitor = asyncio.Event(), Changes(), OperatorMonitor(client)
 
     def row(run: Run, verdict: Liveness | None) -> JsonObject:
@@ -66,7 +68,7 @@ async def runs(query: Query) -> Feed:
 
     async with AsyncExitStack() as stack:
         watched = _Watched(query, stack, changed, partial(shared_run, client))
-        await watched.add(RUN, list_shapes.run_in_brief, query.optional("labels") or "")
+        await watched.add(RUN, list_shapes.run_in_brief, labels)
         is_one = query.namespace != ALL_NAMESPACES and query.session.mode is not Mode.READ_ONLY
         archives = is_one and await has_archive(await query.client())
         verdicts: dict[str, Liveness] = {}

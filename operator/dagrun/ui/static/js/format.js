@@ -36,7 +36,7 @@ export function ahead(time) {
   return seconds > 0 ? `in ${span(seconds)}` : seconds > -5 ? "now" : `due ${ago(time)}`;
 }
 
-export const moment = (time) => new Date(time * 1000).toLocaleString();
+export const moment = (time) => new Date(time * 1000).toLocaleString(undefined, { timeZoneName: "short" });
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${(share * 100).toFixed(3)}%`;
