@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import subprocess
 import sys
 import textwrap
@@ -75,6 +76,15 @@ class Laptop:
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self._started.append(subprocess.Popen(words, text=True, **streams, **self._options))
         return self._started[-1]
+
+    def start_on_terminal(self, *nodes, **spec):
+        """Returns the command, and the other end of its terminal."""
+        own, terminal = pty.openpty()
+        words = [DAGRUN, "run", self.write("run.yaml", [run_of(*nodes, **spec)])]
+        options = self._options | {"env": self._options["env"] | {"TERM": "xterm", "COLUMNS": "100"}}
+        self._started.append(subprocess.Popen(words, stdin=terminal, stdout=terminal, stderr=terminal, **options))
+        os.close(terminal)
+        return self._started[-1], os.fdopen(own, "r+b", buffering=0)
 
     def close(self):
         for each in self._started:

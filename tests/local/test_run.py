@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -167,6 +168,25 @@ def test_all_that_needs_a_cluster_is_named_before_anything_runs(laptop):
 def test_an_approval_is_answered_by_an_option_or_on_standard_input(laptop, flags, typed, expected):
     row = laptop.run(node("gate", "", approval={}), flags=flags, typed=typed).rows["gate"]
     assert (row["phase"], row.get("result")) == expected
+
+
+def test_on_a_terminal_it_shows_the_output_as_text_and_asks_for_an_approval(laptop):
+    nodes = (
+        node("a", r"printf 'hello\033]0;title\007\n'"),
+        node("gate", "", "a", approval={}),
+        node("b", "echo bye", "gate"),
+    )
+    command, terminal = laptop.start_on_terminal(*nodes)
+    shown = b""
+    with terminal, suppress(OSError):  # A terminal reports its end as an error.
+        while b"answer y" not in shown:
+            shown += terminal.read(4096)
+        terminal.write(b"y\n")
+        while more := terminal.read(4096):
+            shown += more
+    assert command.wait(PATIENCE) == 0
+    assert shown.index(b"hello") < shown.index(b"answer y") < shown.index(b"bye") < shown.rindex(b"Succeeded")
+    assert (b"\x1b[" in shown, b"\x1b]0;" in shown) == (True, False)
 
 
 def test_an_unanswered_approval_takes_its_default_and_a_misspelt_one_is_refused(laptop):

@@ -42,6 +42,11 @@ def message_limit(spec: JsonObject, further_containers: int = 0) -> int:
     return min(_MESSAGE_BYTES, _POD_MESSAGE_BYTES // count)
 
 
+def over_message_limit(limit: int) -> str:
+    """Says why a node has failed whose result has reached the `message_limit`."""
+    return f"its result must stay under {limit} bytes; with resultFrom it may have 1 MiB"
+
+
 def take_overrides(spec: JsonObject) -> dict[str, JsonObject]:
     """Removes the entries with a helper's name from the pod, and returns them by name."""
     found: dict[str, JsonObject] = {}

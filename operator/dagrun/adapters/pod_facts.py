@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dagrun.adapters.containers import Containers
-from dagrun.adapters.data_pod import message_limit
+from dagrun.adapters.data_pod import message_limit, over_message_limit
 from dagrun.adapters.job_facts import attempt_of, held_locks, stop_cause
 from dagrun.api import helper, names
 from dagrun.api.base import JsonObject
@@ -16,6 +16,11 @@ from dagrun.kube.metadata import controller_of, seconds
 
 _DEFAULT_GRACE = 30
 _HOPELESS_WAITS = ("InvalidImageName",)
+
+
+def grace_period(spec: JsonObject) -> float:
+    """Returns the seconds that a pod with this spec gets between SIGTERM and SIGKILL."""
+    return float(spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE))
 
 
 def pod_fact(pod: JsonObject) -> PodFact | None:
@@ -37,7 +42,7 @@ def pod_fact(pod: JsonObject) -> PodFact | None:
         created_at=seconds(metadata["creationTimestamp"]),
         requests=pod_requests(pod["spec"]),
         live=live,
-        grace=pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE),
+        grace=grace_period(pod["spec"]),
         has_logs=reader.containers.have_logs,
         started_at=reader.started_at,
         note=reader.note if live else None,
@@ -193,8 +198,7 @@ class _Pod:
         limit = message_limit(self.spec)
         too_large = len(text.encode()) >= limit
         if code == 0 and too_large:
-            message = f"its result must stay under {limit} bytes; with resultFrom it may have 1 MiB"
-            return Ending(NodeReason.RESULT_TOO_LARGE, message, code, at=at)
+            return Ending(NodeReason.RESULT_TOO_LARGE, over_message_limit(limit), code, at=at)
         if code == 0:
             return Ending(None, None, code, text, at)
         reason = NodeReason.OOM_KILLED if word == "OOMKilled" else NodeReason.ERROR

@@ -3,15 +3,16 @@
 import asyncio
 import signal
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from dagrun.adapters.actions import as_shown
-from dagrun.adapters.data_pod import message_limit
+from dagrun.adapters.data_pod import message_limit, over_message_limit
 from dagrun.adapters.jobs import own_variables
+from dagrun.adapters.pod_facts import grace_period
 from dagrun.adapters.python_pod import call_of
 from dagrun.api.helper import MAX_VALUE_BYTES
 from dagrun.api.phases import NodeKind, NodeReason
@@ -21,19 +22,18 @@ from dagrun.engine.facts import Ending, Report
 from dagrun.helper import wrapper
 from dagrun.helper.failures import HelperError
 from dagrun.local import data, probes
+from dagrun.local.attempt_files import AttemptFiles
 from dagrun.local.commands import command_of, variables_of
 from dagrun.local.logs import Log
-from dagrun.local.paths import PathMap, declared_paths, mounted_folders, written_paths
+from dagrun.local.paths import PathMap
 from dagrun.local.processes import Process, Processes
 from dagrun.local.python import PythonTasks
 from dagrun.local.store import FolderStore
 from dagrun.local.threads import in_thread
-from dagrun.store import folders
 
 T = TypeVar("T")
 _CANNOT_START = 128
 _TERMINATED = 128 + signal.SIGTERM
-_DEFAULT_GRACE = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Machine:
 
 
 class Attempt:
-    """The process works in `root`, which stands for its container's `/`. dagrun's own files lie beside that."""
+    """Starts and stops the process, and moves its data."""
 
     def __init__(
         self,
@@ -61,13 +61,11 @@ class Attempt:
         machine: Machine,
         show: Callable[[list[str]], None],
     ) -> None:
-        self.grace: float = work.pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
-        self._launch, self._work, self._inputs, self._root, self._machine = launch, work, inputs, root, machine
-        self._main = work.pod["spec"]["containers"][0]
-        self._paths = machine.paths.with_own(declared_paths(work), root)
+        self.grace = grace_period(work.pod["spec"])
+        self.files = AttemptFiles(work, root, machine.paths)
+        self._launch, self._work, self._inputs, self._machine = launch, work, inputs, machine
+        self._paths = self.files.paths
         self._log = Log(lambda lines: show(list(map(self._paths.restore, lines))))
-        self._result_file, self._script_file = Path(f"{root}.result"), Path(f"{root}.script")
-        self._stdout_folder = f"{root}.output"
         self._process: Process | None = None
         self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -78,7 +76,7 @@ class Attempt:
     async def run(self, on_start: Callable[[str | None], None]) -> Ending:
         """Runs it to its end. `on_start` is called as the process starts, and with an address once it serves."""
         try:
-            self._make_folders()
+            self.files.make(self._machine.volumes)
             if (wanted := self._work.data) and wanted.consumes:
                 await self._unless_stopped(partial(data.fetch, wanted, self._paths, self._machine.store))
             code = _TERMINATED if self._stopped.done() else await self._run_process(on_start)
@@ -91,7 +89,7 @@ class Attempt:
         ending = self._ending(code)
         if wanted and (wanted.written_files or wanted.outputs or wanted.reads_stdout) and not self._stopped.done():
             attempt, store = self._launch.attempt, self._machine.store
-            read = partial(data.report, wanted, attempt, code, self._paths, self._stdout_folder, store)
+            read = partial(data.report, wanted, attempt, code, self._paths, self.files.stdout_folder, store)
             document = await self._unless_stopped(read) if wanted.produces else read()
             if document:
                 return replace(ending, report=Report(document={"result": {"text": ending.result}} | document))
@@ -105,45 +103,17 @@ class Attempt:
                 self._process.signal(signal.SIGTERM)
                 asyncio.get_running_loop().call_later(self.grace, self._process.signal, signal.SIGKILL)
 
-    def remove_files(self) -> None:
-        with suppress(OSError):  # What is left goes with the run's folder.
-            self._result_file.unlink()
-            if self._work.interpreter or self._work.data:
-                self._script_file.unlink(missing_ok=True)
-                folders.remove(Path(self._stdout_folder))
-            try:
-                Path(self._root).rmdir()  # Most are empty, which spares the walk.
-            except OSError:
-                folders.remove(Path(self._root))
-
     async def _unless_stopped(self, work: Callable[[], T]) -> T | None:
         either: list[asyncio.Future[Any]] = [done := in_thread(work), self._stopped]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         return None if done.cancel() else done.result()
 
-    def _make_folders(self) -> None:
-        Path(self._root).mkdir()
-        self._result_file.touch(exist_ok=False)
-        for mount in sorted(self._main.get("volumeMounts") or (), key=lambda each: each["mountPath"]):
-            if volume := self._machine.volumes.get(mount.get("name")):
-                folder, link = (
-                    Path(PathMap({"/": str(volume)}).locate(mount.get("subPath", ""))),
-                    Path(self._paths.locate(mount["mountPath"])),
-                )
-                folder.mkdir(parents=True, exist_ok=True)
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(folder)
-        parents = [path.rpartition("/")[0] for path in map(self._paths.locate, written_paths(self._work))]
-        whole = [*mounted_folders(self._work), *(path for path in written_paths(self._work) if path.endswith("/"))]
-        for path in [*parents, *map(self._paths.locate, whole)]:
-            Path(path).mkdir(parents=True, exist_ok=True)
-
     async def _run_process(self, on_start: Callable[[str | None], None]) -> int:
         with ExitStack() as stack:
             output = errors = self._log.pipe()
             if self._work.data and self._work.data.reads_stdout:
-                Path(self._stdout_folder).mkdir()
-                output = self._log.pipe(stack.enter_context(Path(self._stdout_folder, wrapper.STDOUT).open("wb")))
+                Path(self.files.stdout_folder).mkdir()
+                output = self._log.pipe(stack.enter_context(Path(self.files.stdout_folder, wrapper.STDOUT).open("wb")))
             stack.callback(self._log.close)
             self._process = self._start(output, errors)
             on_start(None)
@@ -153,7 +123,7 @@ class Attempt:
 
     def _variables(self) -> tuple[dict[str, str], dict[str, str]]:
         """Returns the variables that differ from attempt to attempt, and all of them."""
-        own = own_variables(self._launch.attempt) | {"DAGRUN_RESULT": str(self._result_file)}
+        own = own_variables(self._launch.attempt) | {"DAGRUN_RESULT": str(self.files.result)}
         own |= {} if self._launch.message is None else {"DAGRUN_MESSAGE": self._launch.message}
         own |= {} if self._work.python else {name: self._paths.rewrite(text) for name, text in self._inputs.items()}
         return own, variables_of(self._work, own, self._paths)
@@ -161,43 +131,33 @@ class Attempt:
     def _start(self, output: int, errors: int) -> Process:
         work, machine, (own, variables) = self._work, self._machine, self._variables()
         if work.python is None:
-            words = command_of(work, variables, self._paths, self._script_file)
+            words = command_of(work, variables, self._paths, self.files.script)
         else:
             call = call_of(work.python, {name: machine.paths.rewrite(text) for name, text in self._inputs.items()})
             if self._launch.node.workers:
                 shared = {name: text for name, text in variables.items() if name not in own}
-                return machine.python.start_warm(work.python.modules, call, self._root, shared, own, output)
-            words = machine.python.command(work.python.modules, call, self._root)
-        return machine.processes.start(words, variables, self._working_folder(), output, errors)
-
-    def _working_folder(self) -> str:
-        if not (declared := self._main.get("workingDir")):
-            return self._root
-        moved = self._paths.rewrite(declared)
-        folder = Path(moved if moved != declared or Path(declared).is_dir() else self._root + declared)
-        folder.mkdir(parents=True, exist_ok=True)
-        return str(folder)
+                return machine.python.start_warm(work.python.modules, call, self.files.root, shared, own, output)
+            words = machine.python.command(work.python.modules, call, self.files.root)
+        return machine.processes.start(words, variables, self.files.working_folder(), output, errors)
 
     async def _report_ready(self, on_start: Callable[[str | None], None]) -> None:
         def start(words: Sequence[str], output: int) -> Process:
             moved = list(map(self._paths.rewrite, words))
-            return self._machine.processes.start(moved, self._variables()[1], self._working_folder(), output, output)
+            return self._machine.processes.start(
+                moved, self._variables()[1], self.files.working_folder(), output, output
+            )
 
-        await probes.until_ready(self._main, start)
+        await probes.until_ready(self._work.pod["spec"]["containers"][0], start)
         on_start(probes.ADDRESS)
 
     def _ending(self, code: int) -> Ending:
-        has_workers, content = self._launch.node.workers is not None, b""
+        has_workers = self._launch.node.workers is not None
         limit = MAX_VALUE_BYTES + 1 if has_workers else message_limit(self._work.pod["spec"])
-        with suppress(OSError), self._result_file.open("rb", buffering=0) as file:
-            content = file.read(limit + 4096)
-        text = self._paths.restore(content.decode(errors="replace"))
+        text = self.files.read_result(limit)
         too_large = len(text.encode()) >= limit
         if code:
             return Ending(NodeReason.ERROR, f"exit code {code}", code, "" if too_large else text, container="main")
         if too_large:
-            rule = (
-                "may have 1 MiB" if has_workers else f"must stay under {limit} bytes; with resultFrom it may have 1 MiB"
-            )
-            return Ending(NodeReason.RESULT_TOO_LARGE, f"its result {rule}", code)
+            message = "its result may have 1 MiB" if has_workers else over_message_limit(limit)
+            return Ending(NodeReason.RESULT_TOO_LARGE, message, code)
         return Ending(None, None, code, text)

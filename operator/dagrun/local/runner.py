@@ -285,7 +285,7 @@ class Runner:
         self._ended[name] = job.attempt, attempt.tail
         report(replace(ending, at=self.now()))
         # Two turns, so that the next node's process runs while these files are removed.
-        self._loop.call_soon(self._loop.call_soon, attempt.remove_files)
+        self._loop.call_soon(self._loop.call_soon, attempt.files.remove)
 
 
 def _new_folder() -> Path:

@@ -3,18 +3,21 @@
 import asyncio
 import getpass
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from dagrun.api.base import JsonObject
 from dagrun.api.messages import clip
+from dagrun.api.phases import NodeKind, NodePhase, Outcome
 from dagrun.api.spec import Action
 from dagrun.api.status import NodeStatus
 from dagrun.cli.output import terminal
 from dagrun.cli.target import fail
 from dagrun.client.values import exact_json_or_text
+from dagrun.client.views import RunView
 from dagrun.definition.problems import Hints, quote
 from dagrun.local.refusals import nodes_of
+from dagrun.local.runner import Runner
 from dagrun.local.runs import LocalRun
 from dagrun.local.threads import in_thread
 
@@ -85,3 +88,59 @@ class Answers:
         line = await asyncio.shield(self._typed)
         self._typed = None
         return line
+
+
+class Approvals:
+    """Passes the answers on to the runs: at once those that the options give, and the others one question at a time."""
+
+    def __init__(
+        self, answers: Answers, runner: Runner, before_question: Callable[[], None], after_question: Callable[[], None]
+    ) -> None:
+        self._answers, self._runner = answers, runner
+        self._before_question, self._after_question = before_question, after_question
+        self._answered: set[tuple[str, str, int | None]] = set()
+        self._refused: set[tuple[str, str]] = set()
+        self._question: tuple[LocalRun, str, asyncio.Task[None]] | None = None
+
+    @property
+    def is_asking(self) -> bool:
+        return self._question is not None
+
+    def answer(self, views: Sequence[tuple[LocalRun, RunView]]) -> None:
+        """Deals with the approvals that wait in these runs, and drops a question that is no longer open."""
+        for run, view in views:
+            self._note_refusals(run, view)
+        waiting = [(run, row) for run, view in views for row in view.nodes if _asks(row)]
+        if self._question and self._question[:2] not in [(run, row.name) for run, row in waiting]:
+            self._question[2].cancel()
+        for run, row in waiting:
+            if (run.id.uid, row.name, row.attempt) in self._answered:
+                continue
+            if request := self._answers.given_for(row.name):
+                self._runner.edit(run, request=request | {"nodes": [row.name]})
+            elif self._question is None:
+                self._before_question()
+                self._question = run, row.name, self._runner.spawn(self._ask(run, row))
+            else:
+                continue
+            self._answered.add((run.id.uid, row.name, row.attempt))
+
+    def _note_refusals(self, run: LocalRun, view: RunView) -> None:
+        for answer in view.run.status.requests or ():
+            if answer.outcome is Outcome.REFUSED and (run.id.uid, answer.id) not in self._refused:
+                self._refused.add((run.id.uid, answer.id))
+                self._answered.clear()
+                self._answers.forget_options()
+                terminal.note(f"error: {answer.message}")
+
+    async def _ask(self, run: LocalRun, row: NodeStatus) -> None:
+        try:
+            if request := await self._answers.ask(row):
+                self._runner.edit(run, request=request | {"nodes": [row.name]})
+        finally:
+            self._question = None
+            self._after_question()
+
+
+def _asks(row: NodeStatus) -> bool:
+    return row.phase is NodePhase.WAITING and row.kind is NodeKind.APPROVAL and row.items is None

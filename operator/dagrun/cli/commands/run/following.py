@@ -12,9 +12,8 @@ from pathlib import Path
 from rich.text import Text
 
 from dagrun.api.base import JsonObject
-from dagrun.api.phases import NodeKind, NodePhase, Outcome, RunPhase
-from dagrun.api.status import NodeStatus
-from dagrun.cli.commands.run.approvals import Answers
+from dagrun.api.phases import RunPhase
+from dagrun.cli.commands.run.approvals import Answers, Approvals
 from dagrun.cli.options import ExitCode, Format
 from dagrun.cli.output import progress, terminal
 from dagrun.cli.output.log_printer import Prefixes
@@ -45,7 +44,7 @@ class Session:
         *,
         quiet: bool,
     ) -> None:
-        self._runs, self._store, self._answers, self._output, self._quiet = runs, store, answers, output, quiet
+        self._runs, self._store, self._output, self._quiet = runs, store, output, quiet
         self._quotas = list(map(Quota.parse, quotas))
         self._runner = Runner(runs, quotas, store, self._see_change, self._see_lines)
         self._display = progress.choose(output, watch=output is Format.TEXT)
@@ -53,9 +52,7 @@ class Session:
         self._prefixes = Prefixes(path for run in runs for path, _ in nodes_of(run.definition))
         self._views: list[RunView] = []
         self._unshown: list[tuple[Text, str]] = []
-        self._answered: set[tuple[str, str, int | None]] = set()
-        self._refused: set[tuple[str, str]] = set()
-        self._question: tuple[LocalRun, str, asyncio.Task[None]] | None = None
+        self._approvals = Approvals(answers, self._runner, self._live.close, self._after_question)
         self._signal = 0
         self._running = asyncio.create_task(self._runner.run())
 
@@ -88,7 +85,7 @@ class Session:
         while not (await asyncio.wait([running], timeout=pause))[0]:
             began_at = time.monotonic()
             self._show_lines()
-            if self._output is Format.TEXT and self._views and not self._question:
+            if self._output is Format.TEXT and self._views and not self._approvals.is_asking:
                 self._display.tick(self._views)
             pause = max(_TICK, 10 * (time.monotonic() - began_at))
 
@@ -129,40 +126,11 @@ class Session:
         self._show_lines()
         for view in self._views:
             self._display.changed(view)
-        self._answer([(run, views[run.id.name]) for run in self._runs if run.id.name in views])
+        self._approvals.answer([(run, views[run.id.name]) for run in self._runs if run.id.name in views])
 
-    def _answer(self, views: Sequence[tuple[LocalRun, RunView]]) -> None:
-        """Answers the approvals that the options name, and asks for the others one at a time."""
-        for run, view in views:
-            for answer in view.run.status.requests or ():
-                if answer.outcome is Outcome.REFUSED and (run.id.uid, answer.id) not in self._refused:
-                    self._refused.add((run.id.uid, answer.id))
-                    self._answered.clear()
-                    self._answers.forget_options()
-                    terminal.note(f"error: {answer.message}")
-        waiting = [(run, row) for run, view in views for row in view.nodes if _asks(row)]
-        if self._question and self._question[:2] not in [(run, row.name) for run, row in waiting]:
-            self._question[2].cancel()
-        for run, row in waiting:
-            if (run.id.uid, row.name, row.attempt) in self._answered:
-                continue
-            if request := self._answers.given_for(row.name):
-                self._runner.edit(run, request=request | {"nodes": [row.name]})
-            elif self._question is None:
-                self._live.close()
-                self._question = run, row.name, self._runner.spawn(self._ask(run, row))
-            else:
-                continue
-            self._answered.add((run.id.uid, row.name, row.attempt))
-
-    async def _ask(self, run: LocalRun, row: NodeStatus) -> None:
-        try:
-            if request := await self._answers.ask(row):
-                self._runner.edit(run, request=request | {"nodes": [row.name]})
-        finally:
-            self._question = None
-            self._live.enter_context(self._display.opened())
-            asyncio.get_running_loop().call_soon(self._runner.guarded, self._see_change)
+    def _after_question(self) -> None:
+        self._live.enter_context(self._display.opened())
+        asyncio.get_running_loop().call_soon(self._runner.guarded, self._see_change)
 
     async def _copy_artifacts(self, out: Path) -> bool:
         copied = True
@@ -175,7 +143,3 @@ class Session:
                     terminal.note(f"error: {each.name} of {each.node}: {error}")
                     copied = False
         return copied
-
-
-def _asks(row: NodeStatus) -> bool:
-    return row.phase is NodePhase.WAITING and row.kind is NodeKind.APPROVAL and row.items is None
