@@ -93,6 +93,19 @@ def test_a_lease_that_is_held_does_not_vouch_for_a_run_that_its_holder_no_longer
     assert cluster.judge(cluster.lease(1), listing(cluster.pod(300)), nodes=cluster.running(), **NAMED).absent
 
 
+@pytest.mark.parametrize(("age", "state"), [(25, "Working"), (300, "Absent")])
+def test_a_large_run_s_status_may_be_as_old_as_the_operator_lets_it_get(age, state):
+    cluster = Cluster()
+    status = {"nodes": cluster.running(), "counts": {"total": 100_000}, **NAMED}
+    assert cluster.judge(cluster.lease(1), listing(cluster.pod(age)), **status).state == state
+
+
+def test_a_pod_whose_end_was_reported_late_is_no_sign_of_a_missing_operator():
+    cluster = Cluster()
+    nodes = [*cluster.running(), {"name": "b", "phase": "Succeeded", "finishedAt": cluster.ago(0)}]
+    assert cluster.judge(cluster.lease(1), listing(cluster.pod(300)), nodes=nodes, **NAMED).state == "Working"
+
+
 def test_a_node_that_waits_for_its_sidecar_is_no_sign_of_a_missing_operator():
     cluster = Cluster()
     nodes = cluster.running(message="its main container has ended")

@@ -2,6 +2,7 @@ import pytest
 
 from dagrun.api.node import Trigger
 from dagrun.api.phases import WaitReason
+from dagrun.api.waits import OF_LARGE_RUN
 from dagrun.client.graph import Vertex
 from dagrun.client.queue import Quota, build_queue
 from dagrun.client.why import Cause, why_run
@@ -81,6 +82,12 @@ def test_a_reason_has_words_without_the_accepted_graph_and_the_message_is_prefer
     found = texts(view(row("bare", wait_reason=reason), row("told", wait_reason=reason, message="its words")))
     assert found["bare"].startswith(("waits for", "held by", "will be skipped"))
     assert found["told"] == "its words"
+
+
+def test_a_node_that_its_own_run_s_size_holds_back_blames_no_holder_of_a_slot():
+    message = f"waits for earlier Jobs to start; {OF_LARGE_RUN} starts at most 1000 at once"
+    own = [row("mine", "Starting"), row("a", "Queued", ticket=9, message=message)]
+    assert texts(view(*own, queue=build_queue({"r": own}, [])))["a"] == message
 
 
 def test_a_queued_node_has_its_place_across_runs_and_the_holders():

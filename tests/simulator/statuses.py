@@ -101,7 +101,8 @@ def _check_row(run, name, row):
         require(not unended, "Outcome", f"{label} is {phase} before {unended} have ended")
     # A service outlasts the start of its dependents, and runs again without them.
     lasting = [each for each in node["dependsOn"] if "service" not in nodes[each]]
-    if job and "job" in row:
+    # An execution that a lost worker has left no trace of is not the one that the row waits to send.
+    if job and "job" in row and not (job.erased and row.get("worker") and phase == "Starting"):
         before = tuple(f"{each}{mark}" for each in lasting for mark in "/[")
         earlier = [each for other, jobs in run.jobs.items() if f"{other}/".startswith(before) for each in jobs]
         earlier = [each for each in earlier if "readinessProbe" not in each.container]

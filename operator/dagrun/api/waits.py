@@ -9,6 +9,8 @@ from dagrun.api.phases import WaitReason
 
 SUSPENDED = "the run is suspended"
 WAITS_FOR_WORKER = "waits for a free worker"
+OF_LARGE_RUN = "a run of this size"
+"""Is in the message of a node that waits for its own run's Jobs, and not for a slot."""
 _OUTRANKS_SUSPEND = (WaitReason.AMENDMENT, WaitReason.PREVIOUS_ATTEMPT, WaitReason.FAILED_DEPENDENCY)
 
 

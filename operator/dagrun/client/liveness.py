@@ -16,6 +16,7 @@ from functools import partial
 from dagrun.api.base import JsonObject
 from dagrun.api.names import LABEL_ATTEMPT
 from dagrun.api.phases import NodePhase
+from dagrun.api.spec import MAX_NODES
 from dagrun.api.status import NodeStatus
 from dagrun.client.attempts import Attempt
 from dagrun.client.caches import Recent
@@ -30,10 +31,13 @@ UNANSWERED_EDIT = "none has answered the run's latest edit"
 
 # Longer than a standby takes to follow a leader that died.
 _OVERDUE = 20.0
+# The status of a run with 10,000 nodes is written every 20 s, and later while its Jobs are being deleted.
+_OVERDUE_PER_NODE = 0.006
 # The API server cuts its times to whole seconds, and a standby looks at the Lease twice a second.
 _SLACK = 2.0
 _HANDOVER = 1.0
 _SAMPLED_JOBS = 20
+_UNRECORDED = "the status does not say so"
 
 
 class OperatorState(StrEnum):
@@ -183,10 +187,16 @@ class OperatorMonitor:
         exits = {each.node: each.exit_code for each in ended if each.exit_code is not None}
         if verdict.absent:
             return replace(verdict, exits=exits)
-        awaited = [
-            ((each.finished_at or 0) - skew, f"the pod of {each.node} has ended, and the status does not say so")
+        # A kubelet may report an end late, so an operator that has recorded something since was at work until then.
+        unrecorded = [
+            (
+                max(each.finished_at or 0, _last_write(run)) - skew,
+                f"the pod of {each.node} has ended, and {_UNRECORDED}",
+            )
             for each in ended
         ]
+        pause = _OVERDUE_PER_NODE * min(run.status.counts.total if run.status.counts else 0, MAX_NODES)
+        awaited = [(since, cause) for since, cause in unrecorded if time.time() - since > _OVERDUE + pause]
         if run.status.observed_generation < 0:
             awaited.append((run.created_at - skew, f"none has seen DagRun {run.name}"))
         elif not run.seen:

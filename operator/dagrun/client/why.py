@@ -11,7 +11,7 @@ from dagrun.api.messages import counted, some
 from dagrun.api.node import Trigger
 from dagrun.api.phases import NodeKind, NodePhase, NodeReason, RunPhase, WaitReason
 from dagrun.api.status import NodeStatus
-from dagrun.api.waits import SUSPENDED, WAITS_FOR_WORKER, Wait
+from dagrun.api.waits import OF_LARGE_RUN, SUSPENDED, WAITS_FOR_WORKER, Wait
 from dagrun.client.graph import Graph, Vertex
 from dagrun.client.liveness import Liveness
 from dagrun.client.nodes import parts_of
@@ -296,6 +296,8 @@ class _Explainer:
             waiter and self._queue and self._queue.quotas and WAITS_FOR_WORKER not in (row.message or "")
         ):
             return Why(Cause.QUEUE, _first_line(row) or WAITS_FOR_WORKER)
+        if OF_LARGE_RUN in (cause := row.message or (waiter.message if waiter else None) or ""):
+            return Why(Cause.QUEUE, cause)
         if waiter is None or self._queue is None:
             return Why(Cause.QUEUE, _first_line(row) or "waits for a slot under a DagQuota")
         place = f"#{waiter.position} of {self._queue.size} in the queue"

@@ -3,6 +3,7 @@
 from collections.abc import Sized
 
 from dagrun.api.phases import NodePhase
+from dagrun.api.waits import OF_LARGE_RUN
 from dagrun.engine.nodes.table import NodeTable
 from dagrun.engine.queueing.usage import Usage
 
@@ -25,7 +26,7 @@ class JobLimit:
     def cause(self) -> str | None:
         """Says why the run gets no further Job for now, or returns None if it may have one."""
         if self._usage.ended(self._run_uid) - len(self._unclaimed) >= MOST_ENDED:
-            return f"waits for ended Jobs and their pods to be deleted; a run of this size keeps at most {MOST_ENDED}"
+            return f"waits for ended Jobs and their pods to be deleted; {OF_LARGE_RUN} keeps at most {MOST_ENDED}"
         if self._table.counts[NodePhase.STARTING] >= MOST_STARTING:
-            return f"waits for earlier Jobs to start; a run of this size starts at most {MOST_STARTING} at once"
+            return f"waits for earlier Jobs to start; {OF_LARGE_RUN} starts at most {MOST_STARTING} at once"
         return None
