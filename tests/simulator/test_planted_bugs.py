@@ -32,7 +32,7 @@ def a_succeeded_job_goes_before_its_outcome_is_stored(patch):
     write = StatusWriter._write
 
     async def sweep_first(writer, taken):
-        await writer._sweep(taken)
+        await writer._cleaner.clean(taken, lambda: False)
         return await write(writer, taken)
 
     patch.setattr(StatusWriter, "_write", sweep_first)
