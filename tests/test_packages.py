@@ -87,6 +87,20 @@ def test_a_download_that_is_missing_or_damaged_is_named_and_not_installed(monkey
     assert not (prefix / "bin" / "kubectl").exists()
 
 
+@pytest.mark.parametrize("program", ["busybox", "chromium", "helm", "kubectl", "minio", "prometheus"])
+def test_a_new_debian_machine_gets_each_program_that_tests_require_before_any_cluster_starts(monkeypatch, program):
+    asked = []
+    imitate(monkeypatch, "Linux", "x86_64")
+    monkeypatch.setattr(platform, "freedesktop_os_release", lambda: {"ID": "debian"})
+    monkeypatch.setattr(packages, "_can_use_apt", lambda: True)
+    monkeypatch.setattr(packages.shutil, "which", lambda name, path=None: name if name == "apt-get" else None)
+    monkeypatch.setattr(packages, "from_apt", asked.extend)
+    monkeypatch.setattr(packages, "_unpack_from_apt", asked.append)
+    monkeypatch.setattr(packages, "_from_conda_forge", lambda _, files: asked.extend(files))
+    packages.install_for_tests("1.34")
+    assert program in [name.removeprefix("bin/") for name in asked]
+
+
 def test_what_a_mac_lacks_for_the_simulated_cluster_is_named(monkeypatch):
     imitate(monkeypatch, "Darwin", "x86_64")
     assert "Intel Mac" in Simulated.obstacle()

@@ -35,6 +35,7 @@ jobs:
     - uses: mamba-org/setup-micromamba@v2
     # Prometheus comes from apt, and a runner's package lists can name versions that are gone.
     - run: sudo apt-get update
+    - run: sudo apt-get install -y busybox-static
     - run: make ${{ matrix.targets }} CLUSTER=kind
 
   # The native launcher under cgroup v2, on both architectures.

@@ -38,7 +38,8 @@ _TOOLS = {
     "minio": ("bin/minio", "minio-server"),
     "rclone": ("bin/rclone", "rclone"),
 }
-_FROM_DEBIAN = ("chromium", "buildah", "mmdebstrap")
+# For each program, its package. The native launcher makes an image of busybox, which must be static for that.
+_FROM_DEBIAN = {"busybox": "busybox-static", "chromium": "chromium", "buildah": "buildah", "mmdebstrap": "mmdebstrap"}
 _APT = ("apt-get", "-qq", "-y", "-o", "DPkg::Lock::Timeout=300")
 
 
@@ -95,7 +96,7 @@ def install_for_tests(version: str) -> None:
     install_tools("helm", "actionlint", "minio")
     # Elsewhere, also on Ubuntu, these packages are missing or are something else.
     if _can_use_apt() and platform.freedesktop_os_release().get("ID") == "debian":
-        from_apt({program: program for program in _FROM_DEBIAN})
+        from_apt(_FROM_DEBIAN)
     # Debian 12 has both programs in the package prometheus. conda-forge's package has no promtool.
     for program in ("prometheus", "promtool"):
         if shutil.which("apt-get") and not _installed(program):
@@ -103,7 +104,7 @@ def install_for_tests(version: str) -> None:
                 _unpack_from_apt(program)
             except ClusterError as error:
                 say(str(error))
-    for program in ("chromium", "prometheus", "promtool"):
+    for program in ("busybox", "chromium", "prometheus", "promtool"):
         if not _installed(program):
             say(f"{program} is not installed, so its tests will be skipped, or under CI fail.")
 
