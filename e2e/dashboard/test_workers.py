@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from e2e.dashboard.browsing import card
-from e2e.harness import node, run
+from e2e.harness import node, quota, run
 from e2e.workers.gates import held_on_worker, release
 
 
@@ -28,3 +28,10 @@ def test_a_large_run_is_counted_whole_and_any_of_its_items_opens(ns, page, visit
     expect(page.locator(".members h3")).to_contain_text("50,000 items")
     visit(ns, run="r", node="item[777]")
     expect(page.get_by_role("log")).to_have_text("item[777]")
+
+
+def test_the_queue_counts_every_waiting_item_of_a_large_run(ns, page, visit):
+    ns.apply(quota(1, suspend=True), run("r", node("item", forEach=50_000)))
+    visit(ns)
+    page.get_by_role("link", name="Queue", exact=True).click()
+    expect(page.get_by_role("heading", name="Waiting").locator(".count")).to_have_text("50,000")

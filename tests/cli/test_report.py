@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dagrun.api.phases import NodePhase
 from dagrun.cli.output.node_table import node_table
 from dagrun.cli.output.progress import Display, LineDisplay
-from dagrun.cli.output.queue_tables import as_lines
+from dagrun.cli.output.queue_tables import as_data, as_lines
 from dagrun.cli.output.report import frame, node_report, report
 from dagrun.cli.target import Target
 from dagrun.client.liveness import UNANSWERED_EDIT, Liveness, OperatorState
@@ -162,6 +162,15 @@ def test_what_keeps_a_node_from_starting_is_in_the_queue_and_whole_in_the_node_s
         "container proxy keeps failing" in plain(as_lines(build_queue({"r": [node]}, []), "team", 0, None, None, {}))[4]
     )
     assert any("no route" in line for line in plain(node_report(view(node), node, [], 0, None)))
+
+
+def test_the_queue_counts_every_item_for_which_a_row_of_a_large_run_stands():
+    rows = [row("a", "Queued", ticket=1), row("f[5]", "Queued", ticket=2)]
+    queue = build_queue({"r": rows}, [], lengths={("r", "f[5]"): 20_000})
+    lines = plain(as_lines(queue, "team", 0, None, 1, {}))
+    assert "Waiting: 20001" in lines
+    assert lines[-1] == "and 20000 more; see --all"
+    assert [each.get("length") for each in as_data(queue)["queue"]] == [None, 20_000]
 
 
 def test_the_live_view_counts_a_fan_out_as_its_items():

@@ -24,10 +24,12 @@ def as_lines(
     `verdicts` tells, by name, whether an operator is at work on a run. Without one, the run's clocks stop.
     """
 
-    def section(title: str, titles: list[Text], rows: list[list[Text]]) -> list[Text]:
-        lines = [Text(), Text(f"{title}: {len(rows) or 'none'}", "bold")]
+    def section(title: str, titles: list[Text], rows: list[list[Text]], lengths: Sequence[int] = ()) -> list[Text]:
+        lengths = lengths or [1] * len(rows)
+        hidden = sum(lengths[most:]) if most else 0
+        lines = [Text(), Text(f"{title}: {sum(lengths) or 'none'}", "bold")]
         lines += columns([titles, *rows[:most]], width, repeat(2)) if rows else []
-        return lines + ([Text(f"and {len(rows) - most} more; see --all", "dim")] if most and len(rows) > most else [])
+        return lines + ([Text(f"and {hidden} more; see --all", "dim")] if hidden else [])
 
     def since(run: str, moment: float | None) -> Text:
         until = verdicts[run].as_of(now) if run in verdicts else now
@@ -74,7 +76,7 @@ def as_lines(
         *([words(queue.order, "dim")] if queue.order else []),
         *(section("Shares", heading("SHARE", "OF THE CAP", ""), shares) if shares else []),
         *section("Holding a slot", heading("RUN", "NODE", "TIME", "PHASE", "DETAIL"), residents),
-        *section("Waiting", waiting, waiters),
+        *section("Waiting", waiting, waiters, [each.length for each in queue.waiters]),
         *(section("At a lock", heading("LOCK", "STATE", "RUN", "NODE", "TIME", "DETAIL"), locks) if locks else []),
     ]
 
@@ -129,6 +131,7 @@ def as_data(queue: Queue) -> JsonObject:
         "queue": [
             entry(each.since, position=each.position, run=each.run, nodes=list(each.nodes), message=each.message)
             | entry(None, priority=each.priority, share=each.share, ahead=each.ahead)
+            | entry(None, length=each.length if each.length > 1 else None)
             for each in queue.waiters
         ],
         "shares": [{"name": name, "percent": percent} for name, percent in queue.shares.items()],

@@ -42,8 +42,9 @@ export class QueuePage {
 }
 
 function section(title, items, list, row, nothing) {
+  const count = items.reduce((sum, { length = 1 }) => sum + length, 0);
   return h("section.sheet", null,
-    h("h2.sheet-title", null, title, h("span.count", null, number(items.length))),
+    h("h2.sheet-title", null, title, h("span.count", null, number(count))),
     items.length ? list.view(title, items, row) : empty(nothing));
 }
 
