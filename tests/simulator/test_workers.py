@@ -42,6 +42,17 @@ def test_python_tasks_and_their_results_come_through_a_crash(workers):
     assert [row["result"] for row in world.server.all(RUN)[0]["status"]["nodes"]] == [7] * 4
 
 
+def test_an_idle_stream_that_stays_open_and_carries_nothing_is_replaced():
+    def silence(world):
+        (worker,) = world.kubelet.workers.values()
+        (stream,) = worker.streams
+        stream._carry = lambda *_: None
+
+    world = play({"nodes": chain(2, seconds=60)}, (10, silence))
+    assert executions(world) == {"n0": [1], "n1": [1]}
+    assert world.server.all(RUN)[0]["status"]["phase"] == "Succeeded"
+
+
 def test_a_worker_that_forgets_before_a_status_is_stored_is_caught(monkeypatch):
     monkeypatch.setattr(Journal, "stored_turn", property(lambda journal: journal.known_turn))
     with pytest.raises(Violation, match="Once"):
